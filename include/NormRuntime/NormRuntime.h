@@ -1,0 +1,344 @@
+/* The C API of normc's runtime: single ops and compiled models, on the CPU or a CUDA device.
+ *
+ * A function that can fail returns a NormStatus and leaves a message for normLastError(). Nothing
+ * aborts, prints or throws. Descriptors start with their own size and only ever grow at the end;
+ * a field that the caller's header lacks is taken as zero.
+ */
+#ifndef NORM_RUNTIME_NORMRUNTIME_H
+#define NORM_RUNTIME_NORMRUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NORM_API __attribute__((visibility("default")))
+
+enum {
+  NORM_MAX_RANK = 8,
+  NORM_MAX_SPATIAL_RANK = 3,
+  /* Of every CUDA buffer and of every workspace, in bytes. */
+  NORM_ALIGNMENT = 16,
+  /* A size that a model leaves to its inputs. */
+  NORM_DYNAMIC = -1,
+};
+
+/* ---- Status ---------------------------------------------------------------------------------- */
+
+typedef int32_t NormStatus;
+enum {
+  NORM_OK = 0,
+  NORM_INVALID_ARGUMENT = 1, /* the call breaks a rule of this header */
+  NORM_UNSUPPORTED = 2,      /* valid, but beyond this build or device */
+  NORM_UNAVAILABLE = 3,      /* no GPU, driver or cuDNN */
+  NORM_OUT_OF_MEMORY = 4,
+  NORM_SHORT_WORKSPACE = 5,
+  NORM_BAD_LIBRARY = 6,     /* not a compiled model that this runtime can read */
+  NORM_BACKEND_FAILURE = 7, /* CUDA, cuDNN or oneDNN reported an error */
+};
+
+/* Why this thread's last failed call failed. Valid until its next failure. */
+NORM_API const char *normLastError(void);
+
+/* ---- Tensors --------------------------------------------------------------------------------- */
+
+typedef int32_t NormType;
+enum { NORM_F32 = 0, NORM_F16 = 1, NORM_BF16 = 2, NORM_I8 = 3, NORM_I32 = 4 };
+
+/* Sizes are always N, C, spatial. Every layout but linear needs rank 3 to 5. */
+typedef int32_t NormLayout;
+enum {
+  NORM_LINEAR = 0,
+  NORM_CHANNEL_LAST = 1,   /* wc, hwc, dhwc */
+  NORM_CHANNEL_LAST_8 = 2, /* wc8, hwc8, dhwc8: C padded to a multiple of 8 */
+  NORM_BLOCKED_4 = 3,      /* chw4 */
+  NORM_BLOCKED_32 = 4,     /* chw32, cdhw32 */
+};
+
+enum {
+  /* The padding lanes hold zeros, which spares some ops a copy. Without it they may hold anything. */
+  NORM_TENSOR_ZERO_PADDED = 1,
+};
+
+typedef struct NormTensor {
+  NormType type;
+  NormLayout layout;
+  int32_t rank;
+  uint32_t flags;
+  int64_t sizes[NORM_MAX_RANK];
+  /* NORM_I8 only: the value of a code is (code - zeroPoint) * scale. Results saturate to
+   * [lowestCode, highestCode]; both zero means [-128, 127]. */
+  float scale;
+  int32_t zeroPoint;
+  int32_t lowestCode;
+  int32_t highestCode;
+} NormTensor;
+
+/* The size of the tensor's buffer, padding included. */
+NORM_API NormStatus normTensorBytes(const NormTensor *tensor, size_t *bytes);
+
+/* ---- Contexts and memory --------------------------------------------------------------------- */
+
+typedef int32_t NormDevice;
+enum { NORM_CPU = 0, NORM_CUDA = 1 };
+
+/* One device's library handles and prepared plans. A context, with the ops and plans made from it,
+ * serves one thread at a time, and must outlive them. */
+typedef struct NormContext NormContext;
+
+/* `ordinal` numbers the CUDA devices, and is 0 for the CPU. */
+NORM_API NormStatus normCreateContext(NormDevice device, int32_t ordinal, NormContext **context);
+NORM_API void normDestroyContext(NormContext *context);
+
+/* Such as "NVIDIA H100 80GB HBM3". */
+NORM_API const char *normDeviceName(const NormContext *context);
+/* The compute capability, 90 for sm_90, or 0 for the CPU. */
+NORM_API int32_t normDeviceArch(const NormContext *context);
+
+/* Steers the choice of kernels for ops created later, for tests and tuning. An empty value restores
+ * the default. docs/runtime.md lists the options. */
+NORM_API NormStatus normSetOption(NormContext *context, const char *name, const char *value);
+
+/* Where timings and compiled models are kept: $NORM_CACHE_DIR, else normc in the user's cache.
+ * Empty if the user has no home. */
+NORM_API const char *normCacheDirectory(void);
+
+/* Device memory, for callers without an allocator of their own. The copies block. */
+NORM_API NormStatus normAllocate(NormContext *context, size_t bytes, void **memory);
+NORM_API void normFree(NormContext *context, void *memory);
+NORM_API NormStatus normCopyToDevice(NormContext *context, void *device, const void *host,
+                                     size_t bytes);
+NORM_API NormStatus normCopyToHost(NormContext *context, void *host, const void *device,
+                                   size_t bytes);
+
+/* The memory of one run. Outputs may not overlap inputs, unless the op says so. */
+typedef struct NormBuffers {
+  uint32_t structSize;
+  uint32_t inputCount;
+  const void *const *inputs;
+  uint32_t outputCount;
+  void *const *outputs;
+  void *workspace;
+  size_t workspaceBytes;
+  /* A cudaStream_t. The CPU ignores it, and has finished when the run returns. */
+  void *stream;
+} NormBuffers;
+
+/* ---- Ops ------------------------------------------------------------------------------------- */
+
+/* Kernels chosen for one set of shapes. */
+typedef struct NormOp NormOp;
+
+typedef struct NormOperands {
+  uint32_t structSize;
+  uint32_t inputCount;
+  const NormTensor *inputs;
+  uint32_t outputCount;
+  const NormTensor *outputs;
+  /* Null, or one entry per input. An entry that is not null is that input's value in host memory.
+   * The op keeps its own packed copy, and ignores that input's pointer when it runs. */
+  const void *const *constants;
+} NormOperands;
+
+enum {
+  NORM_IDENTITY = 0,
+  NORM_RELU = 1,
+  NORM_LEAKY_RELU = 2, /* x < 0 ? alpha * x : x */
+  NORM_HARDSWISH = 3,
+  NORM_SILU = 4,
+  NORM_SIGMOID = 5,
+  NORM_TANH = 6,
+};
+
+typedef struct NormActivation {
+  int32_t kind;
+  float alpha;
+} NormActivation;
+
+/* Inputs: x, scale[C], bias[C] and an optional residual with x's shape and layout and y's type.
+ * Output: y = finalActivation(activation(norm(x)) + residual), in x's layout. y may be the buffer
+ * of x or of the residual if their types are the same. */
+typedef struct NormInstanceNormDesc {
+  uint32_t structSize;
+  float epsilon;
+  /* For group norm. Zero is one group per channel. */
+  int64_t groups;
+  NormActivation activation;
+  NormActivation finalActivation;
+} NormInstanceNormDesc;
+
+enum {
+  NORM_UNARY = 0,
+  NORM_ADD = 1,
+  NORM_SUB = 2,
+  NORM_MUL = 3,
+  NORM_DIV = 4,
+  NORM_PRELU = 5, /* a < 0 ? a * b : a */
+};
+
+/* Inputs: a, and b unless the kind is NORM_UNARY. Output: y = activation(a kind b), computed in
+ * f32. Inputs have y's rank; a size of 1 is broadcast. y may be the buffer of an input with the
+ * same shape, type and layout. */
+typedef struct NormElementwiseDesc {
+  uint32_t structSize;
+  int32_t kind;
+  NormActivation activation;
+} NormElementwiseDesc;
+
+/* Input: x. Output: the same values in any layout and type, so also casts, quantises and
+ * dequantises. Where the type stays, so does every bit. */
+typedef struct NormConvertDesc {
+  uint32_t structSize;
+} NormConvertDesc;
+
+/* A sliding window, with one entry per spatial axis. A stride or dilation of zero means 1. */
+typedef struct NormWindow {
+  int64_t strides[NORM_MAX_SPATIAL_RANK];
+  int64_t dilations[NORM_MAX_SPATIAL_RANK];
+  int64_t padBefore[NORM_MAX_SPATIAL_RANK];
+  int64_t padAfter[NORM_MAX_SPATIAL_RANK];
+} NormWindow;
+
+/* Inputs: x, a linear filter [K, C / groups, taps...] and an optional bias[K]. Output: y.
+ * Transposed, the filter is [C, K / groups, taps...] and the padding is cut from y. */
+typedef struct NormConvolutionDesc {
+  uint32_t structSize;
+  int32_t transposed;
+  NormWindow window;
+  /* Transposed only: added to the end of each axis of y. */
+  int64_t outputPadding[NORM_MAX_SPATIAL_RANK];
+  /* Zero means 1. */
+  int64_t groups;
+  NormActivation activation;
+  /* Lets f32 products use TensorFloat-32. */
+  int32_t allowTf32;
+  int32_t reserved;
+} NormConvolutionDesc;
+
+/* Inputs: one or more tensors. Output: all of them, joined along `axis`. */
+typedef struct NormConcatDesc {
+  uint32_t structSize;
+  int32_t axis;
+} NormConcatDesc;
+
+enum { NORM_PAD_CONSTANT = 0, NORM_PAD_REFLECT = 1, NORM_PAD_EDGE = 2, NORM_PAD_WRAP = 3 };
+
+/* Input: x. Output: x with `before` elements in front of each axis, and after it as many as the
+ * output's size leaves. Negative amounts crop, before anything is padded. */
+typedef struct NormPadDesc {
+  uint32_t structSize;
+  int32_t mode;
+  int64_t before[NORM_MAX_RANK];
+  double value;
+} NormPadDesc;
+
+enum {
+  NORM_NEAREST_FLOOR = 0,
+  NORM_NEAREST_CEIL = 1,
+  NORM_NEAREST_HALF_DOWN = 2,
+  NORM_NEAREST_HALF_UP = 3,
+  NORM_INTERPOLATE_LINEAR = 4,
+};
+
+/* ONNX's coordinate_transformation_mode. */
+enum {
+  NORM_ASYMMETRIC = 0,
+  NORM_HALF_PIXEL = 1,
+  NORM_PYTORCH_HALF_PIXEL = 2,
+  NORM_ALIGN_CORNERS = 3,
+};
+
+/* Input: x of rank 3 to 5. Output: x resampled to the output's spatial sizes. */
+typedef struct NormResizeDesc {
+  uint32_t structSize;
+  int32_t sampling;
+  int32_t coordinates;
+  /* Per spatial axis. Zero is the ratio of the sizes. */
+  float scales[NORM_MAX_SPATIAL_RANK];
+} NormResizeDesc;
+
+enum { NORM_POOL_MAX = 0, NORM_POOL_AVERAGE = 1, NORM_POOL_AVERAGE_WITH_PADDING = 2 };
+
+/* Input: x of rank 3 to 5. Output: the maximum or mean of each window. */
+typedef struct NormPoolDesc {
+  uint32_t structSize;
+  int32_t kind;
+  NormWindow window;
+  int64_t taps[NORM_MAX_SPATIAL_RANK];
+  /* Keeps a last window that overhangs the padding, if it starts before the padding does. */
+  int32_t ceilMode;
+  int32_t reserved;
+} NormPoolDesc;
+
+NORM_API NormStatus normCreateInstanceNorm(NormContext *context, const NormInstanceNormDesc *desc,
+                                           const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateElementwise(NormContext *context, const NormElementwiseDesc *desc,
+                                          const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateConvert(NormContext *context, const NormConvertDesc *desc,
+                                      const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateConvolution(NormContext *context, const NormConvolutionDesc *desc,
+                                          const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateConcat(NormContext *context, const NormConcatDesc *desc,
+                                     const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreatePad(NormContext *context, const NormPadDesc *desc,
+                                  const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateResize(NormContext *context, const NormResizeDesc *desc,
+                                     const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreatePool(NormContext *context, const NormPoolDesc *desc,
+                                   const NormOperands *operands, NormOp **op);
+
+NORM_API size_t normOpWorkspace(const NormOp *op);
+/* The names of the kernels that a run launches, joined by '+'. */
+NORM_API const char *normOpKernels(const NormOp *op);
+/* Allocates no device memory and never waits for the device, so a CUDA graph can capture it. Runs
+ * on different streams may overlap if each has its own workspace. */
+NORM_API NormStatus normOpRun(const NormOp *op, const NormBuffers *buffers);
+NORM_API void normDestroyOp(NormOp *op);
+
+/* ---- Compiled models ------------------------------------------------------------------------- */
+
+/* A compiled library and its packed weights. Threads may share it. */
+typedef struct NormModel NormModel;
+/* A model prepared for one set of input shapes in one context. */
+typedef struct NormPlan NormPlan;
+
+/* A compiled model is native code: load only what you would trust as a library. */
+NORM_API NormStatus normLoadModel(const char *path, NormModel **model);
+/* Plans that are still held keep working. */
+NORM_API void normDestroyModel(NormModel *model);
+
+NORM_API uint32_t normModelInputCount(const NormModel *model);
+NORM_API uint32_t normModelOutputCount(const NormModel *model);
+/* Sizes may be NORM_DYNAMIC. The name lives as long as the model. */
+NORM_API NormStatus normModelInput(const NormModel *model, uint32_t index, const char **name,
+                                   NormTensor *tensor);
+NORM_API NormStatus normModelOutput(const NormModel *model, uint32_t index, const char **name,
+                                    NormTensor *tensor);
+/* What the compiler decided, as JSON. */
+NORM_API const char *normModelDescription(const NormModel *model);
+/* The workspace that these inputs need, less the back end's scratch. Needs no device. */
+NORM_API NormStatus normModelWorkspace(const NormModel *model, const NormTensor *inputs,
+                                       uint32_t inputCount, size_t *bytes);
+
+/* Chooses kernels for these inputs, or finds the plan that the context has for them. */
+NORM_API NormStatus normPrepare(NormContext *context, const NormModel *model,
+                                const NormTensor *inputs, uint32_t inputCount, NormPlan **plan);
+/* Call once for each normPrepare. The context keeps the most recently released plans for reuse, and
+ * any that a CUDA graph has captured until it is destroyed. */
+NORM_API void normReleasePlan(NormPlan *plan);
+
+NORM_API size_t normPlanWorkspace(const NormPlan *plan);
+NORM_API NormStatus normPlanOutput(const NormPlan *plan, uint32_t index, NormTensor *tensor);
+/* Keeps the promises of normOpRun. */
+NORM_API NormStatus normPlanRun(NormPlan *plan, const NormBuffers *buffers);
+/* Runs `count` times, as a replayed graph on CUDA, and waits. Stores the time of each run. */
+NORM_API NormStatus normPlanTime(NormPlan *plan, const NormBuffers *buffers, uint32_t count,
+                                 float *milliseconds);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

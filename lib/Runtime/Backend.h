@@ -1,0 +1,89 @@
+#pragma once
+
+#include "Problems.h"
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+namespace normrt {
+
+struct KernelArguments {
+  const void *const *inputs;
+  void *const *outputs;
+  void *scratch;
+  void *stream;
+};
+
+struct Kernel {
+  std::string name;
+  /// Allocates no device memory and never waits for the device.
+  std::function<void(const KernelArguments &)> run;
+  size_t scratchBytes = 0;
+};
+
+/// Device memory that outlives the back end that allocated it.
+using Memory = std::shared_ptr<void>;
+
+struct Operand;
+class Recipe;
+
+/// The memory and the kernels of one device.
+class Backend {
+public:
+  virtual ~Backend() = default;
+
+  virtual NormDevice device() const = 0;
+  virtual int ordinal() const { return 0; }
+  virtual const std::string &deviceName() const = 0;
+  virtual int arch() const { return 0; }
+  /// Makes this the thread's device for the time of `work`.
+  virtual void onDevice(const std::function<void()> &work) const { work(); }
+
+  virtual Memory allocate(size_t bytes) const = 0;
+  virtual void copyToDevice(void *device, const void *host, size_t bytes) const = 0;
+  virtual void copyToHost(void *host, const void *device, size_t bytes) const = 0;
+
+  /// Runs `work` on a stream of the back end's own, and waits for it.
+  virtual void runNow(const std::function<void(void *stream)> &work) const = 0;
+  /// The milliseconds that each of `count` runs of `work` takes, after a first that is not timed.
+  virtual std::vector<float> time(const std::function<void(void *stream)> &work,
+                                  size_t count) const = 0;
+  virtual bool isCapturing(void * /*stream*/) const { return false; }
+
+  /// The type in which resize and pool take tensors of this type.
+  virtual NormType samplingType(NormType type) const = 0;
+
+  virtual Kernel copy(size_t bytes) const = 0;
+  virtual Kernel instanceNorm(const InstanceNormProblem &problem) const = 0;
+  virtual Kernel elementwise(const ElementwiseProblem &problem) const = 0;
+  virtual Kernel transpose(const TransposeProblem &problem) const = 0;
+  virtual Kernel concat(const ConcatProblem &problem) const = 0;
+  virtual Kernel pad(const PadProblem &problem) const = 0;
+  virtual Kernel resize(const ResizeProblem &problem) const = 0;
+  virtual Kernel pool(const PoolProblem &problem) const = 0;
+  /// Adds the steps of a convolution, and returns where its result is: `output` if that suits the
+  /// library, else a temporary of the same shape.
+  virtual Operand addConvolution(Recipe &recipe, const ConvolutionProblem &problem,
+                                 const Operand &input, const Operand &filter,
+                                 const Operand &output) = 0;
+
+  void setOption(const std::string &name, const std::string &value);
+
+protected:
+  /// Empty if it is not set.
+  std::string option(const std::string &name) const;
+
+private:
+  std::map<std::string, std::string> options;
+};
+
+std::unique_ptr<Backend> createBackend(NormDevice device, int ordinal);
+std::unique_ptr<Backend> createCpuBackend();
+std::unique_ptr<Backend> createCudaBackend(int ordinal);
+
+inline constexpr const char *kArchOption = "cuda.arch";
+inline constexpr const char *kInstanceNormOption = "cuda.instance_norm";
+
+} // namespace normrt

@@ -1,0 +1,42 @@
+#include "Buffers.h"
+
+#include "Descriptor.h"
+
+namespace normrt {
+namespace {
+
+bool isAligned(const void *pointer, int64_t alignment) {
+  return reinterpret_cast<uintptr_t>(pointer) % alignment == 0;
+}
+
+void checkPointers(const Backend &backend, const std::vector<std::optional<Tensor>> &tensors,
+                   const void *const *pointers, size_t count, const char *kind) {
+  require(count == tensors.size(), "expected ", tensors.size(), ' ', kind, "s, but got ", count);
+  require(pointers || count == 0, "the list of ", kind, "s is null");
+  for (size_t index = 0; index < count; ++index) {
+    const std::optional<Tensor> &tensor = tensors[index];
+    if (!tensor || tensor->empty())
+      continue;
+    int64_t alignment = backend.device() == NORM_CPU ? elementBytes(tensor->type) : int{NORM_ALIGNMENT};
+    require(pointers[index] != nullptr, kind, ' ', index, " is null");
+    require(isAligned(pointers[index], alignment), kind, ' ', index, " is not aligned to ",
+            alignment, " bytes");
+  }
+}
+
+} // namespace
+
+KernelArguments Signature::check(const Backend &backend, const NormBuffers *buffers) const {
+  auto given = readDescriptor<NormBuffers>(buffers, "the NormBuffers");
+  checkPointers(backend, inputs, given.inputs, given.inputCount, "input");
+  checkPointers(backend, outputs, given.outputs, given.outputCount, "output");
+  if (given.workspaceBytes < workspaceBytes)
+    fail(NORM_SHORT_WORKSPACE, "the workspace has ", given.workspaceBytes, " bytes but ",
+         workspaceBytes, " are needed");
+  require(workspaceBytes == 0 || given.workspace, "the workspace is null");
+  require(isAligned(given.workspace, NORM_ALIGNMENT), "the workspace is not aligned to ",
+          int{NORM_ALIGNMENT}, " bytes");
+  return {given.inputs, given.outputs, given.workspace, given.stream};
+}
+
+} // namespace normrt

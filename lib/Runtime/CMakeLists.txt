@@ -1,0 +1,72 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_library(HIGHWAY_LIBRARY hwy REQUIRED)
+
+add_library(NormRuntime SHARED
+  Backend.cpp
+  Buffers.cpp
+  Context.cpp
+  ContextApi.cpp
+  Error.cpp
+  Model.cpp
+  ModelApi.cpp
+  OpApi.cpp
+  Plan.cpp
+  Recipe.cpp
+  SharedLibrary.cpp
+  Tensor.cpp
+  Workspace.cpp
+  Ops/Checks.cpp
+  Ops/Concat.cpp
+  Ops/Convert.cpp
+  Ops/Convolution.cpp
+  Ops/Elementwise.cpp
+  Ops/InstanceNorm.cpp
+  Ops/Ops.cpp
+  Ops/Pad.cpp
+  Ops/Sample.cpp
+  CPU/Copy.cpp
+  CPU/CpuBackend.cpp
+  CPU/Elementwise.cpp
+  CPU/InstanceNorm.cpp
+  CPU/Sample.cpp
+  CPU/Simd.cpp
+  CPU/Transpose.cpp)
+set_target_properties(NormRuntime PROPERTIES
+  OUTPUT_NAME normrt
+  SOVERSION 1
+  CXX_VISIBILITY_PRESET hidden
+  CUDA_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(NormRuntime PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_link_libraries(NormRuntime PRIVATE OpenMP::OpenMP_CXX ${HIGHWAY_LIBRARY} ${CMAKE_DL_LIBS})
+target_link_options(NormRuntime PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+
+if(NORM_ONEDNN)
+  # oneDNN's own CMake package wants OpenCL's headers, which nothing here uses.
+  find_library(ONEDNN_LIBRARY dnnl REQUIRED)
+  target_sources(NormRuntime PRIVATE CPU/Convolution.cpp)
+  target_compile_definitions(NormRuntime PRIVATE NORM_WITH_ONEDNN)
+  target_link_libraries(NormRuntime PRIVATE ${ONEDNN_LIBRARY})
+endif()
+
+if(NORM_WITH_CUDA)
+  find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
+  target_sources(NormRuntime PRIVATE
+    CUDA/Convolution.cpp
+    CUDA/Copy.cu
+    CUDA/CudaBackend.cpp
+    CUDA/Cudnn.cpp
+    CUDA/Elementwise.cu
+    CUDA/Sample.cu
+    CUDA/Transpose.cu
+    CUDA/TuningCache.cpp
+    CUDA/InstanceNorm/Dispatch.cpp
+    CUDA/InstanceNorm/Estimate.cpp
+    CUDA/InstanceNorm/Resident.cu
+    CUDA/InstanceNorm/Rows.cu
+    CUDA/InstanceNorm/Split.cu)
+  target_compile_definitions(NormRuntime PRIVATE NORM_WITH_CUDA)
+  target_include_directories(NormRuntime SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  # With the static CUDA runtime, and cuDNN loaded on demand, the library loads without a driver.
+  target_link_libraries(NormRuntime PRIVATE CUDA::cudart_static)
+endif()

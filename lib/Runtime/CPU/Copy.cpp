@@ -1,0 +1,93 @@
+// The kernels that move runs of bytes without looking at them.
+#include "CPU/CpuBackend.h"
+#include "CPU/Parallel.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace normrt::cpu {
+namespace {
+
+constexpr int64_t kBytesPerTask = int64_t{1} << 16;
+
+void fill(const PadProblem &problem, char *to, int64_t bytes) {
+  if (problem.value == 0) {
+    std::memset(to, 0, bytes);
+    return;
+  }
+  for (int64_t offset = 0; offset < bytes; offset += problem.elementBytes)
+    std::memcpy(to + offset, &problem.value, problem.elementBytes);
+}
+
+/// A row runs along the last axis.
+void padRow(const PadProblem &problem, const char *input, char *output, int64_t row) {
+  const PadAxis &last = problem.axes[problem.rank - 1];
+  const int64_t runBytes = problem.run * problem.elementBytes;
+  output += row * last.outputSize * runBytes;
+  int64_t sourceRow = 0, stride = 1;
+  for (int index = problem.rank - 2; index >= 0; --index) {
+    const PadAxis &axis = problem.axes[index];
+    int64_t source = axis.source(problem.mode, row % axis.outputSize);
+    if (source < 0)
+      return fill(problem, output, last.outputSize * runBytes);
+    sourceRow += source * stride;
+    stride *= axis.inputSize;
+    row /= axis.outputSize;
+  }
+  for (int64_t position = 0, length = 0; position < last.outputSize; position += length) {
+    bool startsInterior = position == last.before + last.firstKept() && last.kept() > 0;
+    length = startsInterior ? last.kept() : 1;
+    int64_t source = last.source(problem.mode, position);
+    if (source < 0)
+      fill(problem, output + position * runBytes, runBytes);
+    else
+      std::memcpy(output + position * runBytes,
+                  input + (sourceRow * last.inputSize + source) * runBytes, length * runBytes);
+  }
+}
+
+} // namespace
+
+Kernel CpuBackend::copy(size_t bytes) const {
+  Kernel kernel = concat({1, int64_t(bytes), {{int64_t(bytes), int64_t(bytes)}}});
+  kernel.name = "copy";
+  return kernel;
+}
+
+Kernel CpuBackend::concat(const ConcatProblem &problem) const {
+  auto run = [problem](const KernelArguments &arguments) {
+    int64_t pieces = ceilDiv(problem.outputPitch, kBytesPerTask);
+    parallelFor(problem.rows * pieces, problem.outputPitch / pieces, [&](int64_t task) {
+      int64_t row = task / pieces, begin = task % pieces * kBytesPerTask, start = 0;
+      int64_t end = std::min(begin + kBytesPerTask, problem.outputPitch);
+      char *output = static_cast<char *>(arguments.outputs[0]) + row * problem.outputPitch;
+      for (size_t index = 0; index < problem.segments.size(); ++index) {
+        const ConcatProblem::Segment &segment = problem.segments[index];
+        const char *input = static_cast<const char *>(arguments.inputs[index]);
+        int64_t length = std::min(end, start + segment.bytes) - begin;
+        if (length > 0) {
+          std::memcpy(output + begin, input + row * segment.inputPitch + begin - start, length);
+          begin += length;
+        }
+        start += segment.bytes;
+      }
+      std::memset(output + begin, 0, end - begin);
+    });
+  };
+  return {"concat", run};
+}
+
+Kernel CpuBackend::pad(const PadProblem &problem) const {
+  auto run = [problem](const KernelArguments &arguments) {
+    int64_t rows = 1;
+    for (int index = 0; index < problem.rank - 1; ++index)
+      rows *= problem.axes[index].outputSize;
+    parallelFor(rows, problem.axes[problem.rank - 1].outputSize * problem.run, [&](int64_t row) {
+      padRow(problem, static_cast<const char *>(arguments.inputs[0]),
+             static_cast<char *>(arguments.outputs[0]), row);
+    });
+  };
+  return {"pad", run};
+}
+
+} // namespace normrt::cpu

@@ -1,0 +1,53 @@
+#include "CPU/CpuBackend.h"
+
+#include "Error.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <omp.h>
+
+namespace normrt {
+namespace cpu {
+
+CpuBackend::CpuBackend() : name(join("CPU, ", omp_get_max_threads(), " threads")) {}
+
+Memory CpuBackend::allocate(size_t bytes) const {
+  void *memory = nullptr;
+  if (posix_memalign(&memory, kBufferAlignment, std::max<size_t>(bytes, 1)) != 0)
+    fail(NORM_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes of host memory");
+  return {memory, std::free};
+}
+
+void CpuBackend::copyToDevice(void *device, const void *host, size_t bytes) const {
+  std::copy_n(static_cast<const char *>(host), bytes, static_cast<char *>(device));
+}
+
+void CpuBackend::copyToHost(void *host, const void *device, size_t bytes) const {
+  std::copy_n(static_cast<const char *>(device), bytes, static_cast<char *>(host));
+}
+
+std::vector<float> CpuBackend::time(const std::function<void(void *)> &work, size_t count) const {
+  using Clock = std::chrono::steady_clock;
+  work(nullptr);
+  std::vector<float> times(count);
+  for (float &milliseconds : times) {
+    Clock::time_point start = Clock::now();
+    work(nullptr);
+    milliseconds = std::chrono::duration<float, std::milli>(Clock::now() - start).count();
+  }
+  return times;
+}
+
+#ifndef NORM_WITH_ONEDNN
+Operand CpuBackend::addConvolution(Recipe &, const ConvolutionProblem &, const Operand &,
+                                   const Operand &, const Operand &) {
+  fail(NORM_UNSUPPORTED, "convolutions on the CPU need oneDNN, and this runtime was built without");
+}
+#endif
+
+} // namespace cpu
+
+std::unique_ptr<Backend> createCpuBackend() { return std::make_unique<cpu::CpuBackend>(); }
+
+} // namespace normrt

@@ -1,0 +1,264 @@
+#include "CPU/Simd.h"
+
+#include "Float16.h"
+
+#include <algorithm>
+#include <cstring>
+
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL)
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "CPU/Simd.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace normrt::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Calls `body(tag, index)` for whole vectors, and then for the rest one element at a time.
+template <class Body> HWY_INLINE void forEachVector(int64_t count, Body body) {
+  const hn::ScalableTag<float> whole;
+  const auto lanes = int64_t(hn::Lanes(whole));
+  int64_t index = 0;
+  for (; index + lanes <= count; index += lanes)
+    body(whole, index);
+  for (; index < count; ++index)
+    body(hn::CappedTag<float, 1>(), index);
+}
+
+template <class Function> HWY_INLINE void transform(float *values, int64_t count, Function function) {
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    hn::StoreU(function(d, hn::LoadU(d, values + i)), d, values + i);
+  });
+}
+
+template <class D, class V> HWY_INLINE V sigmoid(D d, V x) {
+  // Exp is accurate only while its result is a normal number.
+  V decay = hn::Exp(d, hn::Max(hn::Neg(hn::Abs(x)), hn::Set(d, -87.F)));
+  decay = hn::IfThenZeroElse(hn::Abs(x) > hn::Set(d, 87.F), decay);
+  V one = hn::Set(d, 1.F);
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenElse(x < hn::Zero(d), decay, one) / (one + decay));
+}
+
+// Without F16C, Highway's conversions mishandle infinities and do not round to even.
+constexpr bool kHasHalfInstructions = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
+void decodeHalves(const uint16_t *from, float *to, int64_t count) {
+  if constexpr (!kHasHalfInstructions) {
+    std::transform(from, from + count, to, fromHalfBits);
+    return;
+  }
+  const auto *halves = reinterpret_cast<const hwy::float16_t *>(from);
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    hn::Rebind<hwy::float16_t, decltype(d)> narrow;
+    hn::StoreU(hn::PromoteTo(d, hn::LoadU(narrow, halves + i)), d, to + i);
+  });
+}
+
+void encodeHalves(const float *from, uint16_t *to, int64_t count) {
+  if constexpr (!kHasHalfInstructions) {
+    std::transform(from, from + count, to, toHalfBits);
+    return;
+  }
+  auto *halves = reinterpret_cast<hwy::float16_t *>(to);
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    hn::Rebind<hwy::float16_t, decltype(d)> narrow;
+    hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(d, from + i)), narrow, halves + i);
+  });
+}
+
+void decodeBfloats(const uint16_t *from, float *to, int64_t count) {
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    hn::Rebind<uint16_t, decltype(d)> narrow;
+    hn::Rebind<uint32_t, decltype(d)> wide;
+    auto bits = hn::ShiftLeft<16>(hn::PromoteTo(wide, hn::LoadU(narrow, from + i)));
+    hn::StoreU(hn::BitCast(d, bits), d, to + i);
+  });
+}
+
+// Highway's own conversion truncates.
+void encodeBfloats(const float *from, uint16_t *to, int64_t count) {
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    hn::Rebind<uint16_t, decltype(d)> narrow;
+    hn::Rebind<uint32_t, decltype(d)> wide;
+    auto x = hn::LoadU(d, from + i);
+    auto bits = hn::BitCast(wide, hn::IfThenElse(hn::IsNaN(x), hn::Set(d, NAN), x));
+    auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(wide, 1));
+    auto rounded = hn::ShiftRight<16>(bits + hn::Set(wide, 0x7fff) + odd);
+    hn::StoreU(hn::DemoteTo(narrow, hn::BitCast(hn::RebindToSigned<decltype(d)>(), rounded)), narrow,
+               to + i);
+  });
+}
+
+void decodeCodes(const Encoding &encoding, const int8_t *from, float *to, int64_t count) {
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    hn::Rebind<int8_t, decltype(d)> narrow;
+    hn::RebindToSigned<decltype(d)> wide;
+    auto code = hn::ConvertTo(d, hn::PromoteTo(wide, hn::LoadU(narrow, from + i)));
+    hn::StoreU((code - hn::Set(d, encoding.zeroPoint)) * hn::Set(d, encoding.scale), d, to + i);
+  });
+}
+
+void encodeCodes(const Encoding &encoding, const float *from, int8_t *to, int64_t count) {
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    hn::Rebind<int8_t, decltype(d)> narrow;
+    auto steps = hn::LoadU(d, from + i) / hn::Set(d, encoding.scale);
+    auto code = hn::Round(steps) + hn::Set(d, encoding.zeroPoint);
+    auto lowest = hn::Set(d, encoding.lowest);
+    code = hn::Min(hn::IfThenElse(code > lowest, code, lowest), hn::Set(d, encoding.highest));
+    hn::StoreU(hn::DemoteTo(narrow, hn::NearestInt(code)), narrow, to + i);
+  });
+}
+
+} // namespace
+
+void decode(const Encoding &encoding, const void *from, float *to, int64_t count) {
+  if (encoding.type == NORM_F16)
+    decodeHalves(static_cast<const uint16_t *>(from), to, count);
+  else if (encoding.type == NORM_BF16)
+    decodeBfloats(static_cast<const uint16_t *>(from), to, count);
+  else
+    decodeCodes(encoding, static_cast<const int8_t *>(from), to, count);
+}
+
+void encode(const Encoding &encoding, const float *from, void *to, int64_t count) {
+  if (encoding.type == NORM_F16)
+    encodeHalves(from, static_cast<uint16_t *>(to), count);
+  else if (encoding.type == NORM_BF16)
+    encodeBfloats(from, static_cast<uint16_t *>(to), count);
+  else
+    encodeCodes(encoding, from, static_cast<int8_t *>(to), count);
+}
+
+void accumulate(const float *x, const float *pivots, float *sums, float *squares, int64_t count) {
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    auto distance = hn::LoadU(d, x + i) - hn::LoadU(d, pivots + i);
+    hn::StoreU(hn::LoadU(d, sums + i) + distance, d, sums + i);
+    hn::StoreU(hn::MulAdd(distance, distance, hn::LoadU(d, squares + i)), d, squares + i);
+  });
+}
+
+void affine(const float *x, const float *pivots, const float *gains, const float *offsets, float *y,
+            int64_t count) {
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    auto distance = hn::LoadU(d, x + i) - hn::LoadU(d, pivots + i);
+    hn::StoreU(hn::MulAdd(distance, hn::LoadU(d, gains + i), hn::LoadU(d, offsets + i)), d, y + i);
+  });
+}
+
+void combine(int32_t kind, const float *a, const float *b, float *y, int64_t count) {
+  auto apply = [&](auto function) HWY_ATTR {
+    forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+      hn::StoreU(function(d, hn::LoadU(d, a + i), hn::LoadU(d, b + i)), d, y + i);
+    });
+  };
+  switch (kind) {
+  case NORM_ADD:
+    return apply([](auto, auto u, auto v) HWY_ATTR { return u + v; });
+  case NORM_SUB:
+    return apply([](auto, auto u, auto v) HWY_ATTR { return u - v; });
+  case NORM_MUL:
+    return apply([](auto, auto u, auto v) HWY_ATTR { return u * v; });
+  case NORM_DIV:
+    return apply([](auto, auto u, auto v) HWY_ATTR { return u / v; });
+  default:
+    return apply(
+        [](auto d, auto u, auto v) HWY_ATTR { return hn::IfThenElse(u < hn::Zero(d), u * v, u); });
+  }
+}
+
+void activate(NormActivation activation, float *values, int64_t count) {
+  switch (activation.kind) {
+  case NORM_RELU:
+    return transform(values, count,
+                     [](auto d, auto x) HWY_ATTR { return hn::IfThenZeroElse(x < hn::Zero(d), x); });
+  case NORM_LEAKY_RELU:
+    return transform(values, count, [&](auto d, auto x) HWY_ATTR {
+      return hn::IfThenElse(x < hn::Zero(d), x * hn::Set(d, activation.alpha), x);
+    });
+  case NORM_HARDSWISH:
+    return transform(values, count, [](auto d, auto x) HWY_ATTR {
+      auto three = hn::Set(d, 3.F);
+      auto curved = hn::IfThenElse(x >= three, x, x * (x + three) / hn::Set(d, 6.F));
+      return hn::IfThenZeroElse(x <= hn::Neg(three), curved);
+    });
+  case NORM_SILU:
+    return transform(values, count, [](auto d, auto x) HWY_ATTR { return x * sigmoid(d, x); });
+  case NORM_SIGMOID:
+    return transform(values, count, [](auto d, auto x) HWY_ATTR { return sigmoid(d, x); });
+  case NORM_TANH:
+    return transform(values, count, [](auto d, auto x) HWY_ATTR {
+      return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
+    });
+  default:
+    return;
+  }
+}
+
+} // namespace normrt::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace normrt::cpu {
+
+HWY_EXPORT(decode);
+HWY_EXPORT(encode);
+HWY_EXPORT(accumulate);
+HWY_EXPORT(affine);
+HWY_EXPORT(combine);
+HWY_EXPORT(activate);
+
+const float *readRun(const Encoding &encoding, const void *tensor, int64_t offset, int64_t count,
+                     float *staging) {
+  if (encoding.type == NORM_F32)
+    return static_cast<const float *>(tensor) + offset;
+  const char *from = static_cast<const char *>(tensor) + offset * elementBytes(encoding.type);
+  HWY_DYNAMIC_DISPATCH(decode)(encoding, from, staging, count);
+  return staging;
+}
+
+void writeRun(const Encoding &encoding, void *tensor, int64_t offset, int64_t count,
+              const float *values) {
+  char *to = static_cast<char *>(tensor) + offset * elementBytes(encoding.type);
+  if (encoding.type == NORM_F32)
+    std::memmove(to, values, count * sizeof(float));
+  else
+    HWY_DYNAMIC_DISPATCH(encode)(encoding, values, to, count);
+}
+
+void accumulateRun(const float *x, const float *pivots, float *sums, float *squares, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(accumulate)(x, pivots, sums, squares, count);
+}
+
+void affineRun(const float *x, const float *pivots, const float *gains, const float *offsets,
+               float *y, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(affine)(x, pivots, gains, offsets, y, count);
+}
+
+void combineRun(int32_t kind, const float *a, const float *b, float *y, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(combine)(kind, a, b, y, count);
+}
+
+void activateRun(NormActivation activation, float *values, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(activate)(activation, values, count);
+}
+
+void clearPadding(const Geometry &geometry, NormType type, void *tensor, int64_t offset,
+                  int64_t count) {
+  if (!geometry.isPadded())
+    return;
+  int64_t usedLanes = geometry.channels % geometry.lanes, bytes = elementBytes(type);
+  for (int64_t row = offset / geometry.lanes; row * geometry.lanes < offset + count; ++row) {
+    int64_t begin = std::max(row * geometry.lanes + usedLanes, offset);
+    int64_t end = std::min((row + 1) * geometry.lanes, offset + count);
+    if (begin < end && row / geometry.plane % geometry.blocks == geometry.blocks - 1)
+      std::memset(static_cast<char *>(tensor) + begin * bytes, 0, (end - begin) * bytes);
+  }
+}
+
+} // namespace normrt::cpu
+#endif

@@ -1,0 +1,32 @@
+// Vectorised loops over short runs of f32, from which the CPU kernels are composed. A run should
+// fit the first-level cache. Highway picks the instruction set when the program starts.
+#pragma once
+
+#include "Tensor.h"
+
+namespace normrt::cpu {
+
+/// The longest run that the kernels use.
+inline constexpr int64_t kRunLength = 1024;
+using Run = std::array<float, kRunLength>;
+
+/// Elements [offset, offset + count) as numbers: in place for f32, else decoded into `staging`.
+const float *readRun(const Encoding &encoding, const void *tensor, int64_t offset, int64_t count,
+                     float *staging);
+void writeRun(const Encoding &encoding, void *tensor, int64_t offset, int64_t count,
+              const float *values);
+
+/// sums += x - pivots, and squares += (x - pivots)^2.
+void accumulateRun(const float *x, const float *pivots, float *sums, float *squares, int64_t count);
+/// y = (x - pivots) * gains + offsets.
+void affineRun(const float *x, const float *pivots, const float *gains, const float *offsets,
+               float *y, int64_t count);
+/// y = a kind b, for a binary kind of NormElementwiseDesc.
+void combineRun(int32_t kind, const float *a, const float *b, float *y, int64_t count);
+void activateRun(NormActivation activation, float *values, int64_t count);
+
+/// Zeroes the padding lanes among elements [offset, offset + count).
+void clearPadding(const Geometry &geometry, NormType type, void *tensor, int64_t offset,
+                  int64_t count);
+
+} // namespace normrt::cpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "CUDA/Launch.cuh"
+#include "Formulas.h"
+
+namespace normrt::cuda {
+
+template <int Kind> __device__ __forceinline__ float activate(float x, float alpha) {
+  if constexpr (Kind == NORM_RELU)
+    return x < 0 ? 0 : x;
+  else if constexpr (Kind == NORM_LEAKY_RELU)
+    return x < 0 ? x * alpha : x;
+  else if constexpr (Kind == NORM_HARDSWISH)
+    return x <= -3 ? 0 : x >= 3 ? x : x * (x + 3) * (1.F / 6);
+  else if constexpr (Kind == NORM_SILU)
+    return __fdividef(x, 1 + __expf(-x));
+  else if constexpr (Kind == NORM_SIGMOID)
+    return __fdividef(1, 1 + __expf(-x));
+  else if constexpr (Kind == NORM_TANH)
+    return tanhf(x);
+  else
+    return x;
+}
+
+template <int Size>
+__device__ __forceinline__ void activate(NormActivation activation, float (&values)[Size]) {
+  withConstant<NORM_IDENTITY, NORM_LEAKY_RELU, NORM_RELU, NORM_HARDSWISH, NORM_SILU, NORM_SIGMOID,
+               NORM_TANH>(activation.kind, [&](auto kind) {
+#pragma unroll
+    for (float &value : values)
+      value = activate<decltype(kind)::value>(value, activation.alpha);
+  });
+}
+
+} // namespace normrt::cuda

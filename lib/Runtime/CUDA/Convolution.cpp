@@ -1,0 +1,268 @@
+// Convolutions through cuDNN. Of the engines that its heuristics offer, the fastest by timing runs.
+#include "CUDA/Check.h"
+#include "CUDA/CudaBackend.h"
+#include "CUDA/Cudnn.h"
+#include "CUDA/TuningCache.h"
+#include "Ops/Ops.h"
+
+#include <algorithm>
+#include <span>
+
+namespace normrt::cuda {
+namespace {
+
+constexpr int64_t kInputId = 0, kFilterId = 1, kOutputId = 2;
+
+/// cuDNN has no one-dimensional convolution.
+std::span<const WindowAxis> cudnnAxes(const ConvolutionProblem &problem) {
+  return std::span(problem.axes).last(std::max(problem.spatialRank, 2));
+}
+
+/// Padding lanes count as channels. They are zero in the input and in the filter.
+CudnnDescriptor describeTensor(const Tensor &tensor, int64_t id) {
+  Geometry geometry = tensor.geometry();
+  std::vector<int64_t> sizes = tensor.shape();
+  sizes[1] = geometry.paddedChannels();
+  if (tensor.rank == 3)
+    sizes.insert(sizes.begin() + 2, 1);
+  std::vector<int64_t> strides(sizes.size());
+  int64_t stride = geometry.lanes;
+  for (size_t axis = sizes.size() - 1; axis > 1; stride *= sizes[axis--])
+    strides[axis] = stride;
+  strides[1] = tensor.layout == NORM_LINEAR ? geometry.plane : 1;
+  strides[0] = geometry.plane * geometry.paddedChannels();
+  cudnnDataType_t type = tensor.type == NORM_F32   ? CUDNN_DATA_FLOAT
+                         : tensor.type == NORM_F16 ? CUDNN_DATA_HALF
+                                                   : CUDNN_DATA_BFLOAT16;
+  return CudnnDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
+      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, sizes)
+      .set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides)
+      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, int64_t{NORM_ALIGNMENT})
+      .finalize();
+}
+
+CudnnDescriptor describeWindow(const ConvolutionProblem &problem) {
+  std::vector<int64_t> strides, dilations, padding;
+  for (const WindowAxis &axis : cudnnAxes(problem)) {
+    strides.push_back(axis.stride);
+    dilations.push_back(axis.dilation);
+    padding.push_back(axis.before);
+  }
+  return CudnnDescriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
+      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t(strides.size()))
+      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, strides)
+      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, dilations)
+      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, padding)
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, padding)
+      .finalize();
+}
+
+/// A transposed convolution is the gradient of a forward one with respect to its input.
+struct OperationNames {
+  cudnnBackendDescriptorType_t operation;
+  cudnnBackendAttributeName_t input, filter, output, window, alpha, beta;
+};
+constexpr OperationNames kForward{CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA};
+constexpr OperationNames kTransposed{CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+                                     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+                                     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+                                     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+                                     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+                                     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+                                     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA};
+
+class EngineSearch {
+public:
+  EngineSearch(const CudaBackend &backend, std::shared_ptr<CudnnHandle> cudnn,
+               const ConvolutionProblem &problem, const Tensor &x, const Tensor &w, const Tensor &y)
+      : backend(backend), cudnn(std::move(cudnn)), problem(problem), x(x), w(w), y(y) {}
+
+  Kernel choose() {
+    std::vector<CudnnDescriptor> engines = listEngines();
+    std::string key = cacheKey();
+    if (std::optional<size_t> known = recallChoice(key); known && *known < engines.size())
+      if (std::optional<Kernel> kernel = build(engines[*known]))
+        return *kernel;
+
+    std::optional<std::pair<size_t, Kernel>> fastest = timeEngines(engines);
+    if (!fastest)
+      fail(NORM_UNSUPPORTED, "cuDNN has no deterministic engine to convolve ", x, " with ", w);
+    rememberChoice(key, fastest->first);
+    return fastest->second;
+  }
+
+private:
+  static constexpr int kEnginesToTime = 12, kEnginesPerHeuristic = 40;
+
+  std::string cacheKey() const {
+    std::string key = join(backend.deviceName(), " cuDNN ", CudnnHandle::version(), ": ", x, ", ", w,
+                           ", ", y, problem.transposed ? " transposed" : "",
+                           problem.allowTf32 ? " tf32" : "");
+    for (const WindowAxis &axis : cudnnAxes(problem))
+      key += join(' ', axis.stride, '/', axis.dilation, '/', axis.before);
+    return key;
+  }
+
+  std::vector<CudnnDescriptor> listEngines() const {
+    const OperationNames &names = problem.transposed ? kTransposed : kForward;
+    CudnnDescriptor operation(names.operation);
+    operation.set(names.input, describeTensor(x, kInputId))
+        .set(names.filter, describeTensor(w, kFilterId))
+        .set(names.output, describeTensor(y, kOutputId))
+        .set(names.window, describeWindow(problem))
+        .set(names.alpha, CUDNN_TYPE_FLOAT, 1.F)
+        .set(names.beta, CUDNN_TYPE_FLOAT, 0.F)
+        .finalize();
+    CudnnDescriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
+        .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, cudnn->raw())
+        .finalize();
+
+    std::vector<CudnnDescriptor> engines;
+    for (cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+      CudnnDescriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+      heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+          .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
+      if (heuristic.tryFinalize())
+        std::ranges::move(heuristic.getDescriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                                   CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                                                   kEnginesPerHeuristic),
+                          std::back_inserter(engines));
+    }
+    return engines;
+  }
+
+  /// Results must be repeatable, and as exact as the type that the user chose.
+  bool isAcceptable(const CudnnDescriptor &config) const {
+    CudnnDescriptor engine =
+        config.getDescriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
+    auto notes = engine.get<cudnnBackendNumericalNote_t>(
+        CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+    return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
+      return note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
+             note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+             note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
+             note == CUDNN_NUMERICAL_NOTE_FFT || note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6 ||
+             note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13 ||
+             (note == CUDNN_NUMERICAL_NOTE_WINOGRAD && x.type != NORM_F32) ||
+             (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && x.type == NORM_F32 && !problem.allowTf32);
+    });
+  }
+
+  std::optional<Kernel> build(const CudnnDescriptor &config) const {
+    CudnnDescriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, cudnn->raw())
+        .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+    if (!isAcceptable(config) || !plan.tryFinalize())
+      return std::nullopt;
+    size_t scratchBytes =
+        plan.get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1).at(0);
+    constexpr size_t kAlwaysAffordable = size_t{64} << 20;
+    if (scratchBytes > kAlwaysAffordable + 4 * (x.bytes() + w.bytes() + y.bytes()))
+      return std::nullopt;
+    auto run = [plan, handle = cudnn](const KernelArguments &arguments) {
+      CudnnDescriptor pointers(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+      pointers
+          .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64,
+               std::vector{kInputId, kFilterId, kOutputId})
+          .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
+               std::vector<const void *>{arguments.inputs[0], arguments.inputs[1], arguments.outputs[0]})
+          .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, arguments.scratch)
+          .finalize();
+      handle->execute(plan, pointers, arguments.stream);
+    };
+    return Kernel{"cudnn", run, scratchBytes};
+  }
+
+  Memory filled(const Tensor &tensor) const {
+    constexpr int kSmallInEveryFloatType = 0x2c;
+    Memory memory = backend.allocate(tensor.bytes());
+    backend.runNow([&](void *stream) {
+      check(cudaMemsetAsync(memory.get(), kSmallInEveryFloatType, tensor.bytes(),
+                            static_cast<cudaStream_t>(stream)),
+            "fill a buffer");
+    });
+    return memory;
+  }
+
+  std::optional<std::pair<size_t, Kernel>> timeEngines(const std::vector<CudnnDescriptor> &engines) const {
+    Memory input = filled(x), filter = filled(w), output = filled(y);
+    std::array<const void *, 2> inputs{input.get(), filter.get()};
+    void *outputs = output.get();
+
+    std::optional<std::pair<size_t, Kernel>> fastest;
+    float bestTime = INFINITY;
+    int timed = 0;
+    for (size_t index = 0; index < engines.size() && timed < kEnginesToTime; ++index) {
+      std::optional<Kernel> kernel = build(engines[index]);
+      if (!kernel)
+        continue;
+      try {
+        Memory scratch = backend.allocate(kernel->scratchBytes);
+        auto once = [&](void *stream) { kernel->run({inputs.data(), &outputs, scratch.get(), stream}); };
+        float time = backend.timeLaunches(once, 1)[0];
+        // A graph takes the host's launch time out of the comparison of short kernels.
+        constexpr float kContender = 1.5F, kLaunchMilliseconds = 0.05F;
+        if (time < bestTime * kContender + kLaunchMilliseconds)
+          time = std::ranges::min(backend.time(once, 4));
+        ++timed;
+        if (time < bestTime) {
+          bestTime = time;
+          fastest = {index, *kernel};
+        }
+      } catch (const Error &) {
+        // Some engines accept a plan and then refuse to run it, or want more memory than is free.
+        // Waiting reports a fault that has left the device unusable.
+        backend.runNow([](void *) {});
+      }
+    }
+    return fastest;
+  }
+
+  const CudaBackend &backend;
+  std::shared_ptr<CudnnHandle> cudnn;
+  const ConvolutionProblem &problem;
+  const Tensor &x, &w, &y;
+};
+
+/// cuDNN takes linear and channel-last tensors, and padding lanes would shift a group's channels.
+NormLayout workingLayout(const ConvolutionProblem &problem, const Tensor &output) {
+  if (output.layout == NORM_LINEAR || output.layout == NORM_CHANNEL_LAST)
+    return output.layout;
+  return problem.groups == 1 ? NORM_CHANNEL_LAST_8 : NORM_CHANNEL_LAST;
+}
+
+} // namespace
+
+Operand CudaBackend::addConvolution(Recipe &recipe, const ConvolutionProblem &problem,
+                                    const Operand &input, const Operand &filter,
+                                    const Operand &output) {
+  if (!cudnn)
+    cudnn = std::make_shared<CudnnHandle>();
+  NormLayout layout = workingLayout(problem, output.tensor);
+  // Before sm_80 there are no bf16 convolutions.
+  NormType type = output.tensor.type == NORM_BF16 && limits().arch < 80 ? NORM_F32 : output.tensor.type;
+  auto form = [&](const Operand &operand) { return Tensor(type, operand.tensor.shape(), layout); };
+
+  Operand source = converted(recipe, input, form(input));
+  Operand result = staging(recipe, output, form(output));
+  std::vector<int64_t> shape = filter.tensor.shape();
+  shape[0] = (problem.transposed ? source : result).tensor.geometry().paddedChannels();
+  Operand taps = zeroExtended(recipe, filter, std::vector<int64_t>(shape.size()), shape);
+  taps = converted(recipe, taps, form(taps));
+  recipe.add(EngineSearch(*this, cudnn, problem, source.tensor, taps.tensor, result.tensor).choose(),
+             {source, taps}, {result});
+  return result;
+}
+
+} // namespace normrt::cuda

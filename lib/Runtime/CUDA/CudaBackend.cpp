@@ -1,0 +1,173 @@
+#include "CUDA/CudaBackend.h"
+
+#include "CUDA/Check.h"
+
+#include <algorithm>
+
+namespace normrt {
+namespace cuda {
+namespace {
+
+template <class Handle, auto Destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
+                              decltype([](Handle handle) { Destroy(handle); })>;
+
+class DeviceScope {
+public:
+  explicit DeviceScope(int ordinal) : wanted(ordinal) {
+    check(cudaGetDevice(&previous), "find the current device");
+    check(cudaSetDevice(wanted), "select the device");
+  }
+  DeviceScope(const DeviceScope &) = delete;
+  DeviceScope &operator=(const DeviceScope &) = delete;
+  ~DeviceScope() {
+    if (previous != wanted)
+      cudaSetDevice(previous);
+  }
+
+private:
+  int previous = 0, wanted;
+};
+
+Owned<cudaGraphExec_t, cudaGraphExecDestroy> capture(const std::function<void(void *)> &work,
+                                                     cudaStream_t stream) {
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "capture a graph");
+  cudaGraph_t graph = nullptr;
+  try {
+    work(stream);
+  } catch (...) {
+    if (cudaStreamEndCapture(stream, &graph) == cudaSuccess)
+      cudaGraphDestroy(graph);
+    throw;
+  }
+  check(cudaStreamEndCapture(stream, &graph), "capture a graph");
+  Owned<cudaGraph_t, cudaGraphDestroy> owner(graph);
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiate(&executable, graph), "instantiate a graph");
+  return Owned<cudaGraphExec_t, cudaGraphExecDestroy>(executable);
+}
+
+} // namespace
+
+CudaBackend::CudaBackend(int ordinal) : deviceOrdinal(ordinal) {
+  int count = 0;
+  if (cudaError_t result = cudaGetDeviceCount(&count); result != cudaSuccess)
+    fail(NORM_UNAVAILABLE, "no CUDA GPU can be used: ",
+         result == cudaErrorInsufficientDriver ? "the NVIDIA driver is missing or too old"
+                                               : cudaGetErrorString(result));
+  if (ordinal < 0 || ordinal >= count)
+    fail(NORM_UNAVAILABLE, "there is no CUDA GPU ", ordinal, ": this machine has ", count);
+
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, ordinal), "describe the device");
+  name = properties.name;
+  hardware = {properties.major * 10 + properties.minor,
+              properties.multiProcessorCount,
+              int64_t(properties.sharedMemPerBlockOptin),
+              int64_t(properties.sharedMemPerMultiprocessor),
+              properties.l2CacheSize,
+              properties.cooperativeLaunch != 0};
+  if (hardware.arch < 75)
+    fail(NORM_UNAVAILABLE, "no CUDA GPU can be used: ", name, " is older than sm_75");
+
+  DeviceScope scope(ordinal);
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  ownStream.reset(stream, cudaStreamDestroy);
+}
+
+DeviceLimits CudaBackend::limits() const {
+  DeviceLimits limited = hardware;
+  if (std::string imitated = option(kArchOption); !imitated.empty()) {
+    int arch = 0;
+    std::istringstream(imitated) >> arch;
+    require(arch >= 75, kArchOption, " must be 75 or more, not '", imitated, "'");
+    constexpr int64_t kLeastShared = 64 << 10;
+    if (arch < hardware.arch) {
+      limited.arch = arch;
+      limited.sharedPerBlock = limited.sharedPerMultiprocessor = kLeastShared;
+    }
+  }
+  return limited;
+}
+
+void CudaBackend::onDevice(const std::function<void()> &work) const {
+  DeviceScope scope(deviceOrdinal);
+  work();
+}
+
+Memory CudaBackend::allocate(size_t bytes) const {
+  DeviceScope scope(deviceOrdinal);
+  void *memory = nullptr;
+  check(cudaMalloc(&memory, std::max<size_t>(bytes, 1)), join("allocate ", bytes, " bytes").c_str());
+  return {memory, cudaFree};
+}
+
+void CudaBackend::copyToDevice(void *device, const void *host, size_t bytes) const {
+  DeviceScope scope(deviceOrdinal);
+  check(cudaMemcpy(device, host, bytes, cudaMemcpyHostToDevice), "copy to the device");
+  // From pageable memory the call returns before the data has arrived.
+  check(cudaStreamSynchronize(nullptr), "copy to the device");
+}
+
+void CudaBackend::copyToHost(void *host, const void *device, size_t bytes) const {
+  DeviceScope scope(deviceOrdinal);
+  check(cudaMemcpy(host, device, bytes, cudaMemcpyDeviceToHost), "copy from the device");
+}
+
+void CudaBackend::runNow(const std::function<void(void *)> &work) const {
+  DeviceScope scope(deviceOrdinal);
+  work(ownStream.get());
+  check(cudaStreamSynchronize(ownStream.get()), "run a kernel");
+}
+
+std::vector<float> CudaBackend::timeLaunches(const std::function<void(void *)> &enqueue,
+                                             size_t count) const {
+  std::vector<Owned<cudaEvent_t, cudaEventDestroy>> ends(count + 1);
+  runNow([&](void *stream) {
+    for (auto &end : ends) {
+      cudaEvent_t event = nullptr;
+      check(cudaEventCreate(&event), "create an event");
+      end.reset(event);
+    }
+    for (auto &end : ends) {
+      enqueue(stream);
+      check(cudaEventRecord(end.get(), ownStream.get()), "record an event");
+    }
+  });
+  std::vector<float> times(count);
+  for (size_t index = 0; index < count; ++index)
+    check(cudaEventElapsedTime(&times[index], ends[index].get(), ends[index + 1].get()),
+          "read an event");
+  return times;
+}
+
+std::vector<float> CudaBackend::time(const std::function<void(void *)> &work, size_t count) const {
+  DeviceScope scope(deviceOrdinal);
+  auto graph = capture(work, ownStream.get());
+  return timeLaunches(
+      [&](void *) { check(cudaGraphLaunch(graph.get(), ownStream.get()), "launch a graph"); }, count);
+}
+
+bool CudaBackend::isCapturing(void *stream) const {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &status), "inspect the stream");
+  return status != cudaStreamCaptureStatusNone;
+}
+
+Kernel CudaBackend::copy(size_t bytes) const {
+  auto run = [bytes](const KernelArguments &arguments) {
+    check(cudaMemcpyAsync(arguments.outputs[0], arguments.inputs[0], bytes,
+                          cudaMemcpyDeviceToDevice, static_cast<cudaStream_t>(arguments.stream)),
+          "copy on the device");
+  };
+  return {"copy", run};
+}
+
+} // namespace cuda
+
+std::unique_ptr<Backend> createCudaBackend(int ordinal) {
+  return std::make_unique<cuda::CudaBackend>(ordinal);
+}
+
+} // namespace normrt

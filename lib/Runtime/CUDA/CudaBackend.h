@@ -1,0 +1,64 @@
+#pragma once
+
+#include "Recipe.h"
+
+struct CUstream_st;
+
+namespace normrt::cuda {
+
+struct DeviceLimits {
+  /// 90 for sm_90.
+  int arch;
+  int multiprocessors;
+  int64_t sharedPerBlock, sharedPerMultiprocessor, l2Bytes;
+  bool launchesCooperatively;
+};
+
+class CudnnHandle;
+
+class CudaBackend final : public Backend {
+public:
+  explicit CudaBackend(int ordinal);
+
+  NormDevice device() const override { return NORM_CUDA; }
+  int ordinal() const override { return deviceOrdinal; }
+  const std::string &deviceName() const override { return name; }
+  int arch() const override { return hardware.arch; }
+  void onDevice(const std::function<void()> &work) const override;
+
+  Memory allocate(size_t bytes) const override;
+  void copyToDevice(void *device, const void *host, size_t bytes) const override;
+  void copyToHost(void *host, const void *device, size_t bytes) const override;
+  void runNow(const std::function<void(void *)> &work) const override;
+  std::vector<float> time(const std::function<void(void *)> &work, size_t count) const override;
+  bool isCapturing(void *stream) const override;
+
+  NormType samplingType(NormType type) const override { return type; }
+
+  Kernel copy(size_t bytes) const override;
+  Kernel instanceNorm(const InstanceNormProblem &problem) const override;
+  Kernel elementwise(const ElementwiseProblem &problem) const override;
+  Kernel transpose(const TransposeProblem &problem) const override;
+  Kernel concat(const ConcatProblem &problem) const override;
+  Kernel pad(const PadProblem &problem) const override;
+  Kernel resize(const ResizeProblem &problem) const override;
+  Kernel pool(const PoolProblem &problem) const override;
+  Operand addConvolution(Recipe &recipe, const ConvolutionProblem &problem, const Operand &input,
+                         const Operand &filter, const Operand &output) override;
+
+  /// The milliseconds between the ends of consecutive calls of `enqueue`, without a graph.
+  std::vector<float> timeLaunches(const std::function<void(void *)> &enqueue, size_t count) const;
+
+private:
+  /// The hardware's limits, or those of the older GPU that the options ask to imitate.
+  DeviceLimits limits() const;
+
+  int deviceOrdinal;
+  std::string name;
+  DeviceLimits hardware{};
+  std::shared_ptr<CUstream_st> ownStream;
+  /// Made by the first convolution.
+  std::shared_ptr<CudnnHandle> cudnn;
+};
+
+} // namespace normrt::cuda

@@ -1,0 +1,121 @@
+#include "CUDA/Cudnn.h"
+
+#include "Error.h"
+
+#include <algorithm>
+#include <array>
+#include <dlfcn.h>
+
+namespace normrt::cuda {
+namespace {
+
+void *openLibrary() {
+  void *library = dlopen("libcudnn.so.9", RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    fail(NORM_UNAVAILABLE, "convolutions on the GPU need cuDNN 9; install it, or add its folder to "
+         "LD_LIBRARY_PATH (", dlerror(), ")");
+  return library;
+}
+
+struct Functions {
+  template <class Function> Function *find(const char *name) const {
+    void *symbol = dlsym(library, name);
+    if (!symbol)
+      fail(NORM_UNAVAILABLE, "this cuDNN has no ", name);
+    return reinterpret_cast<Function *>(symbol);
+  }
+
+  void *library = openLibrary();
+#define NORM_LOAD(name) decltype(&::name) name = find<decltype(::name)>(#name)
+  NORM_LOAD(cudnnGetVersion);
+  NORM_LOAD(cudnnGetErrorString);
+  NORM_LOAD(cudnnGetLastErrorString);
+  NORM_LOAD(cudnnCreate);
+  NORM_LOAD(cudnnDestroy);
+  NORM_LOAD(cudnnSetStream);
+  NORM_LOAD(cudnnBackendCreateDescriptor);
+  NORM_LOAD(cudnnBackendDestroyDescriptor);
+  NORM_LOAD(cudnnBackendSetAttribute);
+  NORM_LOAD(cudnnBackendGetAttribute);
+  NORM_LOAD(cudnnBackendFinalize);
+  NORM_LOAD(cudnnBackendExecute);
+#undef NORM_LOAD
+};
+
+const Functions &api() {
+  static const Functions functions;
+  return functions;
+}
+
+void check(cudnnStatus_t status, const char *action) {
+  if (status == CUDNN_STATUS_SUCCESS)
+    return;
+  std::array<char, 512> detail{};
+  api().cudnnGetLastErrorString(detail.data(), detail.size());
+  fail(NORM_BACKEND_FAILURE, "cuDNN cannot ", action, ": ", api().cudnnGetErrorString(status), ' ',
+       detail.data());
+}
+
+} // namespace
+
+CudnnDescriptor::CudnnDescriptor(cudnnBackendDescriptorType_t type) {
+  cudnnBackendDescriptor_t created = nullptr;
+  check(api().cudnnBackendCreateDescriptor(type, &created), "create a descriptor");
+  handle.reset(created, api().cudnnBackendDestroyDescriptor);
+}
+
+CudnnDescriptor &CudnnDescriptor::set(cudnnBackendAttributeName_t name, const CudnnDescriptor &value) {
+  parts.push_back(value);
+  return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, value.raw());
+}
+
+bool CudnnDescriptor::tryFinalize() {
+  return api().cudnnBackendFinalize(raw()) == CUDNN_STATUS_SUCCESS;
+}
+
+CudnnDescriptor &CudnnDescriptor::finalize() {
+  check(api().cudnnBackendFinalize(raw()), "accept the convolution");
+  return *this;
+}
+
+std::vector<CudnnDescriptor> CudnnDescriptor::getDescriptors(cudnnBackendAttributeName_t name,
+                                                             cudnnBackendDescriptorType_t type,
+                                                             int64_t most) const {
+  std::vector<CudnnDescriptor> found;
+  std::vector<cudnnBackendDescriptor_t> handles;
+  for (int64_t index = 0; index < most; ++index) {
+    found.emplace_back(type).parts.push_back(*this);
+    handles.push_back(found.back().raw());
+  }
+  int64_t count = getArray(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void *>(handles.data()));
+  found.erase(found.begin() + count, found.end());
+  return found;
+}
+
+void CudnnDescriptor::setArray(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                               int64_t count, const void *values) {
+  check(api().cudnnBackendSetAttribute(raw(), name, type, count, values), "set an attribute");
+}
+
+int64_t CudnnDescriptor::getArray(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                                  int64_t most, void *values) const {
+  int64_t count = 0;
+  check(api().cudnnBackendGetAttribute(raw(), name, type, most, &count, values), "get an attribute");
+  return std::min(count, most);
+}
+
+CudnnHandle::CudnnHandle() {
+  cudnnHandle_t created = nullptr;
+  check(api().cudnnCreate(&created), "start");
+  handle.reset(created, api().cudnnDestroy);
+}
+
+size_t CudnnHandle::version() { return api().cudnnGetVersion(); }
+
+void CudnnHandle::execute(const CudnnDescriptor &plan, const CudnnDescriptor &pointers,
+                          void *stream) const {
+  check(api().cudnnSetStream(raw(), static_cast<cudaStream_t>(stream)), "use the stream");
+  check(api().cudnnBackendExecute(raw(), plan.raw(), pointers.raw()), "run the convolution");
+}
+
+} // namespace normrt::cuda

@@ -1,0 +1,146 @@
+#include "CUDA/Activation.cuh"
+#include "CUDA/CudaBackend.h"
+#include "CUDA/Divisor.h"
+#include "CUDA/Vectors.cuh"
+
+namespace normrt::cuda {
+namespace {
+
+struct ElementwiseParameters {
+  ElementwiseProblem problem;
+  Divisor sizes[ElementwiseProblem::kMaxRank], lanes, plane, blocks;
+  int64_t elements;
+  const void *inputs[2];
+  void *output;
+};
+
+__device__ int64_t inputOffset(const ElementwiseParameters &p, int input, int64_t element) {
+  int64_t offset = 0;
+  for (int loop = p.problem.rank - 1; loop > 0; --loop)
+    offset += p.sizes[loop].peel(element) * p.problem.strides[input][loop];
+  return offset + element * p.problem.strides[input][0];
+}
+
+template <int Size, int Count>
+__device__ __forceinline__ void loadInput(const ElementwiseParameters &p, int input,
+                                          const int64_t (&elements)[Count],
+                                          float (&values)[Count][Size]) {
+  int64_t offsets[Count];
+#pragma unroll
+  for (int vector = 0; vector < Count; ++vector)
+    offsets[vector] = inputOffset(p, input, elements[vector]);
+  if (Size == 1 || p.problem.strides[input][p.problem.rank - 1] != 0)
+    return loadValues(p.problem.inputs[input], p.inputs[input], offsets, values);
+  float broadcast[Count][1];
+  loadValues(p.problem.inputs[input], p.inputs[input], offsets, broadcast);
+#pragma unroll
+  for (int index = 0; index < Count * Size; ++index)
+    values[index / Size][index % Size] = broadcast[index / Size][0];
+}
+
+template <int Kind> __device__ float combine(float a, float b) {
+  return Kind == NORM_ADD   ? a + b
+         : Kind == NORM_SUB ? a - b
+         : Kind == NORM_MUL ? a * b
+         : Kind == NORM_DIV ? a / b
+                            : activate<NORM_LEAKY_RELU>(a, b);
+}
+
+__device__ uint32_t paddingAt(const ElementwiseParameters &p, int64_t element) {
+  if (!p.problem.geometry.isPadded())
+    return 0;
+  int64_t lane = p.lanes.peel(element);
+  p.plane.peel(element);
+  return paddingFrom(p.blocks.peel(element) * p.lanes.value + lane, p.problem.geometry.channels);
+}
+
+/// Computes `Count` vectors, a block apart, of those before `end`.
+template <int Size, int Count>
+__device__ __forceinline__ void compute(const ElementwiseParameters &p, int64_t first, int64_t end) {
+  if (first >= end)
+    return;
+  int64_t elements[Count];
+#pragma unroll
+  for (int vector = 0; vector < Count; ++vector) {
+    int64_t element = first + vector * kBlockSize * Size;
+    elements[vector] = element < end ? element : first;
+  }
+  float a[Count][Size];
+  loadInput(p, 0, elements, a);
+  if (p.problem.kind != NORM_UNARY) {
+    float b[Count][Size];
+    loadInput(p, 1, elements, b);
+    withConstant<NORM_ADD, NORM_MUL, NORM_SUB, NORM_DIV, NORM_PRELU>(p.problem.kind, [&](auto kind) {
+#pragma unroll
+      for (int index = 0; index < Count * Size; ++index) {
+        float &value = a[index / Size][index % Size];
+        value = combine<decltype(kind)::value>(value, b[index / Size][index % Size]);
+      }
+    });
+  }
+#pragma unroll
+  for (int vector = 0; vector < Count; ++vector) {
+    if (vector > 0 && elements[vector] == first)
+      break;
+    activate(p.problem.activation, a[vector]);
+    storeValues(p.problem.output, p.output, elements[vector], a[vector],
+                paddingAt(p, elements[vector]));
+  }
+}
+
+NORM_HOST_DEVICE constexpr int vectorsPerThread(int size) { return size == 1 ? 4 : 2; }
+
+template <int Size>
+__global__ __launch_bounds__(kBlockSize) void elementwiseKernel(
+    const __grid_constant__ ElementwiseParameters p) {
+  constexpr int kCount = vectorsPerThread(Size);
+  int64_t whole = p.elements - p.elements % Size;
+  compute<Size, kCount>(p, (int64_t(blockIdx.x) * kCount * kBlockSize + threadIdx.x) * Size, whole);
+  if (Size > 1 && blockIdx.x == 0)
+    compute<1, 1>(p, whole + threadIdx.x, p.elements);
+}
+
+int chooseVectorSize(const ElementwiseProblem &problem) {
+  int last = problem.rank - 1, size = vectorSize(problem.output.type);
+  for (int input = 0; input < problem.inputCount; ++input) {
+    int64_t stride = problem.strides[input][last];
+    if (stride > 1)
+      return 1;
+    // A full f32 input sets the pace. A bias does not.
+    if (stride == 1 && problem.rank == 1)
+      size = std::min(size, vectorSize(problem.inputs[input].type));
+  }
+  auto fits = [&](int candidate) {
+    return (problem.rank == 1 || problem.sizes[last] % candidate == 0) &&
+           (!problem.geometry.isPadded() || problem.geometry.lanes % candidate == 0);
+  };
+  return fits(size) ? size : fits(4) ? 4 : 1;
+}
+
+} // namespace
+
+Kernel CudaBackend::elementwise(const ElementwiseProblem &problem) const {
+  const Geometry &geometry = problem.geometry;
+  ElementwiseParameters shared{};
+  shared.problem = problem;
+  for (int loop = 0; loop < problem.rank; ++loop)
+    shared.sizes[loop] = Divisor(problem.sizes[loop]);
+  shared.lanes = Divisor(geometry.lanes);
+  shared.plane = Divisor(geometry.plane);
+  shared.blocks = Divisor(geometry.blocks);
+  shared.elements = geometry.slabs() * geometry.slabSize();
+
+  int size = chooseVectorSize(problem);
+  auto *kernel =
+      withConstant<8, 4, 1>(size, [](auto size) { return elementwiseKernel<decltype(size)::value>; });
+  int64_t blocks = ceilDiv(shared.elements, int64_t{kBlockSize} * size * vectorsPerThread(size));
+  auto run = [=](const KernelArguments &arguments) {
+    ElementwiseParameters parameters = shared;
+    std::copy_n(arguments.inputs, shared.problem.inputCount, parameters.inputs);
+    parameters.output = arguments.outputs[0];
+    launch(kernel, {blocks}, arguments.stream, parameters);
+  };
+  return {join("elementwise_x", size), run};
+}
+
+} // namespace normrt::cuda

@@ -1,0 +1,14 @@
+// Rough times in microseconds, good enough to rank the kernels for one problem.
+#pragma once
+
+#include "CUDA/CudaBackend.h"
+#include "CUDA/InstanceNorm/Kernels.h"
+
+namespace normrt::cuda {
+
+double estimateRows(const InstanceNormProblem &problem);
+double estimateSplit(const InstanceNormProblem &problem, const DeviceLimits &limits);
+double estimateResident(const InstanceNormProblem &problem, const ResidentPlan &plan,
+                        const DeviceLimits &limits);
+
+} // namespace normrt::cuda

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "Backend.h"
+#include "CUDA/Check.h"
+
+#include <type_traits>
+
+namespace normrt::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kBlockSize = 256;
+
+struct LaunchShape {
+  int64_t blocks;
+  int threads = kBlockSize;
+  size_t sharedBytes = 0;
+  /// A cluster or a cooperative launch.
+  cudaLaunchAttribute attribute{};
+};
+
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), LaunchShape shape, void *stream,
+            const Arguments &...arguments) {
+  if (shape.blocks > INT32_MAX)
+    fail(NORM_UNSUPPORTED, "the tensor needs ", shape.blocks, " blocks, more than CUDA launches");
+  cudaLaunchConfig_t config{dim3(shape.blocks),
+                            dim3(shape.threads),
+                            shape.sharedBytes,
+                            static_cast<cudaStream_t>(stream),
+                            &shape.attribute,
+                            shape.attribute.id == cudaLaunchAttributeIgnore ? 0U : 1U};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+}
+
+template <int Value> using Int = std::integral_constant<int, Value>;
+
+/// Calls `body` with the one of `First, Rest...` that equals `value`, or with the last, as a type.
+#pragma nv_exec_check_disable
+template <int First, int... Rest, class Body>
+NORM_HOST_DEVICE auto withConstant(int64_t value, Body body) {
+  if constexpr (sizeof...(Rest) > 0) {
+    if (value != First)
+      return withConstant<Rest...>(value, body);
+  }
+  return body(Int<First>());
+}
+
+template <class Body> NORM_HOST_DEVICE auto withType(NormType type, Body body) {
+  return withConstant<NORM_F16, NORM_BF16, NORM_I8, NORM_F32>(type, body);
+}
+
+} // namespace normrt::cuda

@@ -1,0 +1,159 @@
+// Resize and pool. A thread computes vectors of neighbouring lanes.
+#include "CUDA/CudaBackend.h"
+#include "CUDA/Rows.cuh"
+#include "CUDA/Vectors.cuh"
+
+namespace normrt::cuda {
+namespace {
+
+/// Reads the pixels of one slab, at one thread's lanes.
+template <int Size> struct SlabReader {
+  const void *input;
+  NormType type;
+  int64_t start, height, width, lanes;
+
+  __device__ void operator()(int64_t z, int64_t y, int64_t x, float (&values)[Size]) const {
+    loadValues({type}, input, start + ((z * height + y) * width + x) * lanes, values);
+  }
+};
+
+class Resizer {
+public:
+  using Problem = ResizeProblem;
+
+  __device__ Resizer(const Problem &problem, int64_t z, int64_t y)
+      : problem(problem), depth(taps(0, z)), height(taps(1, y)) {}
+
+  template <int Size>
+  __device__ void compute(const SlabReader<Size> &read, int64_t x, float (&result)[Size]) const {
+    ResizeTaps width = taps(2, x);
+    if (problem.sampling != NORM_INTERPOLATE_LINEAR)
+      return read(depth.low, height.low, width.low, result);
+#pragma unroll 1
+    for (int corner = 0; corner < 8; ++corner) {
+      auto weigh = [&](const ResizeTaps &taps, int bit) {
+        return (corner & bit) != 0 ? taps.weight : 1 - taps.weight;
+      };
+      auto pick = [&](const ResizeTaps &taps, int bit) {
+        return (corner & bit) != 0 ? taps.high : taps.low;
+      };
+      float weight = weigh(depth, 4) * weigh(height, 2) * weigh(width, 1), values[Size];
+      if (weight == 0)
+        continue;
+      read(pick(depth, 4), pick(height, 2), pick(width, 1), values);
+#pragma unroll
+      for (int index = 0; index < Size; ++index)
+        result[index] += weight * values[index];
+    }
+  }
+
+private:
+  __device__ ResizeTaps taps(int axis, int64_t position) const {
+    return problem.axes[axis].taps(problem.sampling, problem.coordinates, position);
+  }
+
+  const Problem &problem;
+  ResizeTaps depth, height;
+};
+
+class Pooler {
+public:
+  using Problem = PoolProblem;
+
+  __device__ Pooler(const Problem &problem, int64_t z, int64_t y)
+      : problem(problem), depth(window(0, z)), height(window(1, y)) {}
+
+  template <int Size>
+  __device__ void compute(const SlabReader<Size> &read, int64_t x, float (&result)[Size]) const {
+    Window width = window(2, x);
+    int64_t divisor = depth.counted * height.counted * width.counted;
+    if (divisor == 0)
+      return;
+    bool isMax = problem.kind == NORM_POOL_MAX;
+#pragma unroll
+    for (float &value : result)
+      value = isMax ? -INFINITY : 0;
+    for (int64_t i = depth.begin; i < depth.end; i += problem.axes[0].dilation)
+      for (int64_t j = height.begin; j < height.end; j += problem.axes[1].dilation)
+        for (int64_t k = width.begin; k < width.end; k += problem.axes[2].dilation) {
+          float values[Size];
+          read(i, j, k, values);
+#pragma unroll
+          for (int index = 0; index < Size; ++index)
+            result[index] =
+                isMax ? maxKeepingNaN(result[index], values[index]) : result[index] + values[index];
+        }
+#pragma unroll
+    for (float &value : result)
+      value *= isMax ? 1 : 1 / float(divisor);
+  }
+
+private:
+  struct Window {
+    int64_t begin, end, counted;
+  };
+
+  __device__ Window window(int index, int64_t position) const {
+    const WindowAxis &axis = problem.axes[index];
+    return {axis.start(position) + axis.firstTap(position) * axis.dilation,
+            axis.start(position) + axis.endTap(position) * axis.dilation,
+            axis.countedTaps(problem.kind, position)};
+  }
+
+  const Problem &problem;
+  Window depth, height;
+};
+
+template <class Problem> struct SampleParameters {
+  Problem problem;
+  RowGrid grid;
+  Divisor depth, height, vectorsPerPixel;
+};
+
+template <class Sampler, int Size>
+__global__ __launch_bounds__(kBlockSize) void sampleKernel(
+    const __grid_constant__ SampleParameters<typename Sampler::Problem> p, const void *input,
+    void *output) {
+  const RowGrid::Share share = p.grid.share();
+  const auto &axes = p.problem.axes;
+  int64_t slab = share.row, y = p.height.peel(slab), z = p.depth.peel(slab);
+  const int64_t height = axes[1].inputSize, width = axes[2].inputSize, lanes = p.problem.lanes;
+  const int64_t slabStart = slab * axes[0].inputSize * height * width * lanes;
+  const Sampler sampler(p.problem, z, y);
+#pragma unroll 1
+  for (int slot = 0; slot < share.count; ++slot) {
+    int64_t vector = share.firstVector + slot * kWarpSize, x = vector;
+    int64_t lane = p.vectorsPerPixel.peel(x) * Size;
+    float result[Size]{};
+    sampler.compute(SlabReader<Size>{input, p.problem.type, slabStart + lane, height, width, lanes},
+                    x, result);
+    storeValues({p.problem.type}, output, (share.row * p.grid.vectorsPerRow + vector) * Size, result);
+  }
+}
+
+template <class Sampler> Kernel sample(const char *name, const typename Sampler::Problem &problem) {
+  int size = problem.lanes % 8 == 0 ? 8 : problem.lanes % 4 == 0 ? 4 : 1;
+  int64_t depth = problem.axes[0].outputSize, height = problem.axes[1].outputSize;
+  SampleParameters<typename Sampler::Problem> p{
+      problem,
+      RowGrid(problem.slabs * depth * height, problem.axes[2].outputSize * problem.lanes / size),
+      Divisor(depth), Divisor(height), Divisor(problem.lanes / size)};
+  auto *kernel = withConstant<8, 4, 1>(
+      size, [](auto size) { return sampleKernel<Sampler, decltype(size)::value>; });
+  auto run = [=](const KernelArguments &arguments) {
+    launch(kernel, {p.grid.blocks()}, arguments.stream, p, arguments.inputs[0], arguments.outputs[0]);
+  };
+  return {join(name, "_x", size), run};
+}
+
+} // namespace
+
+Kernel CudaBackend::resize(const ResizeProblem &problem) const {
+  return sample<Resizer>("resize", problem);
+}
+
+Kernel CudaBackend::pool(const PoolProblem &problem) const {
+  return sample<Pooler>("pool", problem);
+}
+
+} // namespace normrt::cuda

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "NormRuntime/NormRuntime.h"
+
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+namespace normrt {
+
+/// Thrown inside the runtime, and turned into a status where a call leaves it.
+class Error : public std::runtime_error {
+public:
+  Error(NormStatus status, const std::string &message) : runtime_error(message), status(status) {}
+  NormStatus status;
+};
+
+template <class... Parts> std::string join(const Parts &...parts) {
+  std::ostringstream text;
+  (text << ... << parts);
+  return text.str();
+}
+
+template <class... Parts> [[noreturn]] void fail(NormStatus status, const Parts &...parts) {
+  throw Error(status, join(parts...));
+}
+
+template <class... Parts> void require(bool condition, const Parts &...parts) {
+  if (!condition)
+    fail(NORM_INVALID_ARGUMENT, parts...);
+}
+
+/// Records the exception in flight for normLastError(), and returns its status.
+NormStatus recordCurrentException() noexcept;
+
+/// Runs the body of a C entry point.
+template <class Body> NormStatus guarded(Body &&body) noexcept {
+  try {
+    body();
+    return NORM_OK;
+  } catch (...) {
+    return recordCurrentException();
+  }
+}
+
+template <class T> T &deref(T *pointer, const char *name) {
+  if (!pointer)
+    fail(NORM_INVALID_ARGUMENT, name, " is null");
+  return *pointer;
+}
+
+} // namespace normrt

@@ -1,0 +1,70 @@
+#include "Model.h"
+
+#include "Error.h"
+
+#include <cstring>
+
+namespace normrt {
+namespace {
+
+template <class Entry> std::span<const Entry> entries(const NormLibraryTable &table) {
+  return {static_cast<const Entry *>(table.data), table.bytes / sizeof(Entry)};
+}
+
+const NormLibrary &findTable(const SharedLibrary &file, const std::string &path) {
+  const auto *library = static_cast<const NormLibrary *>(file.symbol(NORM_LIBRARY_SYMBOL));
+  if (!library)
+    fail(NORM_BAD_LIBRARY, path, ": this library is not a model compiled by normc");
+  if (library->version == 0 || library->version > NORM_LIBRARY_VERSION)
+    fail(NORM_BAD_LIBRARY, path, ": the model has format version ", library->version,
+         " but this runtime reads versions up to ", int{NORM_LIBRARY_VERSION});
+  return *library;
+}
+
+} // namespace
+
+Model::Model(const std::string &path)
+    : file(path), library(findTable(file, path)), inputs(entries<NormLibraryPort>(library.inputs)),
+      outputs(entries<NormLibraryPort>(library.outputs)),
+      values(entries<NormLibraryValue>(library.values)),
+      buffers(entries<NormLibraryBuffer>(library.buffers)),
+      steps(entries<NormLibraryStep>(library.steps)), operands(entries<uint32_t>(library.operands)),
+      descriptors(entries<char>(library.descriptors)), texts(entries<char>(library.text)),
+      weights(entries<char>(library.weights)) {
+  try {
+    checkTables();
+  } catch (const Error &error) {
+    fail(NORM_BAD_LIBRARY, path, ": the model is damaged: ", error.what());
+  }
+}
+
+void Model::checkTables() const {
+  require(!texts.empty() && texts.back() == 0, "its text has no end");
+  for (std::span ports : {inputs, outputs})
+    for (const NormLibraryPort &port : ports)
+      require(port.name < texts.size() && port.value < values.size(), "bad input or output");
+  for (const NormLibraryBuffer &buffer : buffers)
+    require(buffer.storage == NORM_IN_INPUT     ? buffer.position < inputs.size()
+            : buffer.storage == NORM_IN_OUTPUT  ? buffer.position < outputs.size()
+            : buffer.storage == NORM_IN_WEIGHTS ? buffer.position <= weights.size()
+                                                : buffer.firstStep <= buffer.lastStep &&
+                                                      buffer.lastStep < steps.size(),
+            "bad buffer");
+  for (const NormLibraryValue &value : values) {
+    require(value.name < texts.size() && value.buffer < buffers.size() && value.tensor.rank >= 0 &&
+                value.tensor.rank <= NORM_MAX_RANK,
+            "bad value");
+  }
+  for (uint32_t operand : operands)
+    require(operand < values.size(), "bad operand");
+  for (const NormLibraryStep &step : steps) {
+    uint32_t size = 0;
+    require(step.name < texts.size() && step.descriptor + sizeof size <= descriptors.size() &&
+                size_t{step.firstOperand} + step.inputCount + step.outputCount <= operands.size(),
+            "bad step");
+    std::memcpy(&size, &descriptors[step.descriptor], sizeof size);
+    require(size >= sizeof size && size <= descriptors.size() - step.descriptor, "bad descriptor");
+  }
+}
+
+} // namespace normrt

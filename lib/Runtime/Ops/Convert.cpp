@@ -1,0 +1,46 @@
+#include "Ops/Ops.h"
+
+namespace normrt {
+namespace {
+
+Kernel convertKernel(const Backend &backend, const Tensor &from, const Tensor &to) {
+  bool keepsBits = from.sameEncoding(to);
+  if (from.sameOffsets(to) && !keepsBits)
+    return elementwiseKernel(backend, NORM_UNARY, {}, {from}, to);
+  if (from.sameOffsets(to) && !from.hasDirtyPadding())
+    return backend.copy(to.bytes());
+  return backend.transpose(
+      {from.geometry(), to.geometry(), from.encoding(), to.encoding(), keepsBits});
+}
+
+bool hasForm(const Tensor &tensor, const Tensor &form) {
+  return tensor.sameOffsets(form) && tensor.sameEncoding(form);
+}
+
+} // namespace
+
+void addConvert(Recipe &recipe, const NormConvertDesc & /*desc*/, const OpOperands &operands) {
+  operands.requireCounts(1, 1);
+  const Tensor &x = operands.inputs[0].tensor, &y = operands.outputs[0].tensor;
+  requireShape(y, x.shape(), "the output");
+  require((x.type == NORM_I32) == (y.type == NORM_I32), "cannot convert ", x, " to ", y);
+  if (!y.empty())
+    deliver(recipe, operands.inputs[0], operands.outputs[0]);
+}
+
+Operand converted(Recipe &recipe, const Operand &operand, const Tensor &form) {
+  if (hasForm(operand.tensor, form) && !operand.tensor.hasDirtyPadding())
+    return operand.as(form.zeroPadded());
+  return recipe.derive(convertKernel(recipe.backend, operand.tensor, form), operand, form);
+}
+
+Operand staging(Recipe &recipe, const Operand &output, const Tensor &form) {
+  return hasForm(output.tensor, form) ? output.as(form) : recipe.temporary(form);
+}
+
+void deliver(Recipe &recipe, const Operand &result, const Operand &output) {
+  if (!result.sharesMemoryWith(output))
+    recipe.add(convertKernel(recipe.backend, result.tensor, output.tensor), {result}, {output});
+}
+
+} // namespace normrt

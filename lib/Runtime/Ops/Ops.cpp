@@ -1,0 +1,62 @@
+#include "Ops/Ops.h"
+
+#include "Descriptor.h"
+
+namespace normrt {
+namespace {
+
+template <class Desc>
+void dispatch(void (*add)(Recipe &, const Desc &, const OpOperands &), Recipe &recipe,
+              const void *descriptor, const OpOperands &operands) {
+  add(recipe, readDescriptor<Desc>(descriptor, "the descriptor"), operands);
+}
+
+OpOperands bindOperands(const Recipe &recipe, const NormOperands &operands) {
+  require(operands.inputs || operands.inputCount == 0, "the list of inputs is null");
+  require(operands.outputs || operands.outputCount == 0, "the list of outputs is null");
+  OpOperands bound;
+  for (size_t index = 0; index < operands.inputCount; ++index) {
+    Tensor tensor(operands.inputs[index]);
+    const void *data = operands.constants ? operands.constants[index] : nullptr;
+    bound.inputs.push_back(data ? recipe.constant(tensor, data)
+                                : Operand{tensor, Operand::Place::Input, index, nullptr});
+  }
+  for (size_t index = 0; index < operands.outputCount; ++index)
+    bound.outputs.push_back(
+        {Tensor(operands.outputs[index]), Operand::Place::Output, index, nullptr});
+  return bound;
+}
+
+void addOp(Recipe &recipe, NormOpKind kind, const void *descriptor, const OpOperands &operands) {
+  switch (kind) {
+  case NORM_OP_INSTANCE_NORM:
+    return dispatch(addInstanceNorm, recipe, descriptor, operands);
+  case NORM_OP_ELEMENTWISE:
+    return dispatch(addElementwise, recipe, descriptor, operands);
+  case NORM_OP_CONVERT:
+    return dispatch(addConvert, recipe, descriptor, operands);
+  case NORM_OP_CONVOLUTION:
+    return dispatch(addConvolution, recipe, descriptor, operands);
+  case NORM_OP_CONCAT:
+    return dispatch(addConcat, recipe, descriptor, operands);
+  case NORM_OP_PAD:
+    return dispatch(addPad, recipe, descriptor, operands);
+  case NORM_OP_RESIZE:
+    return dispatch(addResize, recipe, descriptor, operands);
+  case NORM_OP_POOL:
+    return dispatch(addPool, recipe, descriptor, operands);
+  default:
+    fail(NORM_UNSUPPORTED, "this runtime is too old to know op ", kind);
+  }
+}
+
+} // namespace
+
+Op createOp(Backend &backend, WeightStore &weights, NormOpKind kind, const void *descriptor,
+            const NormOperands &operands) {
+  Recipe recipe(backend, weights);
+  addOp(recipe, kind, descriptor, bindOperands(recipe, operands));
+  return recipe.finish();
+}
+
+} // namespace normrt

@@ -1,0 +1,59 @@
+// The ops of the C API. Each validates its operands and adds its kernels to a recipe.
+#pragma once
+
+#include "Error.h"
+#include "NormRuntime/NormLibrary.h"
+#include "Recipe.h"
+
+namespace normrt {
+
+struct OpOperands {
+  std::vector<Operand> inputs, outputs;
+
+  void requireCounts(size_t fewestInputs, size_t mostInputs, size_t mostOutputs = 1) const;
+};
+
+Op createOp(Backend &backend, WeightStore &weights, NormOpKind kind, const void *descriptor,
+            const NormOperands &operands);
+
+void addInstanceNorm(Recipe &recipe, const NormInstanceNormDesc &desc, const OpOperands &operands);
+void addElementwise(Recipe &recipe, const NormElementwiseDesc &desc, const OpOperands &operands);
+void addConvert(Recipe &recipe, const NormConvertDesc &desc, const OpOperands &operands);
+void addConvolution(Recipe &recipe, const NormConvolutionDesc &desc, const OpOperands &operands);
+void addConcat(Recipe &recipe, const NormConcatDesc &desc, const OpOperands &operands);
+void addPad(Recipe &recipe, const NormPadDesc &desc, const OpOperands &operands);
+void addResize(Recipe &recipe, const NormResizeDesc &desc, const OpOperands &operands);
+void addPool(Recipe &recipe, const NormPoolDesc &desc, const OpOperands &operands);
+
+// Pieces that ops are composed of.
+
+/// The kernel for inputs that have the output's layout, or are linear.
+Kernel elementwiseKernel(const Backend &backend, int32_t kind, NormActivation activation,
+                         const std::vector<Tensor> &inputs, const Tensor &output);
+
+/// `operand` in the layout and type of `form`, with zeros in its padding. Copies only if it must.
+Operand converted(Recipe &recipe, const Operand &operand, const Tensor &form);
+/// Where to compute a result in the layout and type of `form`: `output` itself, or a temporary.
+Operand staging(Recipe &recipe, const Operand &output, const Tensor &form);
+/// Converts a result into `output`, unless it is there already.
+void deliver(Recipe &recipe, const Operand &result, const Operand &output);
+
+/// `operand` with zeros around it. `before` has an entry for each axis.
+Operand zeroExtended(Recipe &recipe, const Operand &operand, const std::vector<int64_t> &before,
+                     const std::vector<int64_t> &shape);
+
+// Checks that several ops make.
+
+void requireSpatial(const Tensor &tensor, const char *name);
+void requireFloat(const Tensor &tensor, const char *name);
+void requireNumeric(const Tensor &tensor, const char *name);
+void requireShape(const Tensor &tensor, const std::vector<int64_t> &shape, const char *name);
+void requirePerChannel(const Tensor &tensor, int64_t channels, const char *name);
+void requireActivation(NormActivation activation);
+
+/// Spatial axis `axis` of a window, without its sizes.
+WindowAxis readWindowAxis(const NormWindow &window, int axis, int64_t taps);
+/// How many windows fit in the padded input.
+int64_t countWindows(const WindowAxis &axis, bool ceilMode);
+
+} // namespace normrt

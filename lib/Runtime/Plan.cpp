@@ -1,0 +1,186 @@
+#include "Plan.h"
+
+#include "Ops/Ops.h"
+#include "Workspace.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace normrt;
+
+NormPlan::NormPlan(std::shared_ptr<const Model> sharedModel, Backend *backend,
+                   const std::vector<Tensor> &inputs)
+    : model(std::move(sharedModel)), backend(backend),
+      descriptors(model->descriptors.begin(), model->descriptors.end()), ops(model->steps.size()) {
+  for (const NormLibraryValue &value : model->values)
+    tensors.push_back(value.tensor);
+  bindInputs(inputs);
+  call(model->library.prepare);
+  placeBuffers();
+  for (const NormLibraryPort &port : model->outputs)
+    ports.outputs.emplace_back(tensorOf(port.value));
+}
+
+void NormPlan::bindInputs(const std::vector<Tensor> &inputs) {
+  require(inputs.size() == model->inputs.size(), "the model has ", model->inputs.size(),
+          " inputs, but got ", inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const NormLibraryPort &port = model->inputs[index];
+    const NormTensor &declared = model->values[port.value].tensor;
+    const Tensor &given = inputs[index];
+    NormTensor &bound = tensors[port.value];
+    for (int axis = 0; axis < declared.rank; ++axis)
+      if (declared.sizes[axis] == NORM_DYNAMIC)
+        bound.sizes[axis] = given.sizes[axis];
+    require(given.sameOffsets(Tensor(bound)) && given.sameEncoding(Tensor(bound)), "input '",
+            model->text(port.name), "' is ", given, " but the model takes ", declared);
+    ports.inputs.emplace_back(given);
+  }
+}
+
+Tensor NormPlan::tensorOf(uint32_t value) const {
+  const NormTensor &tensor = tensors[value];
+  for (int axis = 0; axis < tensor.rank; ++axis)
+    require(tensor.sizes[axis] >= 0, "the input is too small: axis ", axis,
+            " would have a size of ", tensor.sizes[axis]);
+  return Tensor(tensor);
+}
+
+Tensor NormPlan::output(size_t index) const {
+  require(index < model->outputs.size(), "the model has no output ", index);
+  return tensorOf(model->outputs[index].value);
+}
+
+void NormPlan::createStep(uint32_t index) {
+  const NormLibraryStep &step = model->steps[index];
+  std::vector<NormTensor> operands;
+  std::vector<const void *> constants;
+  for (uint32_t value : model->operandsOf(step)) {
+    Tensor tensor = tensorOf(value);
+    const NormLibraryBuffer &buffer = model->bufferOf(value);
+    bool isWeight = buffer.storage == NORM_IN_WEIGHTS;
+    require(!isWeight || tensor.bytes() <= model->weights.size() - buffer.position,
+            "a weight lies outside the library");
+    operands.push_back(buffer.storage == NORM_IN_WORKSPACE ? tensor.zeroPadded() : tensor);
+    constants.push_back(isWeight ? model->weights.data() + buffer.position : nullptr);
+  }
+  if (!backend)
+    return;
+  ops[index] = createOp(*backend, model->packedWeights, step.kind, &descriptors[step.descriptor],
+                        {sizeof(NormOperands), step.inputCount, operands.data(), step.outputCount,
+                         operands.data() + step.inputCount, constants.data()});
+  stepPointers.resize(std::max(stepPointers.size(), operands.size()));
+}
+
+void NormPlan::placeBuffers() {
+  std::vector<std::optional<Tensor>> firstValues(model->buffers.size());
+  std::vector<Lifetime> lifetimes(model->buffers.size());
+  for (uint32_t index = 0; index < tensors.size(); ++index) {
+    const NormLibraryValue &value = model->values[index];
+    const NormLibraryBuffer &buffer = model->buffers[value.buffer];
+    Tensor tensor = tensorOf(index);
+    std::optional<Tensor> &first = firstValues[value.buffer];
+    first = first.value_or(tensor);
+    require(tensor.bytes() == first->bytes(), "node '", model->text(value.name),
+            "': cannot reshape ", *first, " to ", tensor);
+    if (buffer.storage == NORM_IN_WORKSPACE)
+      lifetimes[value.buffer] = {tensor.bytes(), buffer.firstStep, buffer.lastStep};
+  }
+  for (uint32_t step = 0; step < ops.size(); ++step)
+    lifetimes.push_back({ops[step].workspaceBytes(), step, step});
+  WorkspaceLayout layout = layOutWorkspace(lifetimes);
+  offsets = std::move(layout.offsets);
+  ports.workspaceBytes = layout.bytes;
+}
+
+void *NormPlan::address(uint32_t value) const {
+  const NormLibraryBuffer &buffer = model->bufferOf(value);
+  switch (buffer.storage) {
+  case NORM_IN_INPUT:
+    return const_cast<void *>(arguments.inputs[buffer.position]);
+  case NORM_IN_OUTPUT:
+    return arguments.outputs[buffer.position];
+  case NORM_IN_WEIGHTS:
+    return nullptr; // The op has its own copy.
+  default:
+    return static_cast<char *>(arguments.scratch) + offsets[model->values[value].buffer];
+  }
+}
+
+void NormPlan::call(NormStatus (*function)(NormPlan *)) {
+  status = NORM_OK;
+  if (NormStatus result = function(this); result != NORM_OK)
+    throw Error(result, normLastError());
+}
+
+void NormPlan::launch(const KernelArguments &given) {
+  arguments = given;
+  call(model->library.run);
+}
+
+void NormPlan::run(const NormBuffers *buffers) {
+  KernelArguments given = ports.check(*backend, buffers);
+  backend->onDevice([&] {
+    captured = captured || backend->isCapturing(given.stream);
+    launch(given);
+  });
+}
+
+std::vector<float> NormPlan::time(const NormBuffers *buffers, size_t count) {
+  KernelArguments given = ports.check(*backend, buffers);
+  return backend->time(
+      [&](void *stream) { launch({given.inputs, given.outputs, given.scratch, stream}); }, count);
+}
+
+int64_t NormPlan::inputSize(uint32_t input, int axis) const {
+  return tensors[model->inputs[input].value].sizes[axis];
+}
+
+void NormPlan::setSize(uint32_t value, int axis, int64_t size) { tensors[value].sizes[axis] = size; }
+
+void NormPlan::setField(uint32_t step, uint32_t offset, int64_t field) {
+  std::memcpy(&descriptors[model->steps[step].descriptor + offset], &field, sizeof field);
+}
+
+template <class Body> NormStatus NormPlan::unlessFailed(uint32_t step, Body body) noexcept {
+  if (status == NORM_OK)
+    status = guarded([&] {
+      try {
+        body();
+      } catch (const Error &error) {
+        fail(error.status, "node '", model->text(model->steps[step].name), "': ", error.what());
+      }
+    });
+  return status;
+}
+
+NormStatus NormPlan::prepareStep(uint32_t step) noexcept {
+  return unlessFailed(step, [&] { createStep(step); });
+}
+
+NormStatus NormPlan::runStep(uint32_t index) noexcept {
+  return unlessFailed(index, [&] {
+    const NormLibraryStep &step = model->steps[index];
+    void **pointers = stepPointers.data();
+    std::ranges::transform(model->operandsOf(step), pointers,
+                           [&](uint32_t value) { return address(value); });
+    char *scratch = static_cast<char *>(arguments.scratch) + offsets[model->buffers.size() + index];
+    ops[index].run({pointers, pointers + step.inputCount, scratch, arguments.stream});
+  });
+}
+
+int64_t normPlanInputSize(NormPlan *plan, int32_t input, int32_t axis) {
+  return plan->inputSize(input, axis);
+}
+
+void normPlanSetSize(NormPlan *plan, int32_t value, int32_t axis, int64_t size) {
+  plan->setSize(value, axis, size);
+}
+
+void normPlanSetField(NormPlan *plan, int32_t step, int32_t offset, int64_t field) {
+  plan->setField(step, offset, field);
+}
+
+NormStatus normPlanPrepareStep(NormPlan *plan, int32_t step) { return plan->prepareStep(step); }
+
+NormStatus normPlanRunStep(NormPlan *plan, int32_t step) { return plan->runStep(step); }

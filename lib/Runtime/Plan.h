@@ -1,0 +1,55 @@
+#pragma once
+
+#include "Buffers.h"
+#include "Model.h"
+#include "Recipe.h"
+
+/// A model prepared for one set of input shapes. The model's own code drives it, step by step.
+struct NormPlan {
+public:
+  using Model = normrt::Model;
+  using Backend = normrt::Backend;
+  using Tensor = normrt::Tensor;
+
+  /// Without a back end it only works out the sizes, and cannot run.
+  NormPlan(std::shared_ptr<const Model> model, Backend *backend, const std::vector<Tensor> &inputs);
+
+  const normrt::Signature &signature() const { return ports; }
+  Tensor output(size_t index) const;
+  void run(const NormBuffers *buffers);
+  std::vector<float> time(const NormBuffers *buffers, size_t count);
+
+  int64_t inputSize(uint32_t input, int axis) const;
+  void setSize(uint32_t value, int axis, int64_t size);
+  void setField(uint32_t step, uint32_t offset, int64_t field);
+  NormStatus prepareStep(uint32_t step) noexcept;
+  NormStatus runStep(uint32_t step) noexcept;
+
+  const std::shared_ptr<const Model> model;
+  /// normPrepare calls not yet released.
+  int users = 0;
+  /// A CUDA graph holds pointers into it.
+  bool captured = false;
+
+private:
+  void bindInputs(const std::vector<Tensor> &inputs);
+  Tensor tensorOf(uint32_t value) const;
+  void createStep(uint32_t step);
+  void placeBuffers();
+  void launch(const normrt::KernelArguments &given);
+  void *address(uint32_t value) const;
+  void call(NormStatus (*function)(NormPlan *));
+  template <class Body> NormStatus unlessFailed(uint32_t step, Body body) noexcept;
+
+  Backend *backend;
+  std::vector<NormTensor> tensors;
+  std::vector<char> descriptors;
+  std::vector<normrt::Op> ops;
+  /// Of each buffer, and then of each step's scratch.
+  std::vector<size_t> offsets;
+  normrt::Signature ports;
+
+  normrt::KernelArguments arguments{};
+  std::vector<void *> stepPointers;
+  NormStatus status = NORM_OK;
+};

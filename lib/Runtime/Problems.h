@@ -1,0 +1,87 @@
+// What the ops ask of a back end, once they are validated and their odd cases are staged away.
+// No tensor here is empty. Kernels take their buffers in the order of the C API.
+#pragma once
+
+#include "Sampling.h"
+#include "Tensor.h"
+
+namespace normrt {
+
+struct InstanceNormProblem {
+  Geometry geometry;
+  Encoding input, output;
+  NormType scaleType, biasType;
+  int64_t channelsPerGroup;
+  float epsilon;
+  NormActivation activation, finalActivation;
+  bool hasResidual;
+};
+
+struct ElementwiseProblem {
+  /// A blocked layout splits the channel axis in two.
+  static constexpr int kMaxRank = NORM_MAX_RANK + 1;
+
+  int32_t kind;
+  NormActivation activation;
+  int inputCount;
+  Encoding inputs[2], output;
+  Geometry geometry; // of the output
+  /// The output's buffer as nested loops, and the step of each input along them.
+  int rank;
+  int64_t sizes[kMaxRank], strides[2][kMaxRank];
+};
+
+/// A change of layout, and maybe of type.
+struct TransposeProblem {
+  Geometry from, to;
+  Encoding input, output;
+  /// The encodings are the same.
+  bool keepsBits;
+};
+
+/// Each output row is made of one segment of the same row of every input, and then of zeros.
+struct ConcatProblem {
+  struct Segment {
+    int64_t bytes, inputPitch;
+  };
+  int64_t rows, outputPitch;
+  std::vector<Segment> segments;
+};
+
+/// The last axis may be unchanged, and long. The input's padding lanes are zero.
+struct PadProblem {
+  int32_t mode;
+  int64_t elementBytes;
+  /// The constant's bytes.
+  uint32_t value;
+  int rank;
+  PadAxis axes[NORM_MAX_RANK];
+  /// Neighbouring elements that move together.
+  int64_t run;
+};
+
+/// Tensors are [slabs][depth][height][width][lanes]. The input's padding lanes are zero.
+template <class Axis> struct SpatialProblem {
+  NormType type;
+  int64_t slabs, lanes;
+  Axis axes[NORM_MAX_SPATIAL_RANK];
+};
+
+struct ResizeProblem : SpatialProblem<ResizeAxis> {
+  int32_t sampling, coordinates;
+};
+
+struct PoolProblem : SpatialProblem<WindowAxis> {
+  int32_t kind;
+};
+
+/// No bias, and padding `before` on both sides. The axes describe the forward convolution; a
+/// transposed one runs it backwards, from its output to its input.
+struct ConvolutionProblem {
+  bool transposed, allowTf32;
+  int spatialRank;
+  int64_t groups;
+  WindowAxis axes[NORM_MAX_SPATIAL_RANK];
+};
+
+} // namespace normrt

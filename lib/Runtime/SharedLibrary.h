@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+namespace normrt {
+
+/// A private copy of a shared library. The loader knows libraries by name and maps their files, so
+/// loading the file itself would miss a new model at an old path, and crash if it were overwritten.
+class SharedLibrary {
+public:
+  explicit SharedLibrary(const std::string &path);
+  SharedLibrary(const SharedLibrary &) = delete;
+  SharedLibrary &operator=(const SharedLibrary &) = delete;
+  ~SharedLibrary();
+
+  /// Null if there is none.
+  const void *symbol(const char *name) const;
+
+private:
+  struct File {
+    explicit File(int descriptor) : descriptor(descriptor) {}
+    File(const File &) = delete;
+    File &operator=(const File &) = delete;
+    ~File();
+    int descriptor;
+  };
+
+  std::string loadedName() const;
+
+  File copy;
+  void *handle = nullptr;
+};
+
+} // namespace normrt
