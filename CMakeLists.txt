@@ -5,6 +5,7 @@ option(NORM_COMPILER "Build the compiler and its tools, which need MLIR 22" ON)
 option(NORM_CUDA "Build the CUDA back end if nvcc is present" ON)
 option(NORM_ONEDNN "Build the CPU's convolutions, which need oneDNN 2" ON)
 option(NORM_TESTS "Build the tests" ON)
+option(NORM_UNITY "Compile each MLIR library as one unit, which parses its headers once" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -1,0 +1,22 @@
+include_directories(${MLIR_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/include)
+
+set(LLVM_TARGET_DEFINITIONS NormOps.td)
+mlir_tablegen(NormOps.h.inc -gen-op-decls)
+mlir_tablegen(NormOps.cpp.inc -gen-op-defs)
+
+set(LLVM_TARGET_DEFINITIONS NormDialect.td)
+mlir_tablegen(NormDialect.h.inc -gen-dialect-decls -dialect=norm)
+mlir_tablegen(NormDialect.cpp.inc -gen-dialect-defs -dialect=norm)
+mlir_tablegen(NormEnums.h.inc -gen-enum-decls)
+mlir_tablegen(NormEnums.cpp.inc -gen-enum-defs)
+mlir_tablegen(NormAttributes.h.inc -gen-attrdef-decls -attrdefs-dialect=norm)
+mlir_tablegen(NormAttributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=norm)
+
+set(LLVM_TARGET_DEFINITIONS NormInterfaces.td)
+mlir_tablegen(NormInterfaces.h.inc -gen-op-interface-decls)
+mlir_tablegen(NormInterfaces.cpp.inc -gen-op-interface-defs)
+
+set(LLVM_TARGET_DEFINITIONS Passes.td)
+mlir_tablegen(Passes.h.inc -gen-pass-decls -name Norm)
+
+add_public_tablegen_target(NormGenerated)

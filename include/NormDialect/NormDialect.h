@@ -1,0 +1,52 @@
+#pragma once
+
+#include "NormDialect/CostModel.h"
+#include "NormDialect/RuntimeCall.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/TensorEncoding.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "NormDialect/NormDialect.h.inc"
+#include "NormDialect/NormEnums.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "NormDialect/NormAttributes.h.inc"
+
+namespace mlir::norm {
+
+enum class OperandRole : uint8_t {
+  /// Has the op's layout and precision.
+  Data,
+  /// Is linear, and has the op's precision.
+  Linear,
+  /// Is linear, and keeps its own type.
+  Parameter,
+};
+
+namespace detail {
+LogicalResult verifyComputeOp(Operation *op);
+} // namespace detail
+
+} // namespace mlir::norm
+
+#include "NormDialect/NormInterfaces.h.inc"
+#define GET_OP_CLASSES
+#include "NormDialect/NormOps.h.inc"
+
+namespace mlir::norm {
+
+/// The operands that are tensors, not sizes.
+inline auto tensorOperands(Operation *op) {
+  return llvm::make_filter_range(op->getOpOperands(), [](OpOperand &operand) {
+    return isa<RankedTensorType>(operand.get().getType());
+  });
+}
+
+/// A `cast`, `quantize` or `dequantize`, as the element types demand, or `value` itself.
+Value convertElements(OpBuilder &builder, Location location, Value value, Type element);
+
+/// The name of the model's node that a location stands for, or its position in a file.
+std::string nodeName(Location location);
+
+} // namespace mlir::norm

@@ -1,0 +1,386 @@
+#ifndef NORM_OPS_TD
+#define NORM_OPS_TD
+
+include "NormDialect/NormDialect.td"
+include "NormDialect/NormInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Norm_Float : AnyTypeOf<[F32, F16, BF16], "f32, f16 or bf16">;
+def Norm_Int8 : Type<CPred<"::mlir::norm::isInt8($_self)">, "per-tensor quantised int8">;
+def Norm_FloatTensor : RankedTensorOf<[Norm_Float]>;
+def Norm_Int8Tensor : RankedTensorOf<[Norm_Int8]>;
+def Norm_Tensor : RankedTensorOf<[Norm_Float, Norm_Int8]>;
+def Norm_Vector : 1DTensorOf<[Norm_Float]>;
+
+// `compute` and `fusing` list the interface methods whose defaults the op replaces.
+class Norm_Op<string mnemonic, list<string> compute = [], list<Trait> traits = []>
+    : Op<Norm_Dialect, mnemonic,
+         traits # [Pure, DeclareOpInterfaceMethods<Norm_ComputeOp, compute>]>;
+class Fusing<list<string> methods> : DeclareOpInterfaceMethods<Norm_FusingOp, methods>;
+
+// Pieces of syntax that several ops share.
+class Syntax {
+  string activation = " (`act` `(` custom<Activation>($activation)^ `)`)? ";
+  string window = [{
+    (`strides` $strides^)? (`dilations` $dilations^)? (`pad_before` $pad_before^)?
+    (`pad_after` $pad_after^)?
+  }];
+  string sameOrNewType = " attr-dict `:` custom<Retyped>(type($input), type($result))";
+  string allTypes = " attr-dict `:` functional-type(operands, results)";
+}
+
+//===--- Normalisation ---------------------------------------------------------------------------===
+
+def Norm_InstanceNormOp : Norm_Op<"instance_norm", ["getOperandRole", "canRunInPlace"],
+    [Fusing<["absorbActivation", "absorbResidual", "canReadInt8", "canWriteInt8",
+             "ignoresChannelOffsets", "getFused"]>]> {
+  let summary = "Instance norm or group norm, with what follows it";
+  let description = [{
+    Over the spatial positions of each channel of each sample, or with `groups` over all the
+    channels of each group:
+
+        z = (x − mean) · scale[c] / sqrt(variance + epsilon) + bias[c]
+        y = final_activation(activation(z) + residual)
+
+    The variance is the biased one. A constant group gives z = bias exactly, even with an epsilon of
+    zero. A NaN stays in its own group. The result's element type may differ from the input's; an
+    int8 result may be one code off.
+
+    - C1: the input has rank 3 to 5.
+    - C2: there is one scale and one bias per channel.
+    - C3: epsilon is finite and not negative.
+    - C4: `groups` divides the channels.
+    - C5: the residual has the result's type, and a final activation needs one.
+
+    ```mlir
+    %y = norm.instance_norm %x, %scale, %bias eps(1.0e-5) act(leaky_relu 0.01)
+        : (tensor<?x32x64x64xf16>, tensor<32xf32>, tensor<32xf32>) -> tensor<?x32x64x64xf16>
+    ```
+  }];
+  let arguments = (ins Norm_Tensor:$input, Norm_Vector:$scale, Norm_Vector:$bias,
+                       Optional<Norm_Tensor>:$residual,
+                       DefaultValuedAttr<F32Attr, "1e-5f">:$epsilon, OptionalAttr<I64Attr>:$groups,
+                       OptionalAttr<Norm_ActivationAttr>:$activation,
+                       OptionalAttr<Norm_ActivationAttr>:$final_activation);
+  let results = (outs Norm_Tensor:$result);
+  let assemblyFormat = [{
+    $input `,` $scale `,` $bias (`eps` `(` $epsilon^ `)`)? (`groups` `(` $groups^ `)`)?
+  }] # Syntax<>.activation # [{
+    (`plus` `(` $residual^ `)`)? (`then` `(` custom<Activation>($final_activation)^ `)`)?
+  }] # Syntax<>.allTypes;
+  let hasVerifier = 1;
+}
+
+//===--- Conversions -----------------------------------------------------------------------------===
+
+class Norm_Conversion<string mnemonic, Type from, Type to, list<string> compute = [],
+                      list<Trait> traits = []>
+    : Norm_Op<mnemonic, compute, traits # [Norm_ConversionOp]> {
+  let arguments = (ins from:$input);
+  let results = (outs to:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+  let extraClassDefinition = [{
+    RuntimeCall $cppClass::getRuntimeCall() { return {NORM_OP_CONVERT, NormConvertDesc{}}; }
+    ::llvm::SmallVector<LayoutChoice> $cppClass::getLayoutChoices(const CostModel &costs) {
+      return costs.streamingChoices(*this, KernelClass::Elementwise);
+    }
+  }];
+}
+
+def Norm_ConvertLayoutOp : Norm_Conversion<"convert_layout", Norm_Tensor, Norm_Tensor, ["isView"],
+                                           [Fusing<["getFused"]>]> {
+  let summary = "The same values in another layout";
+  let description = [{
+    The only op whose purpose is to change a layout. Every bit of every element is kept. Where no
+    element moves, as from `cdhw32` to `dhwc8` with 32 channels, nothing runs.
+
+    The element type may change too, which is a `cast`, `quantize` or `dequantize` in the same kernel.
+
+    ```mlir
+    %y = norm.convert_layout %x : tensor<1x3x8x8xf16> to tensor<1x3x8x8xf16, #norm.layout<hwc8>>
+    ```
+  }];
+  let hasFolder = 1;
+}
+
+def Norm_CastOp : Norm_Conversion<"cast", Norm_FloatTensor, Norm_FloatTensor> {
+  let summary = "Rounds to another float type";
+  let hasFolder = 1;
+}
+
+def Norm_QuantizeOp : Norm_Conversion<"quantize", Norm_FloatTensor, Norm_Int8Tensor> {
+  let summary = "Rounds to int8 codes";
+  let description = [{
+    x / scale in f32, rounded half to even, plus the zero point, saturated to the range of the
+    result's type. NaN gives the lowest code. Unlike `quant.qcast`, it never cancels with a
+    `dequantize` that follows it, because the rounding is the point.
+
+    ```mlir
+    %q = norm.quantize %x : tensor<8xf32> to tensor<8x!quant.uniform<i8<-127:127>:f32, 0.05>>
+    ```
+  }];
+  let hasFolder = 1;
+}
+
+def Norm_DequantizeOp : Norm_Conversion<"dequantize", Norm_Int8Tensor, Norm_FloatTensor> {
+  let summary = "The values of int8 codes: (code − zero point) · scale";
+}
+
+def Norm_CopyOp : Norm_Conversion<"copy", Norm_Tensor, Norm_Tensor, [], [SameOperandsAndResultType]> {
+  let summary = "A copy in memory of its own";
+  let description = [{
+    Memory planning adds one where a function returns an argument, a constant, or one value twice.
+  }];
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+}
+
+//===--- Elementwise -----------------------------------------------------------------------------===
+
+class Norm_Unary<string mnemonic, string formula, string alpha = "0">
+    : Norm_Op<mnemonic, ["canRunInPlace"],
+              [DeclareOpInterfaceMethods<Norm_ActivationOp>, Fusing<["canReadInt8", "canWriteInt8"]>]> {
+  let summary = formula;
+  let arguments = (ins Norm_Tensor:$input);
+  let results = (outs Norm_Tensor:$result);
+  let assemblyFormat = "$input " # Syntax<>.sameOrNewType;
+  let extraClassDefinition = [{
+    ActivationAttr $cppClass::asActivation() {
+      return ActivationAttr::get(getContext(), ActivationKind::}] # mnemonic # ", " # alpha # [{);
+    }
+    RuntimeCall $cppClass::getRuntimeCall() { return elementwiseCall(NORM_UNARY, asActivation()); }
+    ::llvm::SmallVector<LayoutChoice> $cppClass::getLayoutChoices(const CostModel &costs) {
+      return costs.streamingChoices(*this, KernelClass::Elementwise);
+    }
+    bool $cppClass::canRunInPlace() { return true; }
+    bool $cppClass::canReadInt8(unsigned) { return true; }
+    bool $cppClass::canWriteInt8() { return true; }
+  }];
+}
+
+def Norm_ReluOp : Norm_Unary<"relu", "0 for x < 0, otherwise x"> { let hasFolder = 1; }
+def Norm_LeakyReluOp : Norm_Unary<"leaky_relu", "alpha · x for x < 0, otherwise x",
+                                  "getAlpha().convertToFloat()"> {
+  let arguments = (ins Norm_Tensor:$input, F32Attr:$alpha);
+  let assemblyFormat = "$input `alpha` `(` $alpha `)` " # Syntax<>.sameOrNewType;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+def Norm_HardswishOp
+    : Norm_Unary<"hardswish", "0 for x ≤ −3, x for x ≥ 3, otherwise x · (x + 3) / 6">;
+def Norm_SiluOp : Norm_Unary<"silu", "x / (1 + exp(−x))">;
+def Norm_SigmoidOp : Norm_Unary<"sigmoid", "1 / (1 + exp(−x))">;
+def Norm_TanhOp : Norm_Unary<"tanh", "The hyperbolic tangent">;
+
+class Norm_Binary<string mnemonic, string formula>
+    : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "canRunInPlace"],
+              [Fusing<["absorbActivation", "canReadInt8", "canWriteInt8", "getFused"]>]> {
+  let summary = formula;
+  let description = [{
+    The operands have the result's rank. A static size of 1 is broadcast; a dynamic size never is.
+    An operand that is broadcast or constant is linear. Element types may differ.
+  }];
+  let arguments = (ins Norm_Tensor:$lhs, Norm_Tensor:$rhs, OptionalAttr<Norm_ActivationAttr>:$activation);
+  let results = (outs Norm_Tensor:$result);
+  let assemblyFormat = "$lhs `,` $rhs " # Syntax<>.activation # Syntax<>.allTypes;
+  let hasVerifier = 1;
+  let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::verify() { return detail::verifyBroadcast(*this); }
+    ::llvm::SmallVector<Size> $cppClass::inferSizes(const SizeResolver &resolver) {
+      return detail::inferBroadcastSizes(*this, resolver);
+    }
+    OperandRole $cppClass::getOperandRole(unsigned index) {
+      return detail::getBroadcastRole(*this, index);
+    }
+    RuntimeCall $cppClass::getRuntimeCall() {
+      return elementwiseCall(NORM_}] # !toupper(mnemonic) # [{, getActivationAttr());
+    }
+    ::llvm::SmallVector<LayoutChoice> $cppClass::getLayoutChoices(const CostModel &costs) {
+      return costs.streamingChoices(*this, KernelClass::Elementwise);
+    }
+    bool $cppClass::canRunInPlace() { return true; }
+    bool $cppClass::absorbActivation(ActivationAttr activation) {
+      return detail::setActivationOnce(*this, activation);
+    }
+    bool $cppClass::canReadInt8(unsigned) { return true; }
+    bool $cppClass::canWriteInt8() { return true; }
+    ::llvm::SmallVector<::llvm::StringRef> $cppClass::getFused() {
+      return detail::namesOf(getActivationAttr());
+    }
+  }];
+}
+
+def Norm_AddOp : Norm_Binary<"add", "lhs + rhs">;
+def Norm_SubOp : Norm_Binary<"sub", "lhs − rhs">;
+def Norm_MulOp : Norm_Binary<"mul", "lhs · rhs"> { let hasFolder = 1; }
+def Norm_DivOp : Norm_Binary<"div", "lhs / rhs"> { let hasFolder = 1; }
+def Norm_PReluOp : Norm_Binary<"prelu", "lhs · rhs for lhs < 0, otherwise lhs">;
+
+//===--- Windows ---------------------------------------------------------------------------------===
+
+defvar windowAttributes = (ins OptionalAttr<DenseI64ArrayAttr>:$strides,
+                               OptionalAttr<DenseI64ArrayAttr>:$dilations,
+                               OptionalAttr<DenseI64ArrayAttr>:$pad_before,
+                               OptionalAttr<DenseI64ArrayAttr>:$pad_after);
+
+class Norm_Convolution<string mnemonic, dag extraAttributes = (ins), string extraClauses = "">
+    : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "allowTf32"],
+              [AllElementTypesMatch<["input", "filter", "result"]>,
+               Fusing<["absorbActivation", "dropChannelOffsets", "getFused"]>]> {
+  let arguments = !con((ins Norm_FloatTensor:$input, Norm_FloatTensor:$filter, Optional<Norm_Vector>:$bias),
+                       windowAttributes, extraAttributes,
+                       (ins DefaultValuedAttr<I64Attr, "1">:$groups, UnitAttr:$tf32,
+                            OptionalAttr<Norm_ActivationAttr>:$activation));
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = "$input `,` $filter (`,` $bias^)? " # Syntax<>.window # extraClauses #
+                       "(`groups` `(` $groups^ `)`)? (`tf32` $tf32^)? " # Syntax<>.activation # Syntax<>.allTypes;
+  let hasVerifier = 1;
+  let extraClassDefinition = [{
+    OperandRole $cppClass::getOperandRole(unsigned index) {
+      return index == 0 ? OperandRole::Data : index == 1 ? OperandRole::Linear : OperandRole::Parameter;
+    }
+    void $cppClass::allowTf32() { setTf32(true); }
+    bool $cppClass::absorbActivation(ActivationAttr activation) {
+      return detail::setActivationOnce(*this, activation);
+    }
+    bool $cppClass::dropChannelOffsets() {
+      if (!getBias() || getActivation())
+        return false;
+      getBiasMutable().clear();
+      return true;
+    }
+    ::llvm::SmallVector<::llvm::StringRef> $cppClass::getFused() {
+      auto names = detail::namesOf(getActivationAttr());
+      if (getBias())
+        names.insert(names.begin(), "bias");
+      return names;
+    }
+  }];
+}
+
+def Norm_ConvolutionOp : Norm_Convolution<"convolution"> {
+  let summary = "Convolution over one to three spatial axes";
+  let description = [{
+    Cross-correlates the zero-padded input with a filter [K, C / groups, taps...], as ONNX's Conv does.
+    Strides and dilations default to 1, and padding to 0. The sum is rounded before the bias and the
+    activation are applied. `tf32` lets the products of f32 operands use TensorFloat-32.
+
+    - C1: the input has rank 3 to 5, and the filter has that rank and a static shape.
+    - C2: each window attribute has one entry per spatial axis, in range.
+    - C3: the filter and `groups` fit the input's channels.
+    - C4: there is one bias per channel of the result.
+
+    ```mlir
+    %y = norm.convolution %x, %w strides [2, 2] pad_before [1, 1] pad_after [1, 1]
+        : (tensor<1x3x64x64xf32>, tensor<8x3x3x3xf32>) -> tensor<1x8x32x32xf32>
+    ```
+  }];
+}
+
+def Norm_ConvolutionTransposeOp : Norm_Convolution<"convolution_transpose",
+    (ins OptionalAttr<DenseI64ArrayAttr>:$output_padding), "(`output_padding` $output_padding^)?"> {
+  let summary = "Transposed convolution";
+  let description = [{
+    As ONNX's ConvTranspose, with a filter [C, K / groups, taps...]. The padding is cut from the
+    result, and `output_padding` extends the end of each axis. The constraints are those of
+    `convolution`, and:
+
+    - C5: the output padding is less than the stride or the dilation.
+  }];
+}
+
+def Norm_PoolOp : Norm_Op<"pool", ["inferSizes"], [AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "The maximum or the mean of each window";
+  let description = [{
+    `average` divides by the taps inside the input, and `average_with_padding` by those inside the
+    padded input. `ceil` keeps a last window that overhangs the padding, if it starts inside the
+    input or before it. A NaN wins a maximum.
+
+    ```mlir
+    %y = norm.pool max %x taps [2, 2] strides [2, 2] : (tensor<1x8x6x6xf32>) -> tensor<1x8x3x3xf32>
+    ```
+  }];
+  let arguments = !con((ins Norm_FloatTensor:$input, Norm_PoolKindAttr:$kind, DenseI64ArrayAttr:$taps),
+                       windowAttributes, (ins UnitAttr:$ceil));
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = "$kind $input `taps` $taps " # Syntax<>.window # "(`ceil` $ceil^)? " # Syntax<>.allTypes;
+  let hasVerifier = 1;
+}
+
+//===--- Shapes ----------------------------------------------------------------------------------===
+
+def Norm_ConcatOp : Norm_Op<"concat", ["inferSizes"], [SameOperandsAndResultElementType]> {
+  let summary = "Joins tensors along an axis";
+  let description = [{
+    ```mlir
+    %y = norm.concat %a, %b axis(1) : (tensor<1x2x8xf32>, tensor<1x3x8xf32>) -> tensor<1x5x8xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<Norm_FloatTensor>:$inputs, I64Attr:$axis);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = "$inputs `axis` `(` $axis `)` " # Syntax<>.allTypes;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Norm_PadOp : Norm_Op<"pad", ["inferSizes"],
+    [AttrSizedOperandSegments, AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "Pads or crops each axis";
+  let description = [{
+    Negative amounts crop, before anything is padded. `reflect` does not repeat the edge.
+
+    ```mlir
+    %y = norm.pad reflect %x before [0, 0, 1] after [0, 0, %n] : tensor<1x2x8xf32> -> tensor<1x2x?xf32>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input, Variadic<Index>:$dynamic_before,
+                       Variadic<Index>:$dynamic_after, Norm_PadModeAttr:$mode,
+                       DenseI64ArrayAttr:$before, DenseI64ArrayAttr:$after,
+                       DefaultValuedAttr<F32Attr, "0.0f">:$value);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = [{
+    $mode $input `before` custom<DynamicIndexList>($dynamic_before, $before)
+    `after` custom<DynamicIndexList>($dynamic_after, $after) (`value` `(` $value^ `)`)?
+  }] # Syntax<>.sameOrNewType;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Norm_ReshapeOp : Norm_Op<"reshape", ["inferSizes", "isView"],
+    [AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "The same linear memory in another shape";
+  let description = [{
+    `sizes` has an entry for each dynamic size of the result.
+
+    ```mlir
+    %y = norm.reshape %x sizes(%n) : tensor<?x4x6xf32> -> tensor<?x2x12xf32>
+    ```
+  }];
+  let arguments = (ins Norm_Tensor:$input, Variadic<Index>:$sizes);
+  let results = (outs Norm_Tensor:$result);
+  let assemblyFormat = "$input (`sizes` `(` $sizes^ `)`)? " # Syntax<>.sameOrNewType;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Norm_ResizeOp : Norm_Op<"resize", ["inferSizes"], [AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "Resamples the spatial axes";
+  let description = [{
+    As ONNX's Resize, with coordinates computed in f32. `sizes` has an entry for each dynamic spatial
+    size of the result. `scales` maps coordinates; without it the ratio of the sizes does.
+
+    ```mlir
+    %y = norm.resize nearest_floor asymmetric %x : tensor<1x8x4x4xf32> -> tensor<1x8x8x8xf32>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input, Variadic<Index>:$sizes, Norm_SamplingAttr:$sampling,
+                       Norm_CoordinatesAttr:$coordinates, OptionalAttr<DenseF32ArrayAttr>:$scales);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = [{
+    $sampling $coordinates $input (`sizes` `(` $sizes^ `)`)? (`scales` $scales^)?
+  }] # Syntax<>.sameOrNewType;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+#endif

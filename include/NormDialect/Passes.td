@@ -1,0 +1,77 @@
+#ifndef NORM_PASSES_TD
+#define NORM_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+defvar deviceOption = Option<"device", "device", "std::string", [{"cuda"}], "cpu or cuda">;
+defvar archOption = Option<"arch", "arch", "std::string", [{"sm_90"}], "The GPU to plan for">;
+
+def NormResolveSizes : Pass<"norm-resolve-sizes", "::mlir::func::FuncOp"> {
+  let summary = "Compute sizes from the function's arguments";
+  let description = [{
+    Replaces each `tensor.dim` of a norm op's result with arithmetic on the sizes of tensors from
+    outside the dialect. Asking for a size then no longer counts as a use, which would stop fusion.
+  }];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
+def NormSetPrecision : Pass<"norm-set-precision", "::mlir::func::FuncOp"> {
+  let summary = "Set the float type inside the network";
+  let description = [{
+    Gives the results and filters of norm ops the new type, and casts where values enter and leave.
+    Scales, biases and other constant parameters keep their own type. A weight that the new type
+    cannot hold is an error.
+  }];
+  let options = [Option<"precision", "precision", "std::string", "",
+                        "f32, tf32, f16 or bf16; empty keeps the model's own types">];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
+def NormFuse : Pass<"norm-fuse", "::mlir::func::FuncOp"> {
+  let summary = "Move activations, residual adds and quantisation into the ops next to them";
+  let description = [{
+    An op takes over its only user's work if it can. A convolution's bias is dropped in front of an
+    instance norm, which would subtract it again.
+  }];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
+def NormAssignLayouts : Pass<"norm-assign-layouts", "::mlir::func::FuncOp"> {
+  let summary = "Choose the layouts with the lowest estimated time for the whole function";
+  let description = [{
+    Minimises the time of kernels plus conversions, with a shared conversion charged once, by
+    variable elimination. That is exact unless a table would exceed `max-table-size`; then some
+    choices are made greedily, with a remark. Existing conversions are discarded first. The function's
+    signature and the ops of other dialects keep their types.
+  }];
+  let options = [deviceOption, archOption,
+                 Option<"maxTableSize", "max-table-size", "uint64_t", "1 << 18",
+                        "The most entries in one table of the search">];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
+def NormPlanMemory : Pass<"norm-plan-memory", "::mlir::func::FuncOp"> {
+  let summary = "Work out lifetimes, views and in-place ops";
+  let description = [{
+    Marks each op with the `#norm.buffer` of its results. Results that the function returns are
+    written straight to the caller's memory, and arguments are never overwritten.
+  }];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
+def NormLowerToRuntime : Pass<"norm-lower-to-runtime", "::mlir::ModuleOp"> {
+  let summary = "Replace the planned function with tables and calls into the runtime";
+  let description = [{
+    Emits `@norm_prepare`, which computes the dynamic sizes and prepares each step, `@norm_run`, and
+    the tables of NormLibrary.h as globals. The module must have one public function.
+  }];
+  let options = [deviceOption, archOption];
+  let dependentDialects = ["::mlir::norm::NormDialect", "::mlir::LLVM::LLVMDialect"];
+}
+
+def NormExportLibrary : Pass<"norm-export-library", "::mlir::ModuleOp"> {
+  let summary = "Convert a lowered module to the LLVM dialect, and export its table";
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
+#endif

@@ -1,0 +1,16 @@
+add_library(NormDialect STATIC
+  Attributes.cpp
+  Constants.cpp
+  ConversionOps.cpp
+  CostModel.cpp
+  ElementwiseOps.cpp
+  Layout.cpp
+  NormDialect.cpp
+  NormalizationOps.cpp
+  OpSupport.cpp
+  ShapeOps.cpp
+  Size.cpp
+  WindowOps.cpp)
+set_target_properties(NormDialect PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(NormDialect PUBLIC
+  NormHeaders MLIRArithDialect MLIRIR MLIRQuantDialect MLIRTensorDialect)

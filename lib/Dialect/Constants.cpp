@@ -1,0 +1,126 @@
+#include "NormDialect/Constants.h"
+
+#include "NormDialect/Layout.h"
+#include "mlir/IR/AsmState.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/xxhash.h"
+
+#include <bit>
+#include <cmath>
+
+namespace mlir::norm {
+namespace {
+
+/// One element if it is a splat.
+ArrayRef<char> storedBytes(ElementsAttr constant) {
+  if (auto dense = dyn_cast<DenseElementsAttr>(constant))
+    return dense.getRawData();
+  return cast<DenseResourceElementsAttr>(constant).getData();
+}
+
+enum class FloatKind : uint8_t { F32, F16, BF16 };
+
+FloatKind kindOf(Type element) {
+  return element.isF32() ? FloatKind::F32 : element.isF16() ? FloatKind::F16 : FloatKind::BF16;
+}
+
+[[gnu::always_inline]] inline float readFloat(FloatKind kind, const char *data, size_t index) {
+  uint32_t bits = 0;
+  if (kind == FloatKind::F32) {
+    std::memcpy(&bits, data + 4 * index, 4);
+    return std::bit_cast<float>(bits);
+  }
+  std::memcpy(&bits, data + 2 * index, 2);
+  return kind == FloatKind::F16 ? float(std::bit_cast<_Float16>(uint16_t(bits)))
+                                : std::bit_cast<float>(bits << 16);
+}
+
+[[gnu::always_inline]] inline void writeFloat(FloatKind kind, char *data, size_t index, float value) {
+  auto bits = std::bit_cast<uint32_t>(value);
+  if (kind == FloatKind::F32) {
+    std::memcpy(data + 4 * index, &bits, 4);
+    return;
+  }
+  uint16_t narrow = kind == FloatKind::F16 ? std::bit_cast<uint16_t>(static_cast<_Float16>(value))
+                    : std::isnan(value)    ? 0x7fc0
+                                           : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  std::memcpy(data + 2 * index, &narrow, 2);
+}
+
+/// APFloat takes seconds for a U-Net's weights. The clone has f16 instructions.
+[[gnu::target_clones("arch=x86-64-v3", "default")]] bool
+roundFloats(FloatKind from, const char *source, FloatKind to, char *target, size_t count) {
+  bool fits = true;
+  for (size_t index = 0; index < count; ++index) {
+    float value = readFloat(from, source, index);
+    writeFloat(to, target, index, value);
+    fits &= std::isinf(readFloat(to, target, index)) == std::isinf(value);
+  }
+  return fits;
+}
+
+} // namespace
+
+ElementsAttr constantOf(Value value) {
+  ElementsAttr constant;
+  if (!isRuntimeTensor(value.getType()) || !matchPattern(value, m_Constant(&constant)))
+    return {};
+  bool isWhole = isa<DenseResourceElementsAttr>(constant) &&
+                 std::ssize(storedBytes(constant)) == constantBytes(constant);
+  return isa<DenseElementsAttr>(constant) || isWhole ? constant : nullptr;
+}
+
+ElementsAttr makeConstant(RankedTensorType type, function_ref<void(MutableArrayRef<char>)> write) {
+  constexpr int64_t kMostInlineElements = 16;
+  size_t bytes = type.getNumElements() * elementBytes(type.getElementType());
+  if (type.getNumElements() <= kMostInlineElements) {
+    SmallVector<char> data(bytes);
+    write(data);
+    return DenseElementsAttr::getFromRawBuffer(type, data);
+  }
+  AsmResourceBlob blob = HeapAsmResourceBlob::allocate(bytes, alignof(uint64_t));
+  write(blob.getMutableData());
+  // MLIR resolves a clash of names by counting up from 1, which is quadratic if all are the same.
+  std::string name = "weights_" + llvm::utohexstr(llvm::xxh3_64bits(blob.getDataAs<uint8_t>()), true);
+  return DenseResourceElementsAttr::get(type, name, std::move(blob));
+}
+
+int64_t constantBytes(ElementsAttr constant) {
+  return constant.getNumElements() * elementBytes(constant.getElementType());
+}
+
+void copyConstant(ElementsAttr constant, MutableArrayRef<char> bytes) {
+  ArrayRef<char> stored = storedBytes(constant);
+  for (size_t offset = 0; offset < bytes.size(); offset += stored.size())
+    llvm::copy(stored, bytes.begin() + offset);
+}
+
+ElementsAttr reshapeConstant(ElementsAttr constant, RankedTensorType type) {
+  if (auto dense = dyn_cast<DenseElementsAttr>(constant))
+    return dense.reshape(type);
+  return DenseResourceElementsAttr::get(type, cast<DenseResourceElementsAttr>(constant).getRawHandle());
+}
+
+ElementsAttr castConstant(ElementsAttr constant, Type element) {
+  auto type = cast<RankedTensorType>(constant.getType()).clone(element);
+  bool isSplat = isa<SplatElementsAttr>(constant), fits = true;
+  RankedTensorType stored = isSplat ? RankedTensorType::get({}, element) : type;
+  ElementsAttr rounded = makeConstant(stored, [&](MutableArrayRef<char> bytes) {
+    fits = roundFloats(kindOf(constant.getElementType()), storedBytes(constant).data(),
+                       kindOf(element), bytes.data(), stored.getNumElements());
+  });
+  if (!fits)
+    return {};
+  return isSplat ? cast<DenseElementsAttr>(rounded).resizeSplat(type) : rounded;
+}
+
+std::optional<float> uniformValue(Value value) {
+  auto splat = dyn_cast_or_null<SplatElementsAttr>(constantOf(value));
+  if (!splat || !splat.getElementType().isFloat())
+    return std::nullopt;
+  return splat.getSplatValue<APFloat>().convertToFloat();
+}
+
+} // namespace mlir::norm

@@ -1,0 +1,7 @@
+{KernelClass::Norm, 2, Layout::Linear, 5, 0.42},
+{KernelClass::Norm, 2, Layout::ChannelLast8, 5, 0.44},
+{KernelClass::Elementwise, 2, Layout::Linear, 2, 0.34},
+{KernelClass::Transpose, 2, Layout::Linear, 2.5, 0.38},
+{KernelClass::Concat, 2, Layout::Linear, 2, 0.35},
+{KernelClass::Gather, 2, Layout::Linear, 2.5, 1.0},
+{KernelClass::Gather, 2, Layout::ChannelLast8, 2.5, 0.4},

@@ -1,0 +1,127 @@
+#include "NormDialect/NormDialect.h"
+
+#include "mlir/Dialect/Quant/IR/QuantTypes.h"
+
+#include <cmath>
+
+namespace mlir::norm {
+namespace {
+
+struct NamedLayout {
+  LayoutName name;
+  Layout layout;
+  int64_t rank;
+};
+
+/// In the order of the names.
+constexpr std::array<NamedLayout, 9> kNamedLayouts{{
+    {LayoutName::wc, Layout::ChannelLast, 3},
+    {LayoutName::wc8, Layout::ChannelLast8, 3},
+    {LayoutName::hwc, Layout::ChannelLast, 4},
+    {LayoutName::hwc8, Layout::ChannelLast8, 4},
+    {LayoutName::chw4, Layout::Blocked4, 4},
+    {LayoutName::chw32, Layout::Blocked32, 4},
+    {LayoutName::dhwc, Layout::ChannelLast, 5},
+    {LayoutName::dhwc8, Layout::ChannelLast8, 5},
+    {LayoutName::cdhw32, Layout::Blocked32, 5},
+}};
+
+const NamedLayout *findName(Layout layout, int64_t rank) {
+  const auto *found = llvm::find_if(kNamedLayouts, [&](const NamedLayout &named) {
+    return named.layout == layout && named.rank == rank;
+  });
+  return found == kNamedLayouts.end() ? nullptr : found;
+}
+
+} // namespace
+
+LogicalResult LayoutAttr::verifyEncoding(ArrayRef<int64_t> shape, Type /*element*/,
+                                         function_ref<InFlightDiagnostic()> emitError) const {
+  int64_t rank = kNamedLayouts[size_t(getValue())].rank;
+  if (std::ssize(shape) != rank)
+    return emitError() << "the layout " << stringifyLayoutName(getValue()) << " is for rank " << rank
+                       << ", not " << shape.size();
+  if (shape[1] < 1)
+    return emitError() << "the layout " << stringifyLayoutName(getValue())
+                       << " needs a static, positive number of channels";
+  return success();
+}
+
+Layout layoutOf(RankedTensorType type) {
+  auto layout = dyn_cast_or_null<LayoutAttr>(type.getEncoding());
+  return layout ? kNamedLayouts[size_t(layout.getValue())].layout : Layout::Linear;
+}
+
+StringRef layoutName(RankedTensorType type) {
+  auto layout = dyn_cast_or_null<LayoutAttr>(type.getEncoding());
+  return layout ? stringifyLayoutName(layout.getValue()) : "linear";
+}
+
+bool canHaveLayout(RankedTensorType type, Layout layout) {
+  return layout == Layout::Linear || (findName(layout, type.getRank()) && type.getDimSize(1) > 0);
+}
+
+RankedTensorType withLayout(RankedTensorType type, Layout layout) {
+  const NamedLayout *named = findName(layout, type.getRank());
+  return type.cloneWithEncoding(named ? LayoutAttr::get(type.getContext(), named->name) : nullptr);
+}
+
+int64_t laneCount(int64_t channels, Layout layout) {
+  const std::array<int64_t, kLayoutCount> lanes{1, channels, (channels + 7) / 8 * 8, 4, 32};
+  return lanes[size_t(layout)];
+}
+
+bool haveSameOffsets(ArrayRef<int64_t> shape, Layout first, Layout second) {
+  if (first == second)
+    return true;
+  int64_t firstLanes = laneCount(shape[1], first), secondLanes = laneCount(shape[1], second);
+  bool isOnePixel = llvm::all_of(shape.drop_front(2), [](int64_t size) { return size == 1; });
+  return firstLanes == secondLanes ||
+         (isOnePixel && llvm::alignTo(shape[1], firstLanes) == llvm::alignTo(shape[1], secondLanes));
+}
+
+bool isInt8(Type element) {
+  auto quantized = dyn_cast<quant::UniformQuantizedType>(element);
+  return quantized && quantized.isSigned() && quantized.getStorageTypeIntegralWidth() == 8 &&
+         std::isnormal(float(quantized.getScale())) && llvm::isInt<8>(quantized.getZeroPoint());
+}
+
+bool isRuntimeTensor(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.getRank() <= NORM_MAX_RANK && !elementName(tensor.getElementType()).empty() &&
+         (!tensor.getEncoding() || isa<LayoutAttr>(tensor.getEncoding()));
+}
+
+StringRef elementName(Type element) {
+  return element.isF32()                 ? "f32"
+         : element.isF16()               ? "f16"
+         : element.isBF16()              ? "bf16"
+         : isInt8(element)               ? "int8"
+         : element.isSignlessInteger(32) ? "int32"
+                                         : "";
+}
+
+int64_t elementBytes(Type element) { return isInt8(element) ? 1 : element.getIntOrFloatBitWidth() / 8; }
+
+NormTensor toRuntimeTensor(RankedTensorType type) {
+  Type element = type.getElementType();
+  NormTensor tensor{};
+  tensor.type = element.isF32()    ? NORM_F32
+                : element.isF16()  ? NORM_F16
+                : element.isBF16() ? NORM_BF16
+                : isInt8(element)  ? NORM_I8
+                                   : NORM_I32;
+  tensor.layout = static_cast<NormLayout>(layoutOf(type));
+  tensor.rank = static_cast<int32_t>(type.getRank());
+  for (auto [axis, size] : llvm::enumerate(type.getShape()))
+    tensor.sizes[axis] = ShapedType::isDynamic(size) ? int64_t{NORM_DYNAMIC} : size;
+  if (auto quantized = dyn_cast<quant::UniformQuantizedType>(element)) {
+    tensor.scale = float(quantized.getScale());
+    tensor.zeroPoint = int32_t(quantized.getZeroPoint());
+    tensor.lowestCode = int32_t(quantized.getStorageTypeMin());
+    tensor.highestCode = int32_t(quantized.getStorageTypeMax());
+  }
+  return tensor;
+}
+
+} // namespace mlir::norm

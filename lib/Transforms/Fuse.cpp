@@ -1,0 +1,92 @@
+#include "NormDialect/NormDialect.h"
+#include "NormDialect/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::norm {
+#define GEN_PASS_DEF_NORMFUSE
+#include "NormDialect/Passes.h.inc"
+
+namespace {
+
+/// The op that made `value`, if nothing but `user` needs the value as it is now.
+FusingOp soleProducer(Value value, Operation *user) {
+  auto producer = value.getDefiningOp<FusingOp>();
+  bool isSole = producer && producer->getNumResults() == 1 && value.hasOneUse() &&
+                producer->getBlock() == user->getBlock();
+  // Rounding to int8 is part of what the model computes, so nothing moves in front of it.
+  return isSole && !isInt8(tensorType(value).getElementType()) ? producer : nullptr;
+}
+
+/// `producer` has taken over the work of `user`, and now stands in its place.
+void takeOver(FusingOp producer, Operation *user) {
+  producer->moveBefore(user);
+  producer->setLoc(FusedLoc::get(user->getContext(), {producer.getLoc(), user->getLoc()}));
+  producer->getResult(0).setType(user->getResult(0).getType());
+  user->replaceAllUsesWith(producer);
+  user->erase();
+}
+
+void fuseActivation(ActivationOp op) {
+  Value input = op->getOperand(0);
+  FusingOp producer = soleProducer(input, op);
+  if (producer && input.getType() == op->getResult(0).getType() && producer.absorbActivation(op.asActivation()))
+    takeOver(producer, op);
+}
+
+void fuseResidual(AddOp add) {
+  if (add.getLhs().getType() != add.getType() || add.getRhs().getType() != add.getType())
+    return;
+  for (unsigned index : {0, 1}) {
+    FusingOp producer = soleProducer(add->getOperand(index), add);
+    if (!producer || !producer.absorbResidual(add->getOperand(1 - index)))
+      continue;
+    // An op that has just taken a residual has room for an activation after it.
+    if (add.getActivation())
+      producer.absorbActivation(add.getActivationAttr());
+    return takeOver(producer, add);
+  }
+}
+
+void dropIgnoredOffsets(FusingOp op) {
+  for (OpOperand &operand : tensorOperands(op))
+    if (FusingOp producer = soleProducer(operand.get(), op);
+        producer && op.ignoresChannelOffsets(operand.getOperandNumber()))
+      producer.dropChannelOffsets();
+}
+
+void fuseQuantize(QuantizeOp op) {
+  if (FusingOp producer = soleProducer(op.getInput(), op); producer && producer.canWriteInt8())
+    takeOver(producer, op);
+}
+
+/// Each user that can reads the codes itself, which is fewer bytes.
+void fuseDequantize(DequantizeOp op) {
+  if (op.getInput().getType().getShape() != op.getType().getShape())
+    return;
+  op.getResult().replaceUsesWithIf(op.getInput(), [](OpOperand &use) {
+    auto user = dyn_cast<FusingOp>(use.getOwner());
+    return user && user.canReadInt8(use.getOperandNumber());
+  });
+  if (op.use_empty())
+    op.erase();
+}
+
+struct Fuse : impl::NormFuseBase<Fuse> {
+  // A walk in order meets each op after its producers have absorbed all that they can.
+  void runOnOperation() override {
+    getOperation().walk(dropIgnoredOffsets);
+    getOperation().walk([](Operation *op) {
+      if (auto activation = dyn_cast<ActivationOp>(op))
+        fuseActivation(activation);
+      else if (auto add = dyn_cast<AddOp>(op))
+        fuseResidual(add);
+      else if (auto quantize = dyn_cast<QuantizeOp>(op))
+        fuseQuantize(quantize);
+    });
+    getOperation().walk(fuseDequantize);
+  }
+};
+
+} // namespace
+} // namespace mlir::norm

@@ -1,0 +1,33 @@
+#include "NormDialect/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace mlir::norm {
+namespace {
+#define GEN_PASS_REGISTRATION
+#include "NormDialect/Passes.h.inc"
+} // namespace
+
+void buildPipeline(OpPassManager &manager, const PipelineOptions &options) {
+  OpPassManager &function = manager.nest<func::FuncOp>();
+  function.addPass(createNormResolveSizes());
+  function.addPass(createCanonicalizerPass());
+  function.addPass(createCSEPass());
+  function.addPass(createNormSetPrecision({options.precision}));
+  function.addPass(createCanonicalizerPass());
+  function.addPass(createNormFuse());
+  function.addPass(createNormAssignLayouts({options.device, options.arch}));
+  if (!options.lower)
+    return;
+  function.addPass(createNormPlanMemory());
+  manager.addPass(createNormLowerToRuntime({options.device, options.arch}));
+}
+
+void registerPasses() {
+  registerNormPasses();
+  PassPipelineRegistration<PipelineOptions>("norm-pipeline", "From norm ops to runtime calls", buildPipeline);
+}
+
+} // namespace mlir::norm

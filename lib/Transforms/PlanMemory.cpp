@@ -1,0 +1,133 @@
+#include "NormDialect/NormDialect.h"
+#include "NormDialect/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Matchers.h"
+
+namespace mlir::norm {
+#define GEN_PASS_DEF_NORMPLANMEMORY
+#include "NormDialect/Passes.h.inc"
+
+namespace {
+
+/// The value that first holds the memory that `value` is a view of.
+Value underlying(Value value) {
+  for (auto op = value.getDefiningOp<ComputeOp>(); op && op.isView(); op = value.getDefiningOp<ComputeOp>())
+    value = op->getOperand(0);
+  return value;
+}
+
+class MemoryPlanner {
+public:
+  explicit MemoryPlanner(Block &body) : body(body) {}
+
+  void plan() {
+    bindOutputs();
+    findLastReads();
+    for (ComputeOp op : body.getOps<ComputeOp>())
+      place(op);
+    for (ComputeOp op : body.getOps<ComputeOp>()) {
+      auto attributes = llvm::map_to_vector(op->getResults(), [&](Value result) { return describe(result); });
+      op->setDiscardableAttr(NormDialect::kBuffersAttribute, ArrayAttr::get(op.getContext(), attributes));
+    }
+  }
+
+private:
+  struct Span {
+    unsigned first, last;
+  };
+
+  /// Each output needs memory of its own, which an op writes.
+  void bindOutputs() {
+    OpBuilder builder(body.getTerminator());
+    for (OpOperand &output : tensorOperands(body.getTerminator())) {
+      Value source = underlying(output.get());
+      if (!source.getDefiningOp<ComputeOp>() || outputs.contains(source)) {
+        source = CopyOp::create(builder, output.get().getLoc(), output.get().getType(), output.get());
+        output.set(source);
+      }
+      outputs[source] = output.getOperandNumber();
+    }
+  }
+
+  void findLastReads() {
+    for (ComputeOp op : body.getOps<ComputeOp>()) {
+      if (op.isView())
+        continue;
+      unsigned step = steps.size();
+      steps[op] = step;
+      for (OpOperand &operand : tensorOperands(op))
+        lastReads[underlying(operand.get())] = step;
+    }
+  }
+
+  /// A workspace operand that dies here, and that the op does not also read in another order.
+  std::optional<unsigned> reusableBuffer(ComputeOp op) const {
+    for (OpOperand &operand : tensorOperands(op)) {
+      Value source = underlying(operand.get());
+      auto isOtherView = [&](Value other) { return other != operand.get() && underlying(other) == source; };
+      if (op.canRunInPlace() && op.getOperandRole(operand.getOperandNumber()) == OperandRole::Data &&
+          operand.get().getType() == op->getResult(0).getType() && buffers.contains(source) &&
+          lastReads.at(source) == steps.at(op) && llvm::none_of(op->getOperands(), isOtherView))
+        return buffers.at(source);
+    }
+    return std::nullopt;
+  }
+
+  void place(ComputeOp op) {
+    for (Value result : op->getResults()) {
+      if (op.isView() || outputs.contains(result))
+        continue;
+      unsigned step = steps.at(op), buffer = reusableBuffer(op).value_or(spans.size());
+      if (buffer == spans.size())
+        spans.push_back({step, step});
+      spans[buffer].last = lastReads.lookup_or(result, step);
+      buffers[result] = buffer;
+    }
+  }
+
+  Attribute describe(Value result) {
+    Value source = underlying(result);
+    auto external = [&](Storage storage, unsigned index) {
+      return BufferAttr::get(result.getContext(), storage, index, std::nullopt, std::nullopt);
+    };
+    if (auto argument = dyn_cast<BlockArgument>(source))
+      return external(Storage::input, argument.getArgNumber());
+    if (outputs.contains(source))
+      return external(Storage::output, outputs.at(source));
+    if (!buffers.contains(source))
+      return external(Storage::weights, 0);
+    unsigned buffer = buffers.at(source);
+    return BufferAttr::get(result.getContext(), Storage::workspace, buffer, spans[buffer].first,
+                           spans[buffer].last);
+  }
+
+  Block &body;
+  DenseMap<Operation *, unsigned> steps;
+  /// These three are keyed by values that are no views.
+  DenseMap<Value, unsigned> outputs, lastReads, buffers;
+  SmallVector<Span> spans;
+};
+
+struct PlanMemory : impl::NormPlanMemoryBase<PlanMemory> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (function.isExternal())
+      return;
+    if (!function.getBody().hasOneBlock()) {
+      function.emitOpError("has branches, so its memory cannot be planned");
+      return signalPassFailure();
+    }
+    for (Operation &op : function.getBody().front().without_terminator()) {
+      bool makesTensor = llvm::any_of(op.getResultTypes(), llvm::IsaPred<ShapedType>);
+      if (op.getNumRegions() > 0 || (makesTensor && !isa<ComputeOp>(op) && !matchPattern(&op, m_Constant()))) {
+        op.emitOpError("is not an op that normc can run");
+        return signalPassFailure();
+      }
+    }
+    MemoryPlanner(function.getBody().front()).plan();
+  }
+};
+
+} // namespace
+} // namespace mlir::norm

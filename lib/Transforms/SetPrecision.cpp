@@ -1,0 +1,106 @@
+#include "NormDialect/Constants.h"
+#include "NormDialect/NormDialect.h"
+#include "NormDialect/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringSwitch.h"
+
+namespace mlir::norm {
+#define GEN_PASS_DEF_NORMSETPRECISION
+#include "NormDialect/Passes.h.inc"
+
+namespace {
+
+class Retyper {
+public:
+  explicit Retyper(Type element) : element(element), builder(element.getContext()) {}
+
+  LogicalResult retype(ComputeOp op) {
+    // A conversion reads any type, and rounding its operand first would only lose accuracy.
+    for (OpOperand &operand : tensorOperands(op))
+      if (!isa<ConversionOp>(*op) && op.getOperandRole(operand.getOperandNumber()) != OperandRole::Parameter &&
+          failed(castOperand(operand)))
+        return failure();
+    for (Value result : op->getResults())
+      retypeResult(result);
+    if (isa<ConversionOp>(*op) && !isa<ConvertLayoutOp>(op) && op->getOperand(0).getType() == op->getResult(0).getType()) {
+      op->replaceAllUsesWith(op->getOperands());
+      op.erase();
+    }
+    return success();
+  }
+
+private:
+  bool needsRetyping(Value value) const {
+    Type current = tensorType(value).getElementType();
+    return current.isFloat() && current != element;
+  }
+
+  LogicalResult castOperand(OpOperand &operand) {
+    Value original = operand.get();
+    if (!needsRetyping(original))
+      return success();
+    Value &retyped = casts[original];
+    builder.setInsertionPointAfterValue(original);
+    if (ElementsAttr constant = constantOf(original); constant && !retyped) {
+      ElementsAttr rounded = castConstant(constant, element);
+      if (!rounded)
+        return operand.getOwner()->emitOpError()
+               << "has a weight too large for " << element << "; use bf16 or f32";
+      retyped = arith::ConstantOp::create(builder, original.getLoc(), rounded);
+    } else if (!retyped) {
+      retyped = convertElements(builder, operand.getOwner()->getLoc(), original, element);
+    }
+    operand.set(retyped);
+    return success();
+  }
+
+  void retypeResult(Value result) {
+    if (!needsRetyping(result))
+      return;
+    Type original = tensorType(result).getElementType();
+    result.setType(tensorType(result).clone(element));
+    auto isForeign = [](OpOperand &use) { return !isa<ComputeOp>(use.getOwner()); };
+    if (llvm::none_of(result.getUses(), isForeign))
+      return;
+    builder.setInsertionPointAfterValue(result);
+    result.replaceUsesWithIf(convertElements(builder, result.getLoc(), result, original), isForeign);
+  }
+
+  Type element;
+  OpBuilder builder;
+  DenseMap<Value, Value> casts;
+};
+
+struct SetPrecision : impl::NormSetPrecisionBase<SetPrecision> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (precision.empty())
+      return;
+    Builder builder(&getContext());
+    Type element = llvm::StringSwitch<Type>(precision)
+                       .Cases({"f32", "tf32"}, builder.getF32Type())
+                       .Case("f16", builder.getF16Type())
+                       .Case("bf16", builder.getBF16Type())
+                       .Default(nullptr);
+    if (!element) {
+      emitError(getOperation().getLoc())
+          << "the precision must be f32, tf32, f16 or bf16, not '" << precision.getValue() << "'";
+      return signalPassFailure();
+    }
+    SmallVector<ComputeOp> ops;
+    getOperation().walk([&](ComputeOp op) { ops.push_back(op); });
+    Retyper retyper(element);
+    for (ComputeOp op : ops) {
+      if (precision == "tf32")
+        op.allowTf32();
+      if (failed(retyper.retype(op)))
+        return signalPassFailure();
+    }
+  }
+};
+
+} // namespace
+} // namespace mlir::norm
