@@ -32,6 +32,8 @@ enum {
   NORM_OP_PAD = 5,
   NORM_OP_RESIZE = 6,
   NORM_OP_POOL = 7,
+  NORM_OP_L2_NORMALIZE = 8,
+  NORM_OP_ROI_POOL = 9,
 };
 
 enum {

@@ -58,7 +58,8 @@ enum {
 };
 
 enum {
-  /* The padding lanes hold zeros, which spares some ops a copy. Without it they may hold anything. */
+  /* The padding lanes hold zeros, which spares some ops a copy. Otherwise they may hold anything.
+   */
   NORM_TENSOR_ZERO_PADDED = 1,
 };
 
@@ -272,6 +273,36 @@ typedef struct NormPoolDesc {
   int32_t reserved;
 } NormPoolDesc;
 
+/* What x is divided by, where Q is the sum of squares. */
+enum {
+  NORM_EPSILON_IN_ROOT = 0,    /* sqrt(Q + epsilon) */
+  NORM_EPSILON_AFTER_ROOT = 1, /* sqrt(Q) + epsilon */
+  NORM_EPSILON_AS_FLOOR = 2,   /* max(sqrt(Q), epsilon) */
+};
+
+/* Inputs: a float x of rank 2 or more, and an optional float weight[1] or weight[C].
+ * Output: y = weight * x / length, with x's shape, layout and type. y may be the buffer of x.
+ * Squares are summed in f32 or better. A zero vector gives zeros, even if epsilon is 0. */
+typedef struct NormL2NormalizeDesc {
+  uint32_t structSize;
+  float epsilon;
+  int32_t epsilonPlace;
+  /* Sums over a whole sample, instead of the channels of one pixel. */
+  int32_t acrossSpatial;
+} NormL2NormalizeDesc;
+
+/* Inputs: x [N, C, H, W], and linear f32 boxes (x1, y1, x2, y2): either [N, R, 4], or [R, 5] led by
+ * the index of their image. Outputs: y [boxes, C, PH, PW], the maximum of each bin, with x's type
+ * and quantisation, linear or in x's layout; and optionally a linear int32 tensor of that shape
+ * with h * W + w of each first maximum. NaNs are skipped. An empty bin gives the value 0 and the
+ * index -1. All bins are empty if the image does not exist, or a scaled coordinate is not within
+ * 2^24 of zero. */
+typedef struct NormRoiPoolDesc {
+  uint32_t structSize;
+  /* Takes the boxes' coordinates to those of x. */
+  float spatialScale;
+} NormRoiPoolDesc;
+
 NORM_API NormStatus normCreateInstanceNorm(NormContext *context, const NormInstanceNormDesc *desc,
                                            const NormOperands *operands, NormOp **op);
 NORM_API NormStatus normCreateElementwise(NormContext *context, const NormElementwiseDesc *desc,
@@ -288,6 +319,10 @@ NORM_API NormStatus normCreateResize(NormContext *context, const NormResizeDesc 
                                      const NormOperands *operands, NormOp **op);
 NORM_API NormStatus normCreatePool(NormContext *context, const NormPoolDesc *desc,
                                    const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateL2Normalize(NormContext *context, const NormL2NormalizeDesc *desc,
+                                          const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateRoiPool(NormContext *context, const NormRoiPoolDesc *desc,
+                                      const NormOperands *operands, NormOp **op);
 
 NORM_API size_t normOpWorkspace(const NormOp *op);
 /* The names of the kernels that a run launches, joined by '+'. */

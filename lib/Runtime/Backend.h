@@ -57,6 +57,8 @@ public:
 
   virtual Kernel copy(size_t bytes) const = 0;
   virtual Kernel instanceNorm(const InstanceNormProblem &problem) const = 0;
+  virtual Kernel l2Normalize(const L2NormalizeProblem &problem) const = 0;
+  virtual Kernel roiPool(const RoiPoolProblem &problem) const = 0;
   virtual Kernel elementwise(const ElementwiseProblem &problem) const = 0;
   virtual Kernel transpose(const TransposeProblem &problem) const = 0;
   virtual Kernel concat(const ConcatProblem &problem) const = 0;

@@ -21,13 +21,17 @@ add_library(NormRuntime SHARED
   Ops/Convolution.cpp
   Ops/Elementwise.cpp
   Ops/InstanceNorm.cpp
+  Ops/L2Normalize.cpp
   Ops/Ops.cpp
   Ops/Pad.cpp
+  Ops/RoiPool.cpp
   Ops/Sample.cpp
   CPU/Copy.cpp
   CPU/CpuBackend.cpp
   CPU/Elementwise.cpp
   CPU/InstanceNorm.cpp
+  CPU/L2Normalize.cpp
+  CPU/RoiPool.cpp
   CPU/Sample.cpp
   CPU/Simd.cpp
   CPU/Transpose.cpp)
@@ -57,6 +61,8 @@ if(NORM_WITH_CUDA)
     CUDA/CudaBackend.cpp
     CUDA/Cudnn.cpp
     CUDA/Elementwise.cu
+    CUDA/L2Normalize.cu
+    CUDA/RoiPool.cu
     CUDA/Sample.cu
     CUDA/Transpose.cu
     CUDA/TuningCache.cpp

@@ -42,36 +42,54 @@ NormStatus create(NormContext *context, NormOpKind kind, const void *desc,
 
 } // namespace
 
-NormStatus normCreateInstanceNorm(NormContext *context, const NormInstanceNormDesc *desc, const NormOperands *operands, NormOp **op) {
+NormStatus normCreateInstanceNorm(NormContext *context, const NormInstanceNormDesc *desc,
+                                  const NormOperands *operands, NormOp **op) {
   return create(context, NORM_OP_INSTANCE_NORM, desc, operands, op);
 }
 
-NormStatus normCreateElementwise(NormContext *context, const NormElementwiseDesc *desc, const NormOperands *operands, NormOp **op) {
+NormStatus normCreateElementwise(NormContext *context, const NormElementwiseDesc *desc,
+                                 const NormOperands *operands, NormOp **op) {
   return create(context, NORM_OP_ELEMENTWISE, desc, operands, op);
 }
 
-NormStatus normCreateConvert(NormContext *context, const NormConvertDesc *desc, const NormOperands *operands, NormOp **op) {
+NormStatus normCreateConvert(NormContext *context, const NormConvertDesc *desc,
+                             const NormOperands *operands, NormOp **op) {
   return create(context, NORM_OP_CONVERT, desc, operands, op);
 }
 
-NormStatus normCreateConvolution(NormContext *context, const NormConvolutionDesc *desc, const NormOperands *operands, NormOp **op) {
+NormStatus normCreateConvolution(NormContext *context, const NormConvolutionDesc *desc,
+                                 const NormOperands *operands, NormOp **op) {
   return create(context, NORM_OP_CONVOLUTION, desc, operands, op);
 }
 
-NormStatus normCreateConcat(NormContext *context, const NormConcatDesc *desc, const NormOperands *operands, NormOp **op) {
+NormStatus normCreateConcat(NormContext *context, const NormConcatDesc *desc,
+                            const NormOperands *operands, NormOp **op) {
   return create(context, NORM_OP_CONCAT, desc, operands, op);
 }
 
-NormStatus normCreatePad(NormContext *context, const NormPadDesc *desc, const NormOperands *operands, NormOp **op) {
+NormStatus normCreatePad(NormContext *context, const NormPadDesc *desc,
+                         const NormOperands *operands, NormOp **op) {
   return create(context, NORM_OP_PAD, desc, operands, op);
 }
 
-NormStatus normCreateResize(NormContext *context, const NormResizeDesc *desc, const NormOperands *operands, NormOp **op) {
+NormStatus normCreateResize(NormContext *context, const NormResizeDesc *desc,
+                            const NormOperands *operands, NormOp **op) {
   return create(context, NORM_OP_RESIZE, desc, operands, op);
 }
 
-NormStatus normCreatePool(NormContext *context, const NormPoolDesc *desc, const NormOperands *operands, NormOp **op) {
+NormStatus normCreatePool(NormContext *context, const NormPoolDesc *desc,
+                          const NormOperands *operands, NormOp **op) {
   return create(context, NORM_OP_POOL, desc, operands, op);
+}
+
+NormStatus normCreateL2Normalize(NormContext *context, const NormL2NormalizeDesc *desc,
+                                 const NormOperands *operands, NormOp **op) {
+  return create(context, NORM_OP_L2_NORMALIZE, desc, operands, op);
+}
+
+NormStatus normCreateRoiPool(NormContext *context, const NormRoiPoolDesc *desc,
+                             const NormOperands *operands, NormOp **op) {
+  return create(context, NORM_OP_ROI_POOL, desc, operands, op);
 }
 
 size_t normOpWorkspace(const NormOp *op) { return op ? op->signature.workspaceBytes : 0; }

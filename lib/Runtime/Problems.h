@@ -17,6 +17,29 @@ struct InstanceNormProblem {
   bool hasResidual;
 };
 
+struct L2NormalizeProblem {
+  Geometry geometry;
+  NormType type, weightType;
+  /// 0, 1 or the number of channels.
+  int64_t weightCount;
+  float epsilon;
+  int32_t epsilonPlace;
+  bool acrossSpatial;
+};
+
+/// The output has one lane, or the input's lanes. The input alone may be empty, and then every bin
+/// is.
+struct RoiPoolProblem {
+  Geometry input, output;
+  Encoding encoding;
+  int64_t height, width, boxes;
+  /// Zero if each box starts with the index of its image.
+  int64_t boxesPerImage;
+  int64_t pooledHeight, pooledWidth;
+  float spatialScale;
+  bool hasArgmax;
+};
+
 struct ElementwiseProblem {
   /// A blocked layout splits the channel axis in two.
   static constexpr int kMaxRank = NORM_MAX_RANK + 1;

@@ -37,6 +37,8 @@ public:
 
   Kernel copy(size_t bytes) const override;
   Kernel instanceNorm(const InstanceNormProblem &problem) const override;
+  Kernel l2Normalize(const L2NormalizeProblem &problem) const override;
+  Kernel roiPool(const RoiPoolProblem &problem) const override;
   Kernel elementwise(const ElementwiseProblem &problem) const override;
   Kernel transpose(const TransposeProblem &problem) const override;
   Kernel concat(const ConcatProblem &problem) const override;

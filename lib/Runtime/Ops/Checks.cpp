@@ -43,6 +43,11 @@ void requireActivation(NormActivation activation) {
   require(std::isfinite(activation.alpha), "the activation's alpha is ", activation.alpha);
 }
 
+void requireEpsilon(float epsilon) {
+  require(std::isfinite(epsilon) && epsilon >= 0,
+          "epsilon must be finite and not negative, but is ", epsilon);
+}
+
 WindowAxis readWindowAxis(const NormWindow &window, int axis, int64_t taps) {
   auto checked = [&](int64_t value, int64_t lowest, const char *name) {
     constexpr int64_t kHighest = int64_t{1} << 18;

@@ -1,7 +1,5 @@
 #include "Ops/Ops.h"
 
-#include <cmath>
-
 namespace normrt {
 
 void addInstanceNorm(Recipe &recipe, const NormInstanceNormDesc &desc, const OpOperands &operands) {
@@ -14,8 +12,7 @@ void addInstanceNorm(Recipe &recipe, const NormInstanceNormDesc &desc, const OpO
   require(y.sameOffsets(x), "the output is ", y, " but must have the shape and layout of ", x);
   requirePerChannel(scale, x.channels(), "the scale");
   requirePerChannel(bias, x.channels(), "the bias");
-  require(std::isfinite(desc.epsilon) && desc.epsilon >= 0,
-          "epsilon must be finite and not negative, but is ", desc.epsilon);
+  requireEpsilon(desc.epsilon);
   require(desc.groups == 0 || (desc.groups > 0 && x.channels() % desc.groups == 0), desc.groups,
           " groups do not divide ", x.channels(), " channels");
   requireActivation(desc.activation);

@@ -45,6 +45,10 @@ void addOp(Recipe &recipe, NormOpKind kind, const void *descriptor, const OpOper
     return dispatch(addResize, recipe, descriptor, operands);
   case NORM_OP_POOL:
     return dispatch(addPool, recipe, descriptor, operands);
+  case NORM_OP_L2_NORMALIZE:
+    return dispatch(addL2Normalize, recipe, descriptor, operands);
+  case NORM_OP_ROI_POOL:
+    return dispatch(addRoiPool, recipe, descriptor, operands);
   default:
     fail(NORM_UNSUPPORTED, "this runtime is too old to know op ", kind);
   }

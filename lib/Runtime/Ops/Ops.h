@@ -24,6 +24,8 @@ void addConcat(Recipe &recipe, const NormConcatDesc &desc, const OpOperands &ope
 void addPad(Recipe &recipe, const NormPadDesc &desc, const OpOperands &operands);
 void addResize(Recipe &recipe, const NormResizeDesc &desc, const OpOperands &operands);
 void addPool(Recipe &recipe, const NormPoolDesc &desc, const OpOperands &operands);
+void addL2Normalize(Recipe &recipe, const NormL2NormalizeDesc &desc, const OpOperands &operands);
+void addRoiPool(Recipe &recipe, const NormRoiPoolDesc &desc, const OpOperands &operands);
 
 // Pieces that ops are composed of.
 
@@ -50,6 +52,7 @@ void requireNumeric(const Tensor &tensor, const char *name);
 void requireShape(const Tensor &tensor, const std::vector<int64_t> &shape, const char *name);
 void requirePerChannel(const Tensor &tensor, int64_t channels, const char *name);
 void requireActivation(NormActivation activation);
+void requireEpsilon(float epsilon);
 
 /// Spatial axis `axis` of a window, without its sizes.
 WindowAxis readWindowAxis(const NormWindow &window, int axis, int64_t taps);

@@ -1,0 +1,10 @@
+#include "CPU/CpuBackend.h"
+#include "Error.h"
+
+namespace normrt::cpu {
+
+Kernel CpuBackend::l2Normalize(const L2NormalizeProblem & /*problem*/) const {
+  fail(NORM_UNSUPPORTED, "this op has no CPU kernel");
+}
+
+} // namespace normrt::cpu
