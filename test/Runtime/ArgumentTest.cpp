@@ -1,0 +1,232 @@
+// A bad call gives the right status, and a message that names the cause.
+#include "Harness.h"
+
+#include <cmath>
+#include <cstddef>
+#include <dlfcn.h>
+#include <filesystem>
+#include <fstream>
+#include <unistd.h>
+
+namespace normtest {
+namespace {
+
+testing::AssertionResult fails(NormStatus status, const std::string &cause,
+                               NormStatus wanted = NORM_INVALID_ARGUMENT) {
+  const std::string message = status == NORM_OK ? "" : normLastError();
+  if (status == wanted && message.find(cause) != std::string::npos)
+    return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "status " << status << ": " << message;
+}
+
+class Arguments : public DeviceTest {
+protected:
+  NormStatus attempt(const Creator &create, const std::vector<NormTensor> &inputs,
+                     const NormTensor &output) const {
+    const NormOperands operands{sizeof operands, uint32_t(inputs.size()), inputs.data(), 1,
+                                &output};
+    NormOp *op = nullptr;
+    NormStatus status = create(context(), &operands, &op);
+    EXPECT_EQ(op != nullptr, status == NORM_OK);
+    normDestroyOp(op);
+    return status;
+  }
+
+  /// Padding the channels of a blocked tensor is staged in the workspace.
+  Case caseWithWorkspace() {
+    const Format format{NORM_F32, NORM_BLOCKED_4};
+    return padCase({.before = {0, 1}}, random.tensor({2, 5, 7}, format), {2, 7, 7}, format);
+  }
+
+  const NormTensor x = describe({2, 4, 6}), perChannel = describe({4});
+};
+NORM_TEST_ON(Arguments, NORM_CPU, NORM_CUDA);
+
+TEST_P(Arguments, NegativeOrNaNEpsilon) {
+  for (float epsilon : {-0.5F, NAN})
+    EXPECT_TRUE(fails(attempt(creator(normCreateInstanceNorm, {.epsilon = epsilon}),
+                              {x, perChannel, perChannel}, x),
+                      "epsilon"));
+}
+
+TEST_P(Arguments, InstanceNorm) {
+  auto norm = [&](const NormInstanceNormDesc &desc, const std::vector<NormTensor> &inputs,
+                  const NormTensor &y) {
+    return attempt(creator(normCreateInstanceNorm, desc), inputs, y);
+  };
+  const std::vector inputs{x, perChannel, perChannel};
+  const NormTensor flat = describe({2, 4});
+  EXPECT_TRUE(fails(norm({}, {x, perChannel}, x), "3 inputs"));
+  EXPECT_TRUE(fails(norm({}, {flat, perChannel, perChannel}, flat), "rank 3 to 5"));
+  EXPECT_TRUE(fails(norm({}, {x, describe({3}), perChannel}, x), "scale"));
+  EXPECT_TRUE(fails(norm({}, {x, perChannel, describe({4}, {NORM_I8})}, x), "bias"));
+  EXPECT_TRUE(fails(norm({}, inputs, describe({2, 4, 5})), "output"));
+  EXPECT_TRUE(
+      fails(norm({}, inputs, describe({2, 4, 6}, {NORM_F32, NORM_CHANNEL_LAST})), "layout"));
+  EXPECT_TRUE(
+      fails(norm({}, {x, perChannel, perChannel, describe({2, 4, 6}, {NORM_F16})}, x), "residual"));
+  EXPECT_TRUE(fails(norm({.groups = 3}, inputs, x), "groups"));
+  EXPECT_TRUE(fails(norm({.activation = {99}}, inputs, x), "activation"));
+  EXPECT_TRUE(fails(norm({.finalActivation = {NORM_RELU}}, inputs, x), "residual"));
+}
+
+TEST_P(Arguments, ElementwiseAndConvert) {
+  const Creator add = creator(normCreateElementwise, {.kind = NORM_ADD});
+  const Creator convert = creator(normCreateConvert, {});
+  EXPECT_TRUE(fails(attempt(add, {x}, x), "2 inputs"));
+  EXPECT_TRUE(fails(attempt(add, {x, describe({2, 2, 6})}, x), "2x2x6"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateElementwise, {.kind = 99}), {x, x}, x), "99"));
+  EXPECT_TRUE(fails(attempt(convert, {x}, describe({2, 6, 4})), "2x6x4"));
+  EXPECT_TRUE(fails(attempt(convert, {x}, describe({2, 4, 6}, {NORM_I32})), "int32"));
+}
+
+TEST_P(Arguments, ConcatAndPad) {
+  EXPECT_TRUE(fails(attempt(creator(normCreateConcat, {.axis = 3}), {x}, x), "axis 3"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateConcat, {.axis = 1}), {x, x}, x), "add up to 8"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateConcat, {}), {describe({2, 4, 5})}, x), "2x4x5"));
+  EXPECT_TRUE(fails(attempt(creator(normCreatePad, {.mode = 99}), {x}, x), "mode"));
+  EXPECT_TRUE(
+      fails(attempt(creator(normCreatePad, {.mode = NORM_PAD_EDGE, .before = {0, 0, -6}}), {x}, x),
+            "axis 2"));
+}
+
+TEST_P(Arguments, ResizeAndPool) {
+  EXPECT_TRUE(fails(attempt(creator(normCreateResize, {}), {x}, describe({2, 5, 6})), "channels"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateResize, {}), {describe({2, 4, 0})}, x), "empty"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateResize, {.scales = {-1}}), {x}, x), "scale"));
+  EXPECT_TRUE(fails(attempt(creator(normCreatePool, {}), {x}, x), "window size"));
+  EXPECT_TRUE(fails(attempt(creator(normCreatePool, {.taps = {7}}), {x}, x), "too small"));
+  EXPECT_TRUE(fails(attempt(creator(normCreatePool, {.taps = {2}}), {x}, x), "2x4x5"));
+}
+
+TEST_P(Arguments, Convolution) {
+  auto convolve = [&](const NormConvolutionDesc &desc, const Shape &filter,
+                      const Shape &bias = {4}) {
+    return attempt(creator(normCreateConvolution, desc), {x, describe(filter), describe(bias)}, x);
+  };
+  EXPECT_TRUE(fails(convolve({}, {4, 3, 1}), "channels"));
+  EXPECT_TRUE(fails(convolve({}, {4, 4, 3}), "2x4x4"));
+  EXPECT_TRUE(fails(convolve({}, {4, 4, 1}, {5}), "bias"));
+  EXPECT_TRUE(fails(convolve({.groups = 3}, {4, 4, 1}), "groups"));
+  EXPECT_TRUE(fails(convolve({.window = {.strides = {-1}}}, {4, 4, 1}), "stride"));
+  EXPECT_TRUE(
+      fails(convolve({.transposed = 1, .outputPadding = {1}}, {4, 4, 1}), "output padding"));
+}
+
+TEST_P(Arguments, NullPointersAtCreation) {
+  const NormConvertDesc desc{sizeof desc};
+  NormOperands operands{sizeof operands, 1, &x, 1, &x};
+  NormOp *op = nullptr;
+  EXPECT_TRUE(fails(normCreateConvert(nullptr, &desc, &operands, &op), "context is null"));
+  EXPECT_TRUE(fails(normCreateConvert(context(), nullptr, &operands, &op), "descriptor is null"));
+  EXPECT_TRUE(fails(normCreateConvert(context(), &desc, nullptr, &op), "NormOperands is null"));
+  EXPECT_TRUE(fails(normCreateConvert(context(), &desc, &operands, nullptr), "op is null"));
+  operands.inputs = nullptr;
+  EXPECT_TRUE(fails(normCreateConvert(context(), &desc, &operands, &op), "inputs is null"));
+}
+
+TEST_P(Arguments, DescriptorsOfOtherVersions) {
+  struct {
+    NormElementwiseDesc known;
+    int32_t later;
+  } desc{{.activation = {99}}, 0};
+  const Creator create = [&](NormContext *context, const NormOperands *operands, NormOp **op) {
+    return normCreateElementwise(context, &desc.known, operands, op);
+  };
+  EXPECT_TRUE(fails(attempt(create, {x}, x), "structSize"));
+  desc.known.structSize = offsetof(NormElementwiseDesc, activation);
+  EXPECT_EQ(attempt(create, {x}, x), NORM_OK);
+  desc.known = {.structSize = sizeof desc};
+  EXPECT_EQ(attempt(create, {x}, x), NORM_OK);
+  desc.later = 1;
+  EXPECT_TRUE(fails(attempt(create, {x}, x), "too old", NORM_UNSUPPORTED));
+}
+
+TEST_P(Arguments, BadBuffersRunNothing) {
+  const Case test = caseWithWorkspace();
+  const Op op = create(test);
+  const Launch launch(context(), op.get(), test);
+  launch.load(test);
+  ASSERT_GT(launch.workspace.size(), 0U);
+  auto runWith = [&](auto field, auto value) {
+    NormBuffers buffers = launch.buffers();
+    buffers.*field = value;
+    return normOpRun(op.get(), &buffers);
+  };
+  void *null = nullptr, *misaligned = launch.output.data() + 1;
+  EXPECT_TRUE(fails(runWith(&NormBuffers::workspaceBytes, launch.workspace.size() - 1),
+                    std::to_string(launch.workspace.size()), NORM_SHORT_WORKSPACE));
+  EXPECT_TRUE(fails(runWith(&NormBuffers::workspace, null), "workspace is null"));
+  EXPECT_TRUE(fails(runWith(&NormBuffers::workspace, launch.workspace.data() + 4),
+                    "workspace is not aligned"));
+  EXPECT_TRUE(fails(runWith(&NormBuffers::inputCount, 2U), "inputs"));
+  EXPECT_TRUE(fails(runWith(&NormBuffers::inputs, &null), "input 0 is null"));
+  EXPECT_TRUE(fails(runWith(&NormBuffers::outputs, nullptr), "outputs is null"));
+  EXPECT_TRUE(fails(runWith(&NormBuffers::outputs, &misaligned), "output 0 is not aligned"));
+  EXPECT_TRUE(fails(normOpRun(op.get(), nullptr), "NormBuffers is null"));
+  EXPECT_TRUE(fails(normOpRun(nullptr, nullptr), "op is null"));
+  EXPECT_EQ(launch.output.read(), Bytes(launch.output.size(), kNaNByte));
+  check(test, op);
+}
+
+TEST_P(Arguments, UnknownOption) {
+  EXPECT_TRUE(fails(normSetOption(context(), "colour", "red"), "colour"));
+}
+
+TEST_P(Arguments, MissingDevice) {
+  NormContext *other = nullptr;
+  EXPECT_TRUE(fails(normCreateContext(GetParam(), 999, &other), "999",
+                    isCuda() ? NormStatus{NORM_UNAVAILABLE} : NormStatus{NORM_INVALID_ARGUMENT}));
+  EXPECT_TRUE(fails(normCreateContext(99, 0, &other), "unknown device"));
+}
+
+TEST(TensorArguments, BadDescriptions) {
+  size_t bytes = 0;
+  auto measure = [&](const Shape &shape, const Format &format = {}) {
+    const NormTensor tensor = describe(shape, format);
+    return normTensorBytes(&tensor, &bytes);
+  };
+  EXPECT_TRUE(fails(measure({2, -3}), "negative"));
+  EXPECT_TRUE(fails(measure({int64_t{1} << 32, int64_t{1} << 32}), "elements"));
+  EXPECT_TRUE(fails(measure({2}, {.type = 99}), "type"));
+  EXPECT_TRUE(fails(measure({2, 3, 4}, {.layout = 99}), "layout"));
+  EXPECT_TRUE(fails(measure({2, 3}, {.layout = NORM_CHANNEL_LAST}), "rank 2"));
+  EXPECT_TRUE(fails(measure({2}, {.type = NORM_I8, .scale = 0}), "scale"));
+  EXPECT_TRUE(fails(measure({2}, {.type = NORM_I8, .zeroPoint = 128}), "zero point"));
+  EXPECT_TRUE(fails(normTensorBytes(nullptr, &bytes), "tensor is null"));
+}
+
+TEST(TensorArguments, SizesIncludeThePadding) {
+  for (NormType type : kNumericTypes)
+    for (NormLayout layout : kLayouts) {
+      const Tensor tensor(filled({2, 37, 3}, 0), {type, layout});
+      const NormTensor description = describe(tensor.shape, tensor.format);
+      size_t bytes = 0;
+      requireOk(normTensorBytes(&description, &bytes));
+      EXPECT_EQ(bytes, tensor.bytes.size());
+    }
+}
+
+TEST(ModelArguments, MissingOrForeignFiles) {
+  const std::string path = testing::TempDir() + "no-model-" + std::to_string(getpid());
+  NormModel *model = nullptr;
+  auto isRefused = [&](const std::string &cause) {
+    return fails(normLoadModel(path.c_str(), &model), path + ": " + cause, NORM_BAD_LIBRARY);
+  };
+  EXPECT_TRUE(fails(normLoadModel(nullptr, &model), "path is null"));
+  EXPECT_TRUE(isRefused("No such file"));
+  std::ofstream(path) << "some text";
+  EXPECT_TRUE(isRefused("not a shared library"));
+
+  Dl_info mathLibrary{};
+  ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "cbrt"), &mathLibrary), 0);
+  std::ofstream(path) << std::ifstream(mathLibrary.dli_fname).rdbuf();
+  EXPECT_TRUE(isRefused("this library is not a model"));
+  std::filesystem::resize_file(path, 5000);
+  EXPECT_TRUE(isRefused("the library is truncated"));
+  std::filesystem::remove(path);
+  EXPECT_EQ(model, nullptr);
+}
+
+} // namespace
+} // namespace normtest

@@ -1,0 +1,35 @@
+find_package(GTest REQUIRED)
+
+# The loops over elements. They keep the build type's optimisation.
+add_library(RuntimeTestOracle OBJECT Comparison.cpp Random.cpp Reference.cpp Storage.cpp)
+target_link_libraries(RuntimeTestOracle PUBLIC NormRuntime)
+
+add_executable(runtime-tests
+  Cases.cpp
+  Harness.cpp
+  ArgumentTest.cpp
+  ConcatTest.cpp
+  ConvertTest.cpp
+  ConvolutionTest.cpp
+  ElementwiseTest.cpp
+  InstanceNormTest.cpp
+  OracleTest.cpp
+  PadTest.cpp
+  PoolTest.cpp
+  ResizeTest.cpp)
+target_link_libraries(runtime-tests PRIVATE RuntimeTestOracle GTest::gtest_main ${CMAKE_DL_LIBS})
+# Optimising tables of cases takes far longer than it saves.
+target_compile_options(runtime-tests PRIVATE -O0)
+
+if(NORM_ONEDNN)
+  target_compile_definitions(runtime-tests PRIVATE NORM_WITH_ONEDNN)
+endif()
+if(NORM_WITH_CUDA)
+  target_sources(runtime-tests PRIVATE StreamTest.cpp)
+  target_compile_definitions(runtime-tests PRIVATE NORM_WITH_CUDA)
+  target_link_libraries(runtime-tests PRIVATE CUDA::cudart_static)
+endif()
+
+add_test(NAME runtime-tests COMMAND runtime-tests)
+set_tests_properties(runtime-tests PROPERTIES
+  ENVIRONMENT NORM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)

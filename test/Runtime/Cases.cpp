@@ -1,0 +1,120 @@
+#include "Cases.h"
+
+#include "Reference.h"
+
+#include <sstream>
+
+namespace normtest {
+namespace {
+
+template <class... Parts> std::string join(const Parts &...parts) {
+  std::ostringstream text;
+  (text << ... << parts);
+  return text.str();
+}
+
+std::string perAxis(const int64_t *values, size_t count) {
+  return normtest::toString(Shape(values, values + count));
+}
+
+std::string windowLabel(const NormWindow &window, const Shape &shape) {
+  size_t count = shape.size() - 2;
+  return join(" strides=", perAxis(window.strides, count),
+              " dilations=", perAxis(window.dilations, count),
+              " padding=", perAxis(window.padBefore, count), perAxis(window.padAfter, count));
+}
+
+} // namespace
+
+std::string toString(const Case &test) {
+  std::string text = test.label;
+  for (size_t index = 0; index < test.inputs.size(); ++index)
+    text += join(index == 0 ? " of " : ", ", test.isConstant(index) ? "constant " : "",
+                 test.overwrittenInput == index ? "overwritten " : "",
+                 toString(test.inputs[index].shape, test.inputs[index].format));
+  return join(text, " -> ", toString(test.expected.shape, test.output));
+}
+
+Case expecting(Case test, const Values &pattern) {
+  test.expected = {test.expected.shape, repeated(test.expected.shape, pattern).values};
+  return test;
+}
+
+Case normCase(const NormInstanceNormDesc &desc, std::vector<Tensor> inputs, const Format &output) {
+  const Array *residual = inputs.size() > 3 ? &inputs[3] : nullptr;
+  return {join("norm groups=", desc.groups, " epsilon=", desc.epsilon,
+               " activations=", desc.activation.kind, ',', desc.finalActivation.kind),
+          creator(normCreateInstanceNorm, desc),
+          reference::instanceNorm(desc, inputs[0], inputs[1], inputs[2], residual),
+          kNorm,
+          std::move(inputs),
+          output};
+}
+
+Case elementwiseCase(const NormElementwiseDesc &desc, std::vector<Tensor> inputs,
+                     const Shape &shape, const Format &output) {
+  return {join("elementwise kind=", desc.kind, " activation=", desc.activation.kind),
+          creator(normCreateElementwise, desc),
+          reference::elementwise(desc, inputs.front(), inputs.back(), shape),
+          kElementwise,
+          std::move(inputs),
+          output};
+}
+
+Case convertCase(const Tensor &x, const Format &output) {
+  return {"convert", creator(normCreateConvert, {}), reference::convert(x), kExact, {x}, output};
+}
+
+Case concatCase(int axis, std::vector<Tensor> inputs, const Format &output) {
+  return {join("concat axis=", axis),
+          creator(normCreateConcat, {.axis = axis}),
+          reference::concat(axis, {inputs.begin(), inputs.end()}),
+          kExact,
+          std::move(inputs),
+          output};
+}
+
+Case padCase(const NormPadDesc &desc, const Tensor &x, const Shape &shape, const Format &output) {
+  return {join("pad mode=", desc.mode, " before=", perAxis(desc.before, shape.size()),
+               " value=", desc.value),
+          creator(normCreatePad, desc),
+          reference::pad(desc, x, shape),
+          kExact,
+          {x},
+          output};
+}
+
+Case resizeCase(const NormResizeDesc &desc, const Tensor &x, const Shape &shape,
+                const Format &output) {
+  return {join("resize sampling=", desc.sampling, " coordinates=", desc.coordinates,
+               " scales=", desc.scales[0], ',', desc.scales[1], ',', desc.scales[2]),
+          creator(normCreateResize, desc),
+          reference::resize(desc, x, shape),
+          desc.sampling == NORM_INTERPOLATE_LINEAR ? kWeightedMean : kExact,
+          {x},
+          output};
+}
+
+Case poolCase(const NormPoolDesc &desc, const Tensor &x, const Format &output) {
+  return {join("pool kind=", desc.kind, " taps=", perAxis(desc.taps, x.shape.size() - 2),
+               windowLabel(desc.window, x.shape), " ceil=", desc.ceilMode),
+          creator(normCreatePool, desc),
+          reference::pool(desc, x),
+          desc.kind == NORM_POOL_MAX ? kExact : kWeightedMean,
+          {x},
+          output};
+}
+
+Case convolutionCase(const NormConvolutionDesc &desc, std::vector<Tensor> inputs,
+                     const Format &output) {
+  const Array *bias = inputs.size() > 2 ? &inputs[2] : nullptr;
+  return {join(desc.transposed ? "transposed " : "", "convolution groups=", desc.groups,
+               windowLabel(desc.window, inputs[0].shape), " activation=", desc.activation.kind),
+          creator(normCreateConvolution, desc),
+          reference::convolution(desc, inputs[0], inputs[1], bias),
+          desc.allowTf32 ? kTf32Convolution : kConvolution,
+          std::move(inputs),
+          output};
+}
+
+} // namespace normtest

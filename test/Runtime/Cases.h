@@ -1,0 +1,55 @@
+// An op with its inputs and the reference's answer.
+#pragma once
+
+#include "Comparison.h"
+
+#include <functional>
+#include <optional>
+
+namespace normtest {
+
+using Creator = std::function<NormStatus(NormContext *, const NormOperands *, NormOp **)>;
+
+template <class Desc>
+Creator creator(NormStatus (*create)(NormContext *, const Desc *, const NormOperands *, NormOp **),
+                Desc desc) {
+  desc.structSize = sizeof desc;
+  return [=](NormContext *context, const NormOperands *operands, NormOp **op) {
+    return create(context, &desc, operands, op);
+  };
+}
+
+struct Case {
+  /// The op and its attributes, for failure messages.
+  std::string label;
+  Creator create;
+  Expected expected;
+  Tolerance tolerance;
+  std::vector<Tensor> inputs;
+  Format output;
+  /// The inputs from this one on are given when the op is created.
+  size_t firstConstant = SIZE_MAX;
+  /// The input whose buffer is also the output.
+  std::optional<size_t> overwrittenInput;
+
+  bool isConstant(size_t input) const { return input >= firstConstant; }
+};
+
+std::string toString(const Case &test);
+
+/// Replaces the reference's answer with one worked by hand. `pattern` repeats.
+Case expecting(Case test, const Values &pattern);
+
+Case normCase(const NormInstanceNormDesc &desc, std::vector<Tensor> inputs, const Format &output);
+Case elementwiseCase(const NormElementwiseDesc &desc, std::vector<Tensor> inputs,
+                     const Shape &shape, const Format &output);
+Case convertCase(const Tensor &x, const Format &output);
+Case concatCase(int axis, std::vector<Tensor> inputs, const Format &output);
+Case padCase(const NormPadDesc &desc, const Tensor &x, const Shape &shape, const Format &output);
+Case resizeCase(const NormResizeDesc &desc, const Tensor &x, const Shape &shape,
+                const Format &output);
+Case poolCase(const NormPoolDesc &desc, const Tensor &x, const Format &output);
+Case convolutionCase(const NormConvolutionDesc &desc, std::vector<Tensor> inputs,
+                     const Format &output);
+
+} // namespace normtest

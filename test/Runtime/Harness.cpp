@@ -1,0 +1,182 @@
+#include "Harness.h"
+
+#include <sstream>
+#include <stdexcept>
+
+namespace normtest {
+namespace {
+
+size_t outputBytes(const Case &test) {
+  return Placement(test.expected.shape, test.output.layout).storedElements() *
+         elementBytes(test.output.type);
+}
+
+std::vector<Buffer> allocateInputs(NormContext *context, const Case &test) {
+  std::vector<Buffer> buffers;
+  buffers.reserve(test.inputs.size());
+  for (size_t index = 0; index < test.inputs.size(); ++index)
+    buffers.emplace_back(context, test.isConstant(index) ? 0 : test.inputs[index].bytes.size());
+  return buffers;
+}
+
+[[noreturn]] void abandon(const Case &test, const std::string &problem) {
+  throw std::runtime_error(toString(test) + ": " + problem);
+}
+
+} // namespace
+
+void requireOk(NormStatus status) {
+  if (status != NORM_OK)
+    throw std::runtime_error("status " + std::to_string(status) + ": " + normLastError());
+}
+
+Buffer::Buffer(NormContext *context, size_t size) : context(context), byteCount(size) {
+  void *allocation = nullptr;
+  if (size > 0)
+    requireOk(normAllocate(context, size, &allocation));
+  memory.reset(static_cast<char *>(allocation), [context](char *data) { normFree(context, data); });
+}
+
+void Buffer::write(const Bytes &bytes) const {
+  if (size() > 0)
+    requireOk(normCopyToDevice(context, data(), bytes.data(), size()));
+}
+
+void Buffer::fill(uint8_t byte) const { write(Bytes(size(), byte)); }
+
+Bytes Buffer::read() const {
+  Bytes bytes(size());
+  requireOk(normCopyToHost(context, bytes.data(), data(), size()));
+  return bytes;
+}
+
+Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
+    : op(op), inputs(allocateInputs(context, test)),
+      output(test.overwrittenInput ? inputs[*test.overwrittenInput]
+                                   : Buffer(context, outputBytes(test))),
+      workspace(context, normOpWorkspace(op)), outputPointer(output.data()) {
+  for (const Buffer &input : inputs)
+    inputPointers.push_back(input.data());
+}
+
+void Launch::load(const Case &test, uint8_t poison) const {
+  output.fill(poison);
+  workspace.fill(poison);
+  for (size_t index = 0; index < inputs.size(); ++index)
+    inputs[index].write(test.inputs[index].bytes);
+}
+
+NormBuffers Launch::buffers(void *stream) const {
+  return {.structSize = sizeof(NormBuffers),
+          .inputCount = uint32_t(inputPointers.size()),
+          .inputs = inputPointers.data(),
+          .outputCount = 1,
+          .outputs = &outputPointer,
+          .workspace = workspace.data(),
+          .workspaceBytes = workspace.size(),
+          .stream = stream};
+}
+
+NormStatus Launch::enqueue(void *stream) const {
+  NormBuffers given = buffers(stream);
+  return normOpRun(op, &given);
+}
+
+void DeviceTest::SetUp() {
+  NormContext *created = nullptr;
+  NormStatus status = normCreateContext(GetParam(), 0, &created);
+  if (status == NORM_UNAVAILABLE && isCuda())
+    GTEST_SKIP() << normLastError();
+  requireOk(status);
+  ownedContext.reset(created);
+  poolKeeper.emplace(created, 1);
+}
+
+void DeviceTest::setOption(const char *name, const std::string &value) const {
+  requireOk(normSetOption(context(), name, value.c_str()));
+}
+
+Op DeviceTest::tryCreate(const Case &test) const {
+  std::vector<NormTensor> inputs;
+  std::vector<Bytes> constants(test.inputs.size());
+  std::vector<const void *> constantPointers;
+  for (size_t index = 0; index < test.inputs.size(); ++index) {
+    inputs.push_back(describe(test.inputs[index].shape, test.inputs[index].format));
+    if (test.isConstant(index))
+      constants[index] = test.inputs[index].bytes;
+    constantPointers.push_back(test.isConstant(index) ? constants[index].data() : nullptr);
+  }
+  NormTensor output = describe(test.expected.shape, test.output);
+  NormOperands operands{sizeof operands, uint32_t(inputs.size()), inputs.data(), 1,
+                        &output,         constantPointers.data()};
+  NormOp *op = nullptr;
+  NormStatus status = test.create(context(), &operands, &op);
+  if (status != NORM_OK && status != NORM_UNSUPPORTED)
+    abandon(test, normLastError());
+  // The op must have made its own copy by now.
+  for (Bytes &constant : constants)
+    constant.assign(constant.size(), kNaNByte);
+  return {op, normDestroyOp};
+}
+
+Op DeviceTest::create(const Case &test) const {
+  Op op = tryCreate(test);
+  if (!op)
+    abandon(test, normLastError());
+  return op;
+}
+
+Bytes DeviceTest::check(const Case &test, const Op &op) {
+  const Launch launch(context(), op.get(), test);
+  auto run = [&](uint8_t poison) {
+    try {
+      launch.load(test, poison);
+      requireOk(launch.enqueue());
+      return launch.output.read();
+    } catch (const std::runtime_error &error) {
+      abandon(test, std::string(normOpKernels(op.get())) + ": " + error.what());
+    }
+  };
+  Bytes output = run(kNaNByte);
+  expectOutput(test, op, output);
+  // int8 has no NaN, so it takes another poison to show that an element was never written.
+  constexpr uint8_t kHugeByte = 0x7f;
+  if (run(kHugeByte) != output)
+    report(test, op, "a second run gave other bits");
+  for (size_t index = 0; index < test.inputs.size(); ++index)
+    if (!test.isConstant(index) && test.overwrittenInput != index &&
+        launch.inputs[index].read() != test.inputs[index].bytes)
+      report(test, op, "an input was changed");
+  return output;
+}
+
+void DeviceTest::expectOutput(const Case &test, const Op &op, const Bytes &output) {
+  std::istringstream names(normOpKernels(op.get()));
+  for (std::string name; std::getline(names, name, '+');)
+    checkedKernels.insert(name);
+  std::string mismatches = findMismatches(output, test.output, test.expected, test.tolerance);
+  if (!mismatches.empty())
+    report(test, op, mismatches);
+}
+
+void DeviceTest::expectCudaKernels(const std::vector<std::string> &prefixes) const {
+  for (const std::string &prefix : prefixes) {
+    auto next = checkedKernels.lower_bound(prefix);
+    if (isCuda() && (next == checkedKernels.end() || !next->starts_with(prefix)))
+      ADD_FAILURE() << "no case reached " << prefix;
+  }
+}
+
+void DeviceTest::report(const Case &test, const Op &op, const std::string &problem) {
+  constexpr int kShownPerTest = 10;
+  if (++failedCases <= kShownPerTest)
+    ADD_FAILURE() << toString(test) << " by " << normOpKernels(op.get()) << ": " << problem;
+  else if (failedCases == kShownPerTest + 1)
+    ADD_FAILURE() << "more cases fail";
+}
+
+std::string deviceName(const testing::TestParamInfo<NormDevice> &info) {
+  return info.param == NORM_CPU ? "cpu" : "cuda";
+}
+
+} // namespace normtest

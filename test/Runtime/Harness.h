@@ -1,0 +1,97 @@
+// Runs cases on a device, through the C API alone.
+//
+// A test's name ends in /cpu or /cuda. It contains "Large" if its tensors are too big to run under
+// compute-sanitizer.
+#pragma once
+
+#include "Cases.h"
+#include "Random.h"
+
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <set>
+
+namespace normtest {
+
+/// Throws the runtime's message, which ends the test, unless the status is NORM_OK.
+void requireOk(NormStatus status);
+
+using Op = std::unique_ptr<NormOp, decltype(&normDestroyOp)>;
+
+/// Device memory of exactly this size, so that a sanitizer sees any overrun. Null if empty.
+class Buffer {
+public:
+  Buffer(NormContext *context, size_t size);
+
+  char *data() const { return memory.get(); }
+  size_t size() const { return byteCount; }
+  void write(const Bytes &bytes) const;
+  void fill(uint8_t byte) const;
+  Bytes read() const;
+
+private:
+  NormContext *context;
+  size_t byteCount;
+  std::shared_ptr<char> memory;
+};
+
+/// The memory for running an op on a case.
+struct Launch {
+  Launch(NormContext *context, const NormOp *op, const Case &test);
+
+  /// Writes the inputs, and `poison` into every byte of the output and the workspace.
+  void load(const Case &test, uint8_t poison = kNaNByte) const;
+  /// Valid while the launch lives.
+  NormBuffers buffers(void *stream = nullptr) const;
+  NormStatus enqueue(void *stream = nullptr) const;
+
+  const NormOp *op;
+  std::vector<Buffer> inputs;
+  Buffer output, workspace;
+
+private:
+  std::vector<const void *> inputPointers;
+  void *outputPointer;
+};
+
+class DeviceTest : public testing::TestWithParam<NormDevice> {
+protected:
+  void SetUp() override;
+
+  NormContext *context() const { return ownedContext.get(); }
+  static bool isCuda() { return GetParam() == NORM_CUDA; }
+  void setOption(const char *name, const std::string &value) const;
+
+  /// Null if the runtime finds the case unsupported.
+  Op tryCreate(const Case &test) const;
+  Op create(const Case &test) const;
+
+  /// Expects the reference's answer, the same bits from a second run, and unchanged inputs.
+  /// Returns the output's buffer.
+  Bytes check(const Case &test, const Op &op);
+  Bytes check(const Case &test) { return check(test, create(test)); }
+  void expectOutput(const Case &test, const Op &op, const Bytes &output);
+  /// On CUDA, expects that for each prefix this test has checked a kernel whose name starts so.
+  void expectCudaKernels(const std::vector<std::string> &prefixes) const;
+
+  Random random;
+
+private:
+  void report(const Case &test, const Op &op, const std::string &problem);
+
+  std::unique_ptr<NormContext, decltype(&normDestroyContext)> ownedContext{nullptr,
+                                                                           normDestroyContext};
+  /// Keeps CUDA from returning its pool of small allocations to the system after every case.
+  std::optional<Buffer> poolKeeper;
+  std::set<std::string> checkedKernels;
+  int failedCases = 0;
+};
+
+std::string deviceName(const testing::TestParamInfo<NormDevice> &info);
+
+#define NORM_TEST_ON(Suite, ...)                                                                   \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(std::vector<NormDevice>{__VA_ARGS__}),       \
+                           deviceName)
+
+} // namespace normtest

@@ -1,0 +1,330 @@
+#include "Reference.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace normtest::reference {
+namespace {
+
+/// Calls `body(index)` in row-major order.
+template <class Body> void forEachIndex(const Shape &shape, Body body) {
+  Shape index(shape.size());
+  for (int64_t left = countElements(shape); left > 0; --left) {
+    body(index);
+    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];)
+      index[axis] = 0;
+  }
+}
+
+/// An axis of size 1 is broadcast.
+int64_t flatten(const Shape &shape, const Shape &index) {
+  int64_t position = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    position = position * shape[axis] + (shape[axis] == 1 ? 0 : index[axis]);
+  return position;
+}
+
+double at(const Array &array, const Shape &index) {
+  return array.values.at(flatten(array.shape, index));
+}
+
+bool contains(const Shape &shape, const Shape &index) {
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    if (index[axis] < 0 || index[axis] >= shape[axis])
+      return false;
+  return true;
+}
+
+int64_t orOne(int64_t value) { return value == 0 ? 1 : value; }
+
+/// The position that a tap of a window touches, along a spatial axis.
+int64_t tapPosition(const NormWindow &window, size_t axis, int64_t position, int64_t tap) {
+  return position * orOne(window.strides[axis]) + tap * orOne(window.dilations[axis]) -
+         window.padBefore[axis];
+}
+
+int64_t countWindows(const NormWindow &window, size_t axis, int64_t size, int64_t taps) {
+  int64_t count = 0;
+  while (tapPosition(window, axis, count, taps - 1) < size + window.padAfter[axis])
+    ++count;
+  return count;
+}
+
+double combine(int32_t kind, double a, double b) {
+  switch (kind) {
+  case NORM_ADD:
+    return a + b;
+  case NORM_SUB:
+    return a - b;
+  case NORM_MUL:
+    return a * b;
+  case NORM_DIV:
+    return a / b;
+  case NORM_PRELU:
+    return a < 0 ? a * b : a;
+  default:
+    return a;
+  }
+}
+
+/// Brings `position` into [first, last], unless the mode is constant.
+int64_t foldBack(int32_t mode, int64_t position, int64_t first, int64_t last) {
+  while (mode != NORM_PAD_CONSTANT && (position < first || position > last)) {
+    int64_t edge = position < first ? first : last;
+    if (mode == NORM_PAD_EDGE || first == last)
+      position = edge;
+    else if (mode == NORM_PAD_REFLECT)
+      position = 2 * edge - position;
+    else
+      position += (position < first ? 1 : -1) * (last - first + 1);
+  }
+  return position;
+}
+
+/// In f32, because that decides on which side of a tie ONNX Runtime and PyTorch fall.
+double sourceCoordinate(int32_t mode, float position, float from, float to, float scale) {
+  if (scale == 0)
+    scale = to / from;
+  switch (mode) {
+  case NORM_ASYMMETRIC:
+    return position / scale;
+  case NORM_ALIGN_CORNERS:
+    return to > 1 ? position * (from - 1) / (to - 1) : 0;
+  case NORM_PYTORCH_HALF_PIXEL:
+    return to > 1 ? (position + 0.5F) / scale - 0.5F : 0;
+  default:
+    return (position + 0.5F) / scale - 0.5F;
+  }
+}
+
+double snap(int32_t sampling, double coordinate) {
+  switch (sampling) {
+  case NORM_NEAREST_FLOOR:
+    return std::floor(coordinate);
+  case NORM_NEAREST_CEIL:
+    return std::ceil(coordinate);
+  case NORM_NEAREST_HALF_DOWN:
+    return std::ceil(coordinate - 0.5);
+  case NORM_NEAREST_HALF_UP:
+    return std::floor(coordinate + 0.5);
+  default:
+    return coordinate;
+  }
+}
+
+Shape poolShape(const NormPoolDesc &desc, Shape shape) {
+  for (size_t axis = 0; axis + 2 < shape.size(); ++axis) {
+    int64_t size = shape[2 + axis], taps = desc.taps[axis];
+    int64_t count = countWindows(desc.window, axis, size, taps);
+    bool leavesSome =
+        tapPosition(desc.window, axis, count - 1, taps - 1) + 1 < size + desc.window.padAfter[axis];
+    bool nextStartsInside = tapPosition(desc.window, axis, count, 0) < size;
+    shape[2 + axis] = count + (desc.ceilMode && leavesSome && nextStartsInside ? 1 : 0);
+  }
+  return shape;
+}
+
+Shape convolutionShape(const NormConvolutionDesc &desc, const Shape &x, const Shape &filter) {
+  Shape shape{x[0], desc.transposed ? filter[1] * orOne(desc.groups) : filter[0]};
+  for (size_t axis = 0; axis + 2 < x.size(); ++axis) {
+    int64_t size = x[2 + axis], taps = filter[2 + axis];
+    shape.push_back(desc.transposed ? tapPosition(desc.window, axis, size - 1, taps - 1) + 1 -
+                                          desc.window.padAfter[axis] + desc.outputPadding[axis]
+                                    : countWindows(desc.window, axis, size, taps));
+  }
+  return shape;
+}
+
+} // namespace
+
+double activate(NormActivation activation, double x) {
+  switch (activation.kind) {
+  case NORM_RELU:
+    return x < 0 ? 0 : x;
+  case NORM_LEAKY_RELU:
+    return x < 0 ? activation.alpha * x : x;
+  case NORM_HARDSWISH:
+    return x <= -3 ? 0 : x >= 3 ? x : x * (x + 3) / 6;
+  case NORM_SILU:
+    return x / (1 + std::exp(-x));
+  case NORM_SIGMOID:
+    return 1 / (1 + std::exp(-x));
+  case NORM_TANH:
+    return std::tanh(x);
+  default:
+    return x;
+  }
+}
+
+Expected instanceNorm(const NormInstanceNormDesc &desc, const Array &x, const Array &scale,
+                      const Array &bias, const Array *residual) {
+  const int64_t channels = x.shape[1], plane = countElements(x.shape, 2);
+  const int64_t groupSize = (desc.groups == 0 ? 1 : channels / desc.groups) * plane;
+  Expected y{x.shape, Values(x.values.size()), Values(x.values.size())};
+  for (int64_t start = 0; start < std::ssize(x.values); start += groupSize) {
+    double sum = 0, squares = 0;
+    for (int64_t index = start; index < start + groupSize; ++index)
+      sum += x.values[index];
+    const double mean = sum / double(groupSize);
+    for (int64_t index = start; index < start + groupSize; ++index)
+      squares += (x.values[index] - mean) * (x.values[index] - mean);
+    const double deviation = std::sqrt(squares / double(groupSize) + desc.epsilon);
+
+    for (int64_t index = start; index < start + groupSize; ++index) {
+      int64_t channel = index / plane % channels;
+      double normalised = deviation == 0 ? 0 : (x.values[index] - mean) / deviation;
+      double gamma = scale.values[channel], beta = bias.values[channel];
+      double addend = residual ? residual->values[index] : 0;
+      y.values[index] = activate(desc.finalActivation,
+                                 activate(desc.activation, normalised * gamma + beta) + addend);
+      y.magnitudes[index] =
+          (1 + std::abs(normalised)) * std::abs(gamma) + std::abs(beta) + std::abs(addend);
+    }
+  }
+  return y;
+}
+
+Expected elementwise(const NormElementwiseDesc &desc, const Array &a, const Array &b,
+                     const Shape &shape) {
+  Expected y{shape};
+  forEachIndex(shape, [&](const Shape &index) {
+    double left = at(a, index), right = at(b, index), z = combine(desc.kind, left, right);
+    bool cancels = desc.kind == NORM_ADD || desc.kind == NORM_SUB;
+    y.values.push_back(activate(desc.activation, z));
+    y.magnitudes.push_back(std::max(cancels ? std::abs(left) + std::abs(right) : std::abs(z),
+                                    std::abs(y.values.back())));
+  });
+  return y;
+}
+
+Expected convert(const Array &x) {
+  Expected y{x.shape, x.values};
+  for (double &value : y.values)
+    value = float(value);
+  return y;
+}
+
+Expected concat(int axis, const std::vector<Array> &inputs) {
+  Expected y{inputs[0].shape};
+  y.shape[axis] = 0;
+  for (const Array &input : inputs)
+    y.shape[axis] += input.shape[axis];
+  forEachIndex(y.shape, [&](Shape index) {
+    auto input = inputs.begin();
+    for (; index[axis] >= input->shape[axis]; ++input)
+      index[axis] -= input->shape[axis];
+    y.values.push_back(at(*input, index));
+  });
+  return y;
+}
+
+Expected pad(const NormPadDesc &desc, const Array &x, const Shape &shape) {
+  Expected y{shape};
+  forEachIndex(shape, [&](Shape index) {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      int64_t before = desc.before[axis], after = shape[axis] - x.shape[axis] - before;
+      index[axis] = foldBack(desc.mode, index[axis] - before, std::max<int64_t>(-before, 0),
+                             x.shape[axis] - 1 - std::max<int64_t>(-after, 0));
+    }
+    y.values.push_back(contains(x.shape, index) ? at(x, index) : desc.value);
+  });
+  return y;
+}
+
+Expected resize(const NormResizeDesc &desc, const Array &x, const Shape &shape) {
+  const Shape corners(shape.size() - 2, 2);
+  Expected y{shape};
+  forEachIndex(shape, [&](const Shape &index) {
+    Values point;
+    for (size_t axis = 2; axis < shape.size(); ++axis) {
+      double coordinate =
+          sourceCoordinate(desc.coordinates, float(index[axis]), float(x.shape[axis]),
+                           float(shape[axis]), desc.scales[axis - 2]);
+      point.push_back(std::clamp(snap(desc.sampling, coordinate), 0.0, double(x.shape[axis] - 1)));
+    }
+    // Minus zero is the start that keeps the sign of a lone zero.
+    double sum = -0.0, magnitude = 0;
+    Shape source = index;
+    forEachIndex(corners, [&](const Shape &corner) {
+      double weight = 1;
+      for (size_t axis = 0; axis < corner.size(); ++axis) {
+        source[2 + axis] = int64_t(point[axis]) + corner[axis];
+        weight *= 1 - std::abs(point[axis] - double(source[2 + axis]));
+      }
+      if (weight == 0)
+        return;
+      sum += weight * at(x, source);
+      magnitude = std::max(magnitude, std::abs(at(x, source)));
+    });
+    y.values.push_back(sum);
+    y.magnitudes.push_back(magnitude);
+  });
+  return y;
+}
+
+Expected pool(const NormPoolDesc &desc, const Array &x) {
+  const Shape taps(desc.taps, desc.taps + x.shape.size() - 2);
+  Expected y{poolShape(desc, x.shape)};
+  forEachIndex(y.shape, [&](const Shape &index) {
+    double highest = -INFINITY, sum = 0, magnitude = 0, inside = 0, insideOrPadding = 0;
+    Shape source = index;
+    forEachIndex(taps, [&](const Shape &tap) {
+      bool overhangs = false;
+      for (size_t axis = 0; axis < tap.size(); ++axis) {
+        source[2 + axis] = tapPosition(desc.window, axis, index[2 + axis], tap[axis]);
+        overhangs |= source[2 + axis] >= x.shape[2 + axis] + desc.window.padAfter[axis];
+      }
+      insideOrPadding += overhangs ? 0 : 1;
+      if (!contains(x.shape, source))
+        return;
+      double value = at(x, source);
+      highest = std::isnan(value) ? value : std::max(highest, value);
+      sum += value;
+      magnitude += std::abs(value);
+      ++inside;
+    });
+    double divisor = desc.kind == NORM_POOL_AVERAGE ? inside : insideOrPadding;
+    y.values.push_back(desc.kind == NORM_POOL_MAX ? highest : sum / divisor);
+    y.magnitudes.push_back(magnitude / divisor);
+  });
+  return y;
+}
+
+Expected convolution(const NormConvolutionDesc &desc, const Array &x, const Array &filter,
+                     const Array *bias) {
+  const Shape shape = convolutionShape(desc, x.shape, filter.shape);
+  Values sums(countElements(shape)), magnitudes(sums.size());
+  // Both directions pair the same elements: each one of the side that is indexed by windows with
+  // each tap of its channel's filter. They differ in which of the two is the output.
+  const Shape &windows = desc.transposed ? x.shape : shape;
+  const Shape &pixels = desc.transposed ? shape : x.shape;
+  const Shape taps(filter.shape.begin() + 1, filter.shape.end());
+  const int64_t windowChannelsPerGroup = filter.shape[0] / orOne(desc.groups);
+  forEachIndex(windows, [&](const Shape &window) {
+    Shape pixel = window;
+    int64_t nextWeight = window[1] * countElements(taps);
+    forEachIndex(taps, [&](const Shape &tap) {
+      double weight = filter.values[nextWeight++];
+      pixel[1] = window[1] / windowChannelsPerGroup * taps[0] + tap[0];
+      for (size_t axis = 0; axis + 1 < tap.size(); ++axis)
+        pixel[2 + axis] = tapPosition(desc.window, axis, window[2 + axis], tap[1 + axis]);
+      if (!contains(pixels, pixel))
+        return;
+      double product = weight * at(x, desc.transposed ? window : pixel);
+      int64_t target = flatten(shape, desc.transposed ? pixel : window);
+      sums[target] += product;
+      magnitudes[target] += std::abs(product);
+    });
+  });
+
+  Expected y{shape, {}, magnitudes, sums};
+  forEachIndex(shape, [&](const Shape &index) {
+    int64_t target = flatten(shape, index);
+    double beta = bias ? bias->values[index[1]] : 0;
+    y.values.push_back(activate(desc.activation, sums[target] + beta));
+    y.magnitudes[target] += std::abs(beta) + std::abs(y.values.back());
+  });
+  return y;
+}
+
+} // namespace normtest::reference

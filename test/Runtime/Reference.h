@@ -1,0 +1,28 @@
+// Each op as plain loops in float64 over logical indices. It knows no layouts, and shares nothing
+// with the runtime but the descriptors.
+#pragma once
+
+#include "Array.h"
+#include "NormRuntime/NormRuntime.h"
+
+namespace normtest::reference {
+
+double activate(NormActivation activation, double x);
+
+/// `residual` may be null.
+Expected instanceNorm(const NormInstanceNormDesc &desc, const Array &x, const Array &scale,
+                      const Array &bias, const Array *residual);
+/// A unary op ignores `b`.
+Expected elementwise(const NormElementwiseDesc &desc, const Array &a, const Array &b,
+                     const Shape &shape);
+/// Passes through f32, where a dequantised value is first rounded.
+Expected convert(const Array &x);
+Expected concat(int axis, const std::vector<Array> &inputs);
+Expected pad(const NormPadDesc &desc, const Array &x, const Shape &shape);
+Expected resize(const NormResizeDesc &desc, const Array &x, const Shape &shape);
+Expected pool(const NormPoolDesc &desc, const Array &x);
+/// `bias` may be null.
+Expected convolution(const NormConvolutionDesc &desc, const Array &x, const Array &filter,
+                     const Array *bias);
+
+} // namespace normtest::reference

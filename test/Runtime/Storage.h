@@ -1,0 +1,70 @@
+// How numbers lie in a buffer, written from the definitions and not from the runtime's code.
+#pragma once
+
+#include "Array.h"
+#include "NormRuntime/NormRuntime.h"
+
+#include <array>
+#include <string>
+
+namespace normtest {
+
+using Bytes = std::vector<uint8_t>;
+
+constexpr std::array<NormType, 3> kFloatTypes{NORM_F32, NORM_F16, NORM_BF16};
+constexpr std::array<NormType, 4> kNumericTypes{NORM_F32, NORM_F16, NORM_BF16, NORM_I8};
+constexpr std::array<NormLayout, 5> kLayouts{NORM_LINEAR, NORM_CHANNEL_LAST, NORM_CHANNEL_LAST_8,
+                                             NORM_BLOCKED_4, NORM_BLOCKED_32};
+
+/// Repeated, this is a NaN in every float type.
+constexpr uint8_t kNaNByte = 0xff;
+
+/// All of a tensor's description but its shape.
+struct Format {
+  NormType type = NORM_F32;
+  NormLayout layout = NORM_LINEAR;
+  float scale = 0.03F;
+  int32_t zeroPoint = 0, lowestCode = -128, highestCode = 127;
+  /// Otherwise an input's padding lanes hold NaN.
+  bool zeroPadded = false;
+};
+
+NormTensor describe(const Shape &shape, const Format &format = {});
+std::string toString(const Shape &shape);
+std::string toString(const Shape &shape, const Format &format);
+
+int64_t elementBytes(NormType type);
+/// The distance between a float type's neighbouring numbers at `value`.
+double ulp(NormType type, double value);
+/// Rounds to nearest even. int8 divides by its scale in f32, as ONNX does, and saturates.
+uint32_t encode(const Format &format, double value);
+double decode(const Format &format, uint32_t bits);
+uint32_t loadBits(const Bytes &bytes, NormType type, int64_t offset);
+
+/// Where a layout puts the elements of one shape.
+struct Placement {
+  Placement(const Shape &shape, NormLayout layout);
+
+  /// Channels from `channels` to `paddedChannels` are the padding lanes.
+  int64_t offset(int64_t sample, int64_t channel, int64_t pixel) const;
+  int64_t storedElements() const { return batch * paddedChannels * plane; }
+
+  NormLayout layout;
+  int64_t batch, channels, plane, vectorWidth, paddedChannels;
+};
+
+/// A buffer, and the numbers that it holds.
+struct Tensor : Array {
+  /// Rounds the numbers to the format.
+  Tensor(Array array, const Format &format = {});
+
+  Format format;
+  Bytes bytes;
+};
+
+Array filled(const Shape &shape, double value);
+/// `pattern` over and over, in logical order.
+Array repeated(const Shape &shape, const Values &pattern);
+Array unpack(const Bytes &bytes, const Shape &shape, const Format &format);
+
+} // namespace normtest

@@ -1,0 +1,160 @@
+// Ops keep to the caller's CUDA stream, and can be captured in a graph.
+#include "Harness.h"
+
+#include <chrono>
+#include <cuda_runtime_api.h>
+#include <stdexcept>
+#include <thread>
+
+namespace normtest {
+namespace {
+
+void requireCuda(cudaError_t result) {
+  if (result != cudaSuccess)
+    throw std::runtime_error(cudaGetErrorString(result));
+}
+
+using Stream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
+using Graph = std::unique_ptr<CUgraphExec_st, decltype(&cudaGraphExecDestroy)>;
+
+Stream createStream(unsigned flags) {
+  cudaStream_t stream = nullptr;
+  requireCuda(cudaStreamCreateWithFlags(&stream, flags));
+  return {stream, cudaStreamDestroy};
+}
+
+Graph capture(const Launch &launch, cudaStream_t stream) {
+  requireCuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  NormStatus status = launch.enqueue(stream);
+  cudaGraph_t graph = nullptr;
+  cudaError_t ended = cudaStreamEndCapture(stream, &graph);
+  requireOk(status);
+  requireCuda(ended);
+  cudaGraphExec_t executable = nullptr;
+  requireCuda(cudaGraphInstantiateWithFlags(&executable, graph, 0));
+  requireCuda(cudaGraphDestroy(graph));
+  return {executable, cudaGraphExecDestroy};
+}
+
+class Streams : public DeviceTest {
+protected:
+  using CaseMaker = std::function<Case()>;
+
+  Case randomNorm(const Shape &shape, const Format &format) {
+    return normCase(
+        {.epsilon = 1e-5F},
+        {{random.channels(shape), format}, random.tensor({shape[1]}), random.tensor({shape[1]})},
+        format);
+  }
+
+  /// Calls `body` for every kernel, with a function that makes its case anew with other data.
+  void forEachKernel(const std::function<void(const CaseMaker &)> &body) {
+    const Shape shape{2, 8, 4, 4};
+    for (const std::string kernel : {"rows", "block", "cluster", "grid", "split"}) {
+      setOption("cuda.instance_norm", kernel);
+      if (kernel != "cluster" || normDeviceArch(context()) >= 90)
+        body([&] { return randomNorm(shape, {}); });
+    }
+    const Format blocked{NORM_F16, NORM_BLOCKED_32};
+    auto x = [&] { return random.tensor(shape, blocked); };
+    body([&] { return convertCase(random.tensor(shape), {}); });
+    body([&] {
+      return elementwiseCase({.kind = NORM_ADD}, {x(), random.tensor(shape)}, shape, blocked);
+    });
+    body([&] { return concatCase(1, {x(), x()}, blocked); });
+    body([&] { return padCase({.before = {0, 0, 1, 1}}, x(), {2, 8, 6, 6}, blocked); });
+    body([&] { return resizeCase({}, x(), {2, 8, 8, 8}, blocked); });
+    body([&] { return poolCase({.taps = {2, 2}}, x(), blocked); });
+    body([&] {
+      return convolutionCase({}, {x(), random.tensor({5, 8, 3, 3}, {NORM_F16}), random.tensor({5})},
+                             blocked);
+    });
+  }
+
+  /// Holds back the copy of the first input, which work on any other stream would overtake.
+  void checkBehindSlowProducer(const Case &test) {
+    const Stream stream = createStream(cudaStreamNonBlocking);
+    const Op op = create(test);
+    // A kernel's first launch loads it, which may wait for every stream.
+    check(test, op);
+    const Launch launch(context(), op.get(), test);
+    launch.load(test);
+    const Buffer &input = launch.inputs[0];
+    const Buffer source(context(), input.size());
+    source.write(test.inputs[0].bytes);
+    input.fill(kNaNByte);
+
+    auto dawdle = [](void *) { std::this_thread::sleep_for(std::chrono::milliseconds(10)); };
+    requireCuda(cudaLaunchHostFunc(stream.get(), dawdle, nullptr));
+    requireCuda(cudaMemcpyAsync(input.data(), source.data(), input.size(), cudaMemcpyDeviceToDevice,
+                                stream.get()));
+    requireOk(launch.enqueue(stream.get()));
+    requireCuda(cudaStreamSynchronize(stream.get()));
+    expectOutput(test, op, launch.output.read());
+  }
+
+  void checkOnTwoStreams(const std::array<Case, 2> &tests) {
+    const Op op = create(tests[0]);
+    const std::array streams{createStream(cudaStreamNonBlocking),
+                             createStream(cudaStreamNonBlocking)};
+    const std::array launches{Launch(context(), op.get(), tests[0]),
+                              Launch(context(), op.get(), tests[1])};
+    for (size_t side : {0, 1})
+      launches[side].load(tests[side]);
+    for (int round = 0; round < 20; ++round)
+      for (size_t side : {0, 1})
+        requireOk(launches[side].enqueue(streams[side].get()));
+    for (size_t side : {0, 1}) {
+      requireCuda(cudaStreamSynchronize(streams[side].get()));
+      expectOutput(tests[side], op, launches[side].output.read());
+    }
+  }
+};
+NORM_TEST_ON(Streams, NORM_CUDA);
+
+TEST_P(Streams, AGraphReplaysWithNewData) {
+  // While a blocking stream is captured, work on the default stream is an error, as are
+  // allocations and waits.
+  const Stream stream = createStream(cudaStreamDefault);
+  forEachKernel([&](const CaseMaker &makeCase) {
+    const Case first = makeCase();
+    const Op op = create(first);
+    SCOPED_TRACE(normOpKernels(op.get()));
+    const Launch launch(context(), op.get(), first);
+    const Graph graph = capture(launch, stream.get());
+    for (int replay = 0; replay < 3; ++replay) {
+      const Case test = makeCase();
+      launch.load(test);
+      requireCuda(cudaGraphLaunch(graph.get(), stream.get()));
+      requireCuda(cudaStreamSynchronize(stream.get()));
+      EXPECT_TRUE(launch.output.read() == check(test, op)) << toString(test);
+    }
+  });
+}
+
+TEST_P(Streams, HardswishWaitsForItsNonBlockingStream) {
+  const Tensor x({{4}, {-4, -1.5, 1, 3}});
+  checkBehindSlowProducer(expecting(elementwiseCase({.activation = {NORM_HARDSWISH}}, {x}, {4}, {}),
+                                    {0, -0.375, 0.6666667, 3}));
+}
+
+TEST_P(Streams, EveryKernelWaitsForItsNonBlockingStream) {
+  forEachKernel([&](const CaseMaker &makeCase) { checkBehindSlowProducer(makeCase()); });
+}
+
+TEST_P(Streams, OneOpRunsOnTwoStreamsAtOnce) {
+  forEachKernel([&](const CaseMaker &makeCase) { checkOnTwoStreams({makeCase(), makeCase()}); });
+}
+
+TEST_P(Streams, LargeNormsThatEachFillTheGpuFinishSideBySide) {
+  const Shape shape{1, 32, 64, 64, 64};
+  const Format format{NORM_F16, NORM_CHANNEL_LAST_8};
+  const std::array tests{randomNorm(shape, format), randomNorm(shape, format)};
+  for (const char *kernel : {"", "grid", "split"}) {
+    setOption("cuda.instance_norm", kernel);
+    checkOnTwoStreams(tests);
+  }
+}
+
+} // namespace
+} // namespace normtest
