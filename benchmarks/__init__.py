@@ -1,0 +1,1 @@
+"""Times normc beside the copy floor and its peers: `python -m benchmarks --help`."""

@@ -1,0 +1,63 @@
+"""Runs PyTorch's side of a row, and keeps torch.compile affordable."""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from .harness import FORK, Bench, Result, describe
+
+MOST_WORKERS = 16
+
+# Inherited through the fork, because closures cannot be pickled.
+_jobs: Sequence[Callable[[Bench], None]] = ()
+
+
+def compiled(function: Callable[..., Tensor], bench: Bench) -> Callable[..., Tensor]:
+    # Rows share code, and past its recompile limit dynamo would quietly run them eagerly.
+    torch.compiler.reset()
+    # Inductor takes minutes on a small CPU, which a test of the benchmark need not spend.
+    backend = "aot_eager" if bench.quick and bench.device.type == "cpu" else "inductor"
+    return torch.compile(function, fullgraph=True, dynamic=False, backend=backend)
+
+
+def record(result: Result, key: str, measure: Callable[[], float]) -> None:
+    """A peer that fails leaves a note, and does not cost the row its other figures."""
+    try:
+        result[key] = measure()
+    except ModuleNotFoundError as problem:
+        result.setdefault("notes", []).append(f"no {problem.name}")
+    except Exception as problem:
+        result.setdefault("notes", []).append(f"no {key}: {describe(problem)}")
+
+
+def _work(index: int, bench: Bench) -> None:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    torch.set_grad_enabled(False)
+    _jobs[index](bench)
+
+
+def warm_cache(jobs: Sequence[Callable[[Bench], None]], bench: Bench) -> None:
+    """Fills inductor's disk cache in parallel, before anything is timed."""
+    global _jobs
+    _jobs = jobs
+    cache = Path(tempfile.gettempdir()) / f"normc-benchmarks-inductor-{os.getuid()}"
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
+    workers = min(len(jobs), len(os.sched_getaffinity(0)), MOST_WORKERS)
+    if workers < 2:
+        return
+    start = time.perf_counter()
+    with ProcessPoolExecutor(workers, FORK) as pool:
+        for future in [pool.submit(_work, index, bench) for index in range(len(jobs))]:
+            if problem := future.exception():
+                print(f"could not compile a peer ahead of time: {problem!r:.300}", file=sys.stderr)
+    # The workers chose launch configurations while sharing the GPU. Make inductor choose again.
+    for choice in cache.rglob("*.best_config"):
+        choice.unlink()
+    print(f"compiled {len(jobs)} peers in {time.perf_counter() - start:.0f} s", file=sys.stderr)
