@@ -3,9 +3,14 @@
 import sys
 from pathlib import Path
 
-from . import harness, kernels, peers, sweep
+from . import cpu, harness, kernels, networks, peers, sweep
 
-GROUPS = {"kernels": kernels.tables, "sweep": sweep.tables}
+GROUPS = {
+    "kernels": kernels.tables,
+    "sweep": sweep.tables,
+    "networks": networks.tables,
+    "cpu": cpu.tables,
+}
 
 
 def main() -> int:

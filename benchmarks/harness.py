@@ -29,6 +29,7 @@ MOST_RESTARTS = 6
 MOST_CACHED_BYTES = 8 << 30
 
 # A row's figures. "met" is its verdict on the target, and "failed" says why it has none.
+# "notes" follow the verdict, "details" follow the table, and "restart" asks for a new process.
 Result = dict[str, Any]
 
 
@@ -67,6 +68,8 @@ class Table:
     columns: dict[str, tuple[str, str]]
     rows: list[Row] = field(default_factory=list)
     seconds_per_row: float = 60
+    # Overrides the run's.
+    device: torch.device | None = None
 
     def only(self, pattern: str) -> "Table":
         return replace(self, rows=[row for row in self.rows if re.search(pattern, row.name)])
@@ -121,7 +124,7 @@ def _serve(rows: Sequence[Row], bench: Bench, pipe: Connection) -> None:
             result.setdefault("device", bench.context.name)
         except Exception as problem:
             result = {"failed": describe(problem)}
-        healthy = is_healthy(bench.device)
+        healthy = not result.pop("restart", False) and is_healthy(bench.device)
         if healthy and torch.cuda.memory_reserved() > MOST_CACHED_BYTES:
             torch.cuda.empty_cache()
         pipe.send((result | {"wall_seconds": time.perf_counter() - start}, healthy))
@@ -131,6 +134,7 @@ def _serve(rows: Sequence[Row], bench: Bench, pipe: Connection) -> None:
 
 def _measure(table: Table, bench: Bench) -> Iterator[tuple[Row, Result]]:
     rows = list(table.rows)
+    bench = replace(bench, device=table.device or bench.device)
     for _ in range(MOST_RESTARTS + 1):
         if not rows:
             return

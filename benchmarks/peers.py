@@ -27,7 +27,7 @@ def compiled(function: Callable[..., Tensor], bench: Bench) -> Callable[..., Ten
     return torch.compile(function, fullgraph=True, dynamic=False, backend=backend)
 
 
-def record(result: Result, key: str, measure: Callable[[], float]) -> None:
+def record(result: Result, key: str, measure: Callable[[], object]) -> None:
     """A peer that fails leaves a note, and does not cost the row its other figures."""
     try:
         result[key] = measure()

@@ -102,7 +102,7 @@ def pack(logical: Tensor, layout: Layout, padding: float = 0) -> Tensor:
     if spare := -channels % width:
         logical = torch.cat([logical, logical.new_full((batch, spare, *spatial), padding)], 1)
     if layout in _BLOCKED:
-        blocks = logical.unflatten(1, ((channels + spare) // width, width))
+        blocks: Tensor = logical.unflatten(1, ((channels + spare) // width, width))
         return blocks.movedim(2, -1).contiguous()
     return logical.movedim(1, -1).contiguous()
 

@@ -1,0 +1,99 @@
+"""Whole networks on the CPU in f32, beside ONNX Runtime."""
+
+import os
+import statistics
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from . import compiler, networks, reference
+from .harness import Bench, Result, Row, Table
+from .runtime import DEFAULT_BUILD, Context, Model
+from .timing import Call, wall_seconds
+
+THREADS, ROUNDS, ERROR_LIMIT = 2, 5, 1e-3
+# Lets OpenMP's threads stop spinning before ONNX Runtime's turn.
+PAUSE_SECONDS = 0.05
+NETWORKS = [
+    replace(networks.NNUNET, sizes=(1, 1, 64, 64, 64)),
+    replace(networks.STYLE, sizes=(1, 3, 512, 512)),
+]
+MOSAIC_SIZES, MOSAIC_SPEEDUP = (1, 3, 960, 540), 1.3
+
+COLUMNS = {
+    "ONNX Runtime": ("onnxruntime_ms", ".0f"),
+    "normc": ("ms", ".0f"),
+    "Target": ("target_ms", ".0f"),
+    "Error": ("error", ".1e"),
+    "Compiling, s": ("compiling_seconds", ".2f"),
+}
+
+
+def _compare(bench: Bench, path: Path, folder: Path, x: Tensor, speedup: float) -> Result:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    options.log_severity_level = 3
+    # Its threads may spin within a run, as by default, but not on through normc's.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    name = session.get_inputs()[0].name
+    peer = partial(session.run, None, {name: x.numpy()})
+
+    library = folder / f"{path.stem}.cpu.so"
+    seconds = compiler.compile_model(bench.build, path, library, "cpu", "f32", **{name: x.shape})
+    runtime = bench.context.runtime
+    # PyTorch may or may not share the runtime's OpenMP.
+    torch.set_num_threads(THREADS)
+    runtime.library.omp_set_num_threads(THREADS)
+    context = Context(runtime, "cpu")
+    plan = context.prepare(Model(runtime, library))
+    y = plan.outputs[0].empty("cpu").fill_(torch.nan)
+    run = plan.bind([x], [y], plan.new_workspace())
+    run()
+    error = reference.error(y, torch.from_numpy(peer()[0]).double())
+
+    # Interleaved, so that both see the same load on the machine.
+    calls: dict[str, Call] = {"ms": run}
+    if bench.peers:
+        calls["onnxruntime_ms"] = peer
+    times: dict[str, list[float]] = {key: [] for key in calls}
+    for _ in range(1 if bench.quick else ROUNDS):
+        for key, call in calls.items():
+            time.sleep(PAUSE_SECONDS)
+            times[key].append(wall_seconds(call) * 1e3)
+    result: Result = {key: statistics.median(values) for key, values in times.items()}
+    result |= {"error": error, "compiling_seconds": seconds, "device": context.name}
+    if bench.peers:
+        result["target_ms"] = result["onnxruntime_ms"] / speedup
+        result["met"] = result["ms"] <= result["target_ms"]
+    if not error <= ERROR_LIMIT:
+        result["failed"] = f"the error is above {ERROR_LIMIT:g}"
+    return result
+
+
+def _measure(network: networks.Network, bench: Bench) -> Result:
+    with compiler.folder(bench.keep) as folder:
+        _, x, path = network.instantiate(bench, folder)
+        return _compare(bench, path, folder, x, speedup=1)
+
+
+def _measure_mosaic(bench: Bench) -> Result:
+    models = os.environ.get("NORM_TEST_MODELS", DEFAULT_BUILD / "../../shared/models")
+    path = Path(models).resolve() / "style_mosaic.onnx"
+    if not path.exists():
+        return {"notes": [f"skipped: no {path.name} in $NORM_TEST_MODELS"]}
+    with compiler.folder(bench.keep) as folder:
+        return _compare(bench, path, folder, torch.rand(MOSAIC_SIZES) * 255, MOSAIC_SPEEDUP)
+
+
+def tables() -> list[Table]:
+    rows = [Row(network.title, partial(_measure, network)) for network in NETWORKS]
+    rows.append(Row("style_mosaic 1×3×960×540", _measure_mosaic))
+    title = f"CPU, f32, {THREADS} threads, ms"
+    return [Table(title, COLUMNS, rows, seconds_per_row=180, device=torch.device("cpu"))]
