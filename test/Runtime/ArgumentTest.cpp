@@ -22,9 +22,10 @@ testing::AssertionResult fails(NormStatus status, const std::string &cause,
 class Arguments : public DeviceTest {
 protected:
   NormStatus attempt(const Creator &create, const std::vector<NormTensor> &inputs,
-                     const NormTensor &output) const {
-    const NormOperands operands{sizeof operands, uint32_t(inputs.size()), inputs.data(), 1,
-                                &output};
+                     const NormTensor &output, const std::optional<NormTensor> &second = {}) const {
+    const std::array outputs{output, second.value_or(output)};
+    const NormOperands operands{sizeof operands, uint32_t(inputs.size()), inputs.data(),
+                                second ? 2U : 1U, outputs.data()};
     NormOp *op = nullptr;
     NormStatus status = create(context(), &operands, &op);
     EXPECT_EQ(op != nullptr, status == NORM_OK);
@@ -68,6 +69,56 @@ TEST_P(Arguments, InstanceNorm) {
   EXPECT_TRUE(fails(norm({.groups = 3}, inputs, x), "groups"));
   EXPECT_TRUE(fails(norm({.activation = {99}}, inputs, x), "activation"));
   EXPECT_TRUE(fails(norm({.finalActivation = {NORM_RELU}}, inputs, x), "residual"));
+}
+
+TEST_P(Arguments, L2Normalize) {
+  auto normalize = [&](const NormL2NormalizeDesc &desc, const std::vector<NormTensor> &inputs,
+                       const NormTensor &y) {
+    return attempt(creator(normCreateL2Normalize, desc), inputs, y);
+  };
+  const NormTensor codes = describe({2, 4, 6}, {NORM_I8});
+  EXPECT_TRUE(fails(normalize({}, {x, perChannel, perChannel}, x), "2 inputs"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateL2Normalize, {}), {x}, x, x), "2 outputs"));
+  EXPECT_TRUE(fails(normalize({}, {perChannel}, perChannel), "rank 2"));
+  EXPECT_TRUE(fails(normalize({}, {codes}, codes), "int8"));
+  for (const NormTensor &weight :
+       {describe({3}), describe({0}), describe({4, 1}), describe({}), describe({4}, {NORM_I8})})
+    EXPECT_TRUE(fails(normalize({}, {x, weight}, x), "weight"));
+  for (const NormTensor &y : {describe({2, 4, 5}), describe({2, 4, 6}, {NORM_F16}),
+                              describe({2, 4, 6}, {NORM_F32, NORM_CHANNEL_LAST})})
+    EXPECT_TRUE(fails(normalize({}, {x}, y), "output"));
+  for (float epsilon : {-0.5F, NAN, INFINITY})
+    EXPECT_TRUE(fails(normalize({.epsilon = epsilon}, {x}, x), "epsilon"));
+  EXPECT_TRUE(fails(normalize({.epsilonPlace = 99}, {x}, x), "99"));
+}
+
+TEST_P(Arguments, RoiPool) {
+  const Creator pool = creator(normCreateRoiPool, {.spatialScale = 1});
+  const Shape mapShape{2, 3, 8, 8}, shape{6, 3, 2, 2};
+  const NormTensor map = describe(mapShape), boxes = describe({6, 5}), y = describe(shape);
+  EXPECT_TRUE(fails(attempt(pool, {map}, y), "2 inputs"));
+  EXPECT_TRUE(fails(attempt(pool, {x, boxes}, y), "rank 4"));
+  EXPECT_TRUE(fails(attempt(pool, {describe(mapShape, {NORM_I32}), boxes}, y), "int32"));
+  for (float scale : {0.F, -1.F, NAN, INFINITY})
+    EXPECT_TRUE(fails(attempt(creator(normCreateRoiPool, {.spatialScale = scale}), {map, boxes}, y),
+                      "spatial scale"));
+  for (const NormTensor &bad :
+       {describe({6, 4}), describe({3, 2, 4}), describe({2, 3, 5}), describe({6, 5}, {NORM_F16}),
+        describe({2, 3, 4}, {NORM_F32, NORM_CHANNEL_LAST})})
+    EXPECT_TRUE(fails(attempt(pool, {map, bad}, y), "boxes"));
+  for (const NormTensor &bad :
+       {describe({5, 3, 2, 2}), describe({6, 4, 2, 2}), describe({6, 3, 4}), describe({6, 3, 0, 2}),
+        describe(shape, {NORM_F16}), describe(shape, {NORM_F32, NORM_BLOCKED_4})})
+    EXPECT_TRUE(fails(attempt(pool, {map, boxes}, bad), "output"));
+  EXPECT_TRUE(fails(attempt(pool, {describe(mapShape, {NORM_I8}), boxes},
+                            describe(shape, {.type = NORM_I8, .scale = 1})),
+                    "quantisation"));
+  for (const NormTensor &bad :
+       {y, describe({6, 3, 2, 1}, {NORM_I32}), describe(shape, {NORM_I32, NORM_CHANNEL_LAST})})
+    EXPECT_TRUE(fails(attempt(pool, {map, boxes}, y, bad), "argmax"));
+  EXPECT_TRUE(
+      fails(attempt(pool, {describe({2, 3, 65536, 65536}), boxes}, y, describe(shape, {NORM_I32})),
+            "pixels"));
 }
 
 TEST_P(Arguments, ElementwiseAndConvert) {

@@ -1,8 +1,9 @@
 find_package(GTest REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # The loops over elements. They keep the build type's optimisation.
 add_library(RuntimeTestOracle OBJECT Comparison.cpp Random.cpp Reference.cpp Storage.cpp)
-target_link_libraries(RuntimeTestOracle PUBLIC NormRuntime)
+target_link_libraries(RuntimeTestOracle PUBLIC NormRuntime PRIVATE OpenMP::OpenMP_CXX)
 
 add_executable(runtime-tests
   Cases.cpp
@@ -13,10 +14,12 @@ add_executable(runtime-tests
   ConvolutionTest.cpp
   ElementwiseTest.cpp
   InstanceNormTest.cpp
+  L2NormalizeTest.cpp
   OracleTest.cpp
   PadTest.cpp
   PoolTest.cpp
-  ResizeTest.cpp)
+  ResizeTest.cpp
+  RoiPoolTest.cpp)
 target_link_libraries(runtime-tests PRIVATE RuntimeTestOracle GTest::gtest_main ${CMAKE_DL_LIBS})
 # Optimising tables of cases takes far longer than it saves.
 target_compile_options(runtime-tests PRIVATE -O0)

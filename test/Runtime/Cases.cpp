@@ -32,7 +32,8 @@ std::string toString(const Case &test) {
     text += join(index == 0 ? " of " : ", ", test.isConstant(index) ? "constant " : "",
                  test.overwrittenInput == index ? "overwritten " : "",
                  toString(test.inputs[index].shape, test.inputs[index].format));
-  return join(text, " -> ", toString(test.expected.shape, test.output));
+  return join(text, " -> ", toString(test.expected.shape, test.output),
+              test.argmax ? " and argmax" : "");
 }
 
 Case expecting(Case test, const Values &pattern) {
@@ -49,6 +50,31 @@ Case normCase(const NormInstanceNormDesc &desc, std::vector<Tensor> inputs, cons
           kNorm,
           std::move(inputs),
           output};
+}
+
+Case l2NormalizeCase(const NormL2NormalizeDesc &desc, std::vector<Tensor> inputs) {
+  const Format output = inputs[0].format;
+  return {join("l2_normalize epsilon=", desc.epsilon, " place=", desc.epsilonPlace,
+               " acrossSpatial=", desc.acrossSpatial),
+          creator(normCreateL2Normalize, desc),
+          reference::l2Normalize(desc, inputs[0], inputs.size() > 1 ? &inputs[1] : nullptr),
+          kL2Normalize,
+          std::move(inputs),
+          output};
+}
+
+Case roiPoolCase(const NormRoiPoolDesc &desc, const Tensor &x, const Tensor &boxes,
+                 int64_t pooledHeight, int64_t pooledWidth, NormLayout outputLayout) {
+  reference::Pooled pooled = reference::roiPool(desc, x, boxes, pooledHeight, pooledWidth);
+  Format output = x.format;
+  output.layout = outputLayout;
+  return {.label = join("roi_pool scale=", desc.spatialScale),
+          .create = creator(normCreateRoiPool, desc),
+          .expected = std::move(pooled.maxima),
+          .tolerance = kExact,
+          .inputs = {x, boxes},
+          .output = output,
+          .argmax = std::move(pooled.argmax)};
 }
 
 Case elementwiseCase(const NormElementwiseDesc &desc, std::vector<Tensor> inputs,

@@ -31,6 +31,8 @@ struct Case {
   size_t firstConstant = SIZE_MAX;
   /// The input whose buffer is also the output.
   std::optional<size_t> overwrittenInput;
+  /// A second output, in linear int32.
+  std::optional<Expected> argmax;
 
   bool isConstant(size_t input) const { return input >= firstConstant; }
 };
@@ -41,6 +43,10 @@ std::string toString(const Case &test);
 Case expecting(Case test, const Values &pattern);
 
 Case normCase(const NormInstanceNormDesc &desc, std::vector<Tensor> inputs, const Format &output);
+Case l2NormalizeCase(const NormL2NormalizeDesc &desc, std::vector<Tensor> inputs);
+/// With an argmax.
+Case roiPoolCase(const NormRoiPoolDesc &desc, const Tensor &x, const Tensor &boxes,
+                 int64_t pooledHeight, int64_t pooledWidth, NormLayout outputLayout);
 Case elementwiseCase(const NormElementwiseDesc &desc, std::vector<Tensor> inputs,
                      const Shape &shape, const Format &output);
 Case convertCase(const Tensor &x, const Format &output);

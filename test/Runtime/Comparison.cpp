@@ -42,25 +42,45 @@ std::string findMismatches(const Bytes &bytes, const Format &format, const Expec
       std::ssize(expected.values) != countElements(expected.shape))
     return "the sizes differ";
 
-  std::ostringstream report;
-  report.precision(9);
-  int64_t wrong = 0, index = 0;
+  struct Element {
+    Shape place;
+    uint32_t bits;
+    /// Negative in a padding lane.
+    int64_t index;
+  };
+  // The first few of each thread. Large tensors would otherwise keep a GPU waiting for seconds.
+  std::vector<Element> shown;
+  int64_t wrong = 0;
+#pragma omp parallel for collapse(3) reduction(+ : wrong) if (placement.storedElements() > 1 << 18)
   for (int64_t sample = 0; sample < placement.batch; ++sample)
     for (int64_t channel = 0; channel < placement.paddedChannels; ++channel)
       for (int64_t pixel = 0; pixel < placement.plane; ++pixel) {
         uint32_t bits = loadBits(bytes, format.type, placement.offset(sample, channel, pixel));
-        bool isPadding = channel >= placement.channels;
-        bool isRight = isPadding ? bits == 0 : isClose(bits, format, expected, index++, tolerance);
+        int64_t index = channel < placement.channels
+                            ? (sample * placement.channels + channel) * placement.plane + pixel
+                            : -1;
+        bool isRight = index < 0 ? bits == 0 : isClose(bits, format, expected, index, tolerance);
         if (isRight || ++wrong > kShown)
           continue;
-        report << "; (n,c,s)=" << toString({sample, channel, pixel}) << " is "
-               << decode(format, bits);
-        if (isPadding)
-          report << " in a padding lane";
-        else
-          report << ", not " << expected.values[index - 1];
+#pragma omp critical
+        shown.push_back({{sample, channel, pixel}, bits, index});
       }
-  return wrong == 0 ? "" : std::to_string(wrong) + " wrong" + report.str();
+  if (wrong == 0)
+    return "";
+
+  std::ranges::sort(shown, {}, &Element::place);
+  shown.resize(std::min(wrong, kShown));
+  std::ostringstream report;
+  report.precision(9);
+  report << wrong << " wrong";
+  for (const Element &element : shown) {
+    report << "; (n,c,s)=" << toString(element.place) << " is " << decode(format, element.bits);
+    if (element.index < 0)
+      report << " in a padding lane";
+    else
+      report << ", not " << expected.values[element.index];
+  }
+  return report.str();
 }
 
 } // namespace normtest

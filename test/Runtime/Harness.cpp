@@ -54,13 +54,17 @@ Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
     : op(op), inputs(allocateInputs(context, test)),
       output(test.overwrittenInput ? inputs[*test.overwrittenInput]
                                    : Buffer(context, outputBytes(test))),
-      workspace(context, normOpWorkspace(op)), outputPointer(output.data()) {
+      argmax(context, test.argmax ? test.argmax->values.size() * sizeof(int32_t) : 0),
+      workspace(context, normOpWorkspace(op)), outputPointers{output.data()} {
+  if (test.argmax)
+    outputPointers.push_back(argmax.data());
   for (const Buffer &input : inputs)
     inputPointers.push_back(input.data());
 }
 
 void Launch::load(const Case &test, uint8_t poison) const {
   output.fill(poison);
+  argmax.fill(poison);
   workspace.fill(poison);
   for (size_t index = 0; index < inputs.size(); ++index)
     inputs[index].write(test.inputs[index].bytes);
@@ -70,8 +74,8 @@ NormBuffers Launch::buffers(void *stream) const {
   return {.structSize = sizeof(NormBuffers),
           .inputCount = uint32_t(inputPointers.size()),
           .inputs = inputPointers.data(),
-          .outputCount = 1,
-          .outputs = &outputPointer,
+          .outputCount = uint32_t(outputPointers.size()),
+          .outputs = outputPointers.data(),
           .workspace = workspace.data(),
           .workspaceBytes = workspace.size(),
           .stream = stream};
@@ -106,9 +110,14 @@ Op DeviceTest::tryCreate(const Case &test) const {
       constants[index] = test.inputs[index].bytes;
     constantPointers.push_back(test.isConstant(index) ? constants[index].data() : nullptr);
   }
-  NormTensor output = describe(test.expected.shape, test.output);
-  NormOperands operands{sizeof operands, uint32_t(inputs.size()), inputs.data(), 1,
-                        &output,         constantPointers.data()};
+  const std::array outputs{describe(test.expected.shape, test.output),
+                           describe(test.expected.shape, {NORM_I32})};
+  const NormOperands operands{.structSize = sizeof operands,
+                              .inputCount = uint32_t(inputs.size()),
+                              .inputs = inputs.data(),
+                              .outputCount = test.argmax ? 2U : 1U,
+                              .outputs = outputs.data(),
+                              .constants = constantPointers.data()};
   NormOp *op = nullptr;
   NormStatus status = test.create(context(), &operands, &op);
   if (status != NORM_OK && status != NORM_UNSUPPORTED)
@@ -137,12 +146,13 @@ Bytes DeviceTest::check(const Case &test, const Op &op) {
       abandon(test, std::string(normOpKernels(op.get())) + ": " + error.what());
     }
   };
-  Bytes output = run(kNaNByte);
-  expectOutput(test, op, output);
-  // int8 has no NaN, so it takes another poison to show that an element was never written.
+  run(kNaNByte);
+  Bytes output = expectOutput(test, op, launch);
+  // Integers have no NaN, so it takes another poison to show that an element was never written.
   constexpr uint8_t kHugeByte = 0x7f;
   if (run(kHugeByte) != output)
     report(test, op, "a second run gave other bits");
+  expectArgmax(test, op, launch);
   for (size_t index = 0; index < test.inputs.size(); ++index)
     if (!test.isConstant(index) && test.overwrittenInput != index &&
         launch.inputs[index].read() != test.inputs[index].bytes)
@@ -150,13 +160,24 @@ Bytes DeviceTest::check(const Case &test, const Op &op) {
   return output;
 }
 
-void DeviceTest::expectOutput(const Case &test, const Op &op, const Bytes &output) {
+Bytes DeviceTest::expectOutput(const Case &test, const Op &op, const Launch &launch) {
+  Bytes output = launch.output.read();
   std::istringstream names(normOpKernels(op.get()));
   for (std::string name; std::getline(names, name, '+');)
     checkedKernels.insert(name);
   std::string mismatches = findMismatches(output, test.output, test.expected, test.tolerance);
   if (!mismatches.empty())
     report(test, op, mismatches);
+  expectArgmax(test, op, launch);
+  return output;
+}
+
+void DeviceTest::expectArgmax(const Case &test, const Op &op, const Launch &launch) {
+  if (!test.argmax)
+    return;
+  std::string mismatches = findMismatches(launch.argmax.read(), {NORM_I32}, *test.argmax, kExact);
+  if (!mismatches.empty())
+    report(test, op, "in the argmax, " + mismatches);
 }
 
 void DeviceTest::expectCudaKernels(const std::vector<std::string> &prefixes) const {

@@ -40,7 +40,7 @@ private:
 struct Launch {
   Launch(NormContext *context, const NormOp *op, const Case &test);
 
-  /// Writes the inputs, and `poison` into every byte of the output and the workspace.
+  /// Writes the inputs, and `poison` into every byte of the outputs and the workspace.
   void load(const Case &test, uint8_t poison = kNaNByte) const;
   /// Valid while the launch lives.
   NormBuffers buffers(void *stream = nullptr) const;
@@ -48,11 +48,11 @@ struct Launch {
 
   const NormOp *op;
   std::vector<Buffer> inputs;
-  Buffer output, workspace;
+  Buffer output, argmax, workspace;
 
 private:
   std::vector<const void *> inputPointers;
-  void *outputPointer;
+  std::vector<void *> outputPointers;
 };
 
 class DeviceTest : public testing::TestWithParam<NormDevice> {
@@ -71,13 +71,15 @@ protected:
   /// Returns the output's buffer.
   Bytes check(const Case &test, const Op &op);
   Bytes check(const Case &test) { return check(test, create(test)); }
-  void expectOutput(const Case &test, const Op &op, const Bytes &output);
+  /// Expects the reference's answer from a finished launch. Returns the output's buffer.
+  Bytes expectOutput(const Case &test, const Op &op, const Launch &launch);
   /// On CUDA, expects that for each prefix this test has checked a kernel whose name starts so.
   void expectCudaKernels(const std::vector<std::string> &prefixes) const;
 
   Random random;
 
 private:
+  void expectArgmax(const Case &test, const Op &op, const Launch &launch);
   void report(const Case &test, const Op &op, const std::string &problem);
 
   std::unique_ptr<NormContext, decltype(&normDestroyContext)> ownedContext{nullptr,

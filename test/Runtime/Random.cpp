@@ -57,4 +57,17 @@ Array Random::channels(const Shape &shape) {
   return array;
 }
 
+Array Random::boxes(const Shape &shape, const Shape &map, double spatialScale) {
+  Array array{shape};
+  const double height = double(map[2]) / spatialScale, width = double(map[3]) / spatialScale;
+  while (std::ssize(array.values) < countElements(shape)) {
+    if (shape.back() == 5)
+      array.values.push_back(double(integer(0, map[0] - 1)));
+    const double left = real(-0.2, 0.9) * width, top = real(-0.2, 0.9) * height;
+    array.values.insert(array.values.end(),
+                        {left, top, left + real(-0.1, 1) * width, top + real(-0.1, 1) * height});
+  }
+  return array;
+}
+
 } // namespace normtest

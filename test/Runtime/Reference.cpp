@@ -67,6 +67,29 @@ double combine(int32_t kind, double a, double b) {
   }
 }
 
+double vectorLength(const NormL2NormalizeDesc &desc, double squares) {
+  if (desc.epsilonPlace == NORM_EPSILON_IN_ROOT)
+    return std::sqrt(squares + desc.epsilon);
+  if (desc.epsilonPlace == NORM_EPSILON_AFTER_ROOT)
+    return std::sqrt(squares) + desc.epsilon;
+  return std::max<double>(std::sqrt(squares), desc.epsilon);
+}
+
+/// The pixels of one bin along one axis. The steps in f32 are part of the op's definition.
+Shape binPixels(double low, double high, float scale, int64_t bin, int64_t bins, int64_t mapSize) {
+  const double first = std::round(float(low * scale)), last = std::round(float(high * scale));
+  Shape pixels;
+  if (!(std::abs(first) <= 0x1p24 && std::abs(last) <= 0x1p24))
+    return pixels;
+  const float step = float(std::max(last - first + 1, 1.0)) / float(bins);
+  const double begin = first + std::floor(float(bin) * step);
+  const double end = first + std::ceil(float(bin + 1) * step);
+  for (int64_t pixel = 0; pixel < mapSize; ++pixel)
+    if (double(pixel) >= begin && double(pixel) < end)
+      pixels.push_back(pixel);
+  return pixels;
+}
+
 /// Brings `position` into [first, last], unless the mode is constant.
 int64_t foldBack(int32_t mode, int64_t position, int64_t first, int64_t last) {
   while (mode != NORM_PAD_CONSTANT && (position < first || position > last)) {
@@ -182,6 +205,55 @@ Expected instanceNorm(const NormInstanceNormDesc &desc, const Array &x, const Ar
     }
   }
   return y;
+}
+
+Expected l2Normalize(const NormL2NormalizeDesc &desc, const Array &x, const Array *weight) {
+  const int64_t channels = x.shape[1], plane = countElements(x.shape, 2);
+  auto vectorOf = [&](int64_t index) {
+    return index / (channels * plane) * plane + (desc.acrossSpatial ? 0 : index % plane);
+  };
+  Values squares(x.shape[0] * plane);
+  for (int64_t index = 0; index < std::ssize(x.values); ++index)
+    squares[vectorOf(index)] += x.values[index] * x.values[index];
+  Expected y{x.shape};
+  for (int64_t index = 0; index < std::ssize(x.values); ++index) {
+    double length = vectorLength(desc, squares[vectorOf(index)]);
+    double gain = weight ? weight->values[index / plane % weight->values.size()] : 1;
+    y.values.push_back(length == 0 ? 0 : gain * x.values[index] / length);
+  }
+  return y;
+}
+
+Pooled roiPool(const NormRoiPoolDesc &desc, const Array &x, const Array &boxes,
+               int64_t pooledHeight, int64_t pooledWidth) {
+  const int64_t boxSize = boxes.shape.back(), height = x.shape[2], width = x.shape[3];
+  const Shape shape{std::ssize(boxes.values) / boxSize, x.shape[1], pooledHeight, pooledWidth};
+  Pooled pooled{{shape, Values(countElements(shape), 0)},
+                {shape, Values(countElements(shape), -1)}};
+  forEachIndex({shape[0], pooledHeight, pooledWidth}, [&](const Shape &index) {
+    const int64_t box = index[0];
+    const double *corners = &boxes.values[(box + 1) * boxSize - 4];
+    const double image = boxSize == 5 ? corners[-1] : double(box / boxes.shape[1]);
+    if (!(image >= 0 && image < double(x.shape[0])))
+      return;
+    const float scale = desc.spatialScale;
+    const Shape rows = binPixels(corners[1], corners[3], scale, index[1], pooledHeight, height);
+    const Shape columns = binPixels(corners[0], corners[2], scale, index[2], pooledWidth, width);
+    for (int64_t channel = 0; channel < shape[1]; ++channel) {
+      const int64_t target = flatten(shape, {box, channel, index[1], index[2]});
+      const int64_t start = (int64_t(image) * shape[1] + channel) * height * width;
+      double &maximum = pooled.maxima.values[target], &where = pooled.argmax.values[target];
+      for (int64_t row : rows)
+        for (int64_t column : columns) {
+          double value = x.values.at(start + row * width + column);
+          if (!std::isnan(value) && (where < 0 || value > maximum)) {
+            maximum = value;
+            where = double(row * width + column);
+          }
+        }
+    }
+  });
+  return pooled;
 }
 
 Expected elementwise(const NormElementwiseDesc &desc, const Array &a, const Array &b,

@@ -12,6 +12,15 @@ double activate(NormActivation activation, double x);
 /// `residual` may be null.
 Expected instanceNorm(const NormInstanceNormDesc &desc, const Array &x, const Array &scale,
                       const Array &bias, const Array *residual);
+/// `weight` may be null.
+Expected l2Normalize(const NormL2NormalizeDesc &desc, const Array &x, const Array *weight);
+
+struct Pooled {
+  Expected maxima, argmax;
+};
+Pooled roiPool(const NormRoiPoolDesc &desc, const Array &x, const Array &boxes,
+               int64_t pooledHeight, int64_t pooledWidth);
+
 /// A unary op ignores `b`.
 Expected elementwise(const NormElementwiseDesc &desc, const Array &a, const Array &b,
                      const Shape &shape);

@@ -23,13 +23,15 @@ Stream createStream(unsigned flags) {
   return {stream, cudaStreamDestroy};
 }
 
-Graph capture(const Launch &launch, cudaStream_t stream) {
+Graph capture(const Launch &launch, cudaStream_t stream, size_t *nodeCount = nullptr) {
   requireCuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
   NormStatus status = launch.enqueue(stream);
   cudaGraph_t graph = nullptr;
   cudaError_t ended = cudaStreamEndCapture(stream, &graph);
   requireOk(status);
   requireCuda(ended);
+  if (nodeCount)
+    requireCuda(cudaGraphGetNodes(graph, nullptr, nodeCount));
   cudaGraphExec_t executable = nullptr;
   requireCuda(cudaGraphInstantiateWithFlags(&executable, graph, 0));
   requireCuda(cudaGraphDestroy(graph));
@@ -69,6 +71,18 @@ protected:
       return convolutionCase({}, {x(), random.tensor({5, 8, 3, 3}, {NORM_F16}), random.tensor({5})},
                              blocked);
     });
+    for (const Format &format : {Format{}, blocked}) {
+      for (int32_t acrossSpatial : {0, 1})
+        for (const Shape &sizes : {shape, Shape{2, 40, 38, 38}})
+          body([&] {
+            return l2NormalizeCase({.acrossSpatial = acrossSpatial},
+                                   {random.tensor(sizes, format), random.tensor({sizes[1]})});
+          });
+      body([&] {
+        return roiPoolCase({.spatialScale = 1}, random.tensor(shape, format),
+                           random.boxes({9, 5}, shape), 2, 3, format.layout);
+      });
+    }
   }
 
   /// Holds back the copy of the first input, which work on any other stream would overtake.
@@ -90,7 +104,7 @@ protected:
                                 stream.get()));
     requireOk(launch.enqueue(stream.get()));
     requireCuda(cudaStreamSynchronize(stream.get()));
-    expectOutput(test, op, launch.output.read());
+    expectOutput(test, op, launch);
   }
 
   void checkOnTwoStreams(const std::array<Case, 2> &tests) {
@@ -106,7 +120,7 @@ protected:
         requireOk(launches[side].enqueue(streams[side].get()));
     for (size_t side : {0, 1}) {
       requireCuda(cudaStreamSynchronize(streams[side].get()));
-      expectOutput(tests[side], op, launches[side].output.read());
+      expectOutput(tests[side], op, launches[side]);
     }
   }
 };
@@ -127,9 +141,22 @@ TEST_P(Streams, AGraphReplaysWithNewData) {
       launch.load(test);
       requireCuda(cudaGraphLaunch(graph.get(), stream.get()));
       requireCuda(cudaStreamSynchronize(stream.get()));
-      EXPECT_TRUE(launch.output.read() == check(test, op)) << toString(test);
+      EXPECT_TRUE(expectOutput(test, op, launch) == check(test, op)) << toString(test);
     }
   });
+}
+
+TEST_P(Streams, L2NormalizeDoesNotLaunchOncePerSample) {
+  const Stream stream = createStream(cudaStreamDefault);
+  auto countLaunches = [&](int64_t batch) {
+    const Case test =
+        l2NormalizeCase({.acrossSpatial = 1}, {filled({batch, 1, 1, 31}, 1), filled({1}, 1)});
+    const Op op = create(test);
+    size_t nodes = 0;
+    capture(Launch(context(), op.get(), test), stream.get(), &nodes);
+    return nodes;
+  };
+  EXPECT_LE(countLaunches(20000), countLaunches(1));
 }
 
 TEST_P(Streams, HardswishWaitsForItsNonBlockingStream) {

@@ -30,7 +30,8 @@ template <class Body> HWY_INLINE void forEachVector(int64_t count, Body body) {
     body(hn::CappedTag<float, 1>(), index);
 }
 
-template <class Function> HWY_INLINE void transform(float *values, int64_t count, Function function) {
+template <class Function>
+HWY_INLINE void transform(float *values, int64_t count, Function function) {
   forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
     hn::StoreU(function(d, hn::LoadU(d, values + i)), d, values + i);
   });
@@ -41,7 +42,8 @@ template <class D, class V> HWY_INLINE V sigmoid(D d, V x) {
   V decay = hn::Exp(d, hn::Max(hn::Neg(hn::Abs(x)), hn::Set(d, -87.F)));
   decay = hn::IfThenZeroElse(hn::Abs(x) > hn::Set(d, 87.F), decay);
   V one = hn::Set(d, 1.F);
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenElse(x < hn::Zero(d), decay, one) / (one + decay));
+  return hn::IfThenElse(hn::IsNaN(x), x,
+                        hn::IfThenElse(x < hn::Zero(d), decay, one) / (one + decay));
 }
 
 // Without F16C, Highway's conversions mishandle infinities and do not round to even.
@@ -89,8 +91,8 @@ void encodeBfloats(const float *from, uint16_t *to, int64_t count) {
     auto bits = hn::BitCast(wide, hn::IfThenElse(hn::IsNaN(x), hn::Set(d, NAN), x));
     auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(wide, 1));
     auto rounded = hn::ShiftRight<16>(bits + hn::Set(wide, 0x7fff) + odd);
-    hn::StoreU(hn::DemoteTo(narrow, hn::BitCast(hn::RebindToSigned<decltype(d)>(), rounded)), narrow,
-               to + i);
+    hn::StoreU(hn::DemoteTo(narrow, hn::BitCast(hn::RebindToSigned<decltype(d)>(), rounded)),
+               narrow, to + i);
   });
 }
 
@@ -142,6 +144,34 @@ void accumulate(const float *x, const float *pivots, float *sums, float *squares
   });
 }
 
+void addSquares(const float *x, float *squares, int64_t count) {
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    auto value = hn::LoadU(d, x + i);
+    hn::StoreU(hn::MulAdd(value, value, hn::LoadU(d, squares + i)), d, squares + i);
+  });
+}
+
+void maximize(const MapWindow &window, float fallback, float *maxima, int32_t *pixels,
+              int64_t count) {
+  forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    hn::RebindToSigned<decltype(d)> indices;
+    // Starting from NaN lets even minus infinity win.
+    auto best = hn::Set(d, NAN);
+    auto where = hn::Set(indices, -1);
+    for (int64_t row = window.top; row < window.bottom; ++row)
+      for (int64_t column = window.left; column < window.right; ++column) {
+        int64_t pixel = row * window.width + column;
+        auto x = hn::LoadU(d, window.tensor + window.offset + pixel * window.lanes + i);
+        auto wins = hn::Not(hn::Or(x <= best, hn::IsNaN(x)));
+        best = hn::IfThenElse(wins, x, best);
+        where =
+            hn::IfThenElse(hn::RebindMask(indices, wins), hn::Set(indices, int32_t(pixel)), where);
+      }
+    hn::StoreU(hn::IfThenElse(hn::IsNaN(best), hn::Set(d, fallback), best), d, maxima + i);
+    hn::StoreU(where, indices, pixels + i);
+  });
+}
+
 void affine(const float *x, const float *pivots, const float *gains, const float *offsets, float *y,
             int64_t count) {
   forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
@@ -166,16 +196,17 @@ void combine(int32_t kind, const float *a, const float *b, float *y, int64_t cou
   case NORM_DIV:
     return apply([](auto, auto u, auto v) HWY_ATTR { return u / v; });
   default:
-    return apply(
-        [](auto d, auto u, auto v) HWY_ATTR { return hn::IfThenElse(u < hn::Zero(d), u * v, u); });
+    return apply([](auto d, auto u, auto v)
+                     HWY_ATTR { return hn::IfThenElse(u < hn::Zero(d), u * v, u); });
   }
 }
 
 void activate(NormActivation activation, float *values, int64_t count) {
   switch (activation.kind) {
   case NORM_RELU:
-    return transform(values, count,
-                     [](auto d, auto x) HWY_ATTR { return hn::IfThenZeroElse(x < hn::Zero(d), x); });
+    return transform(values, count, [](auto d, auto x) HWY_ATTR {
+      return hn::IfThenZeroElse(x < hn::Zero(d), x);
+    });
   case NORM_LEAKY_RELU:
     return transform(values, count, [&](auto d, auto x) HWY_ATTR {
       return hn::IfThenElse(x < hn::Zero(d), x * hn::Set(d, activation.alpha), x);
@@ -208,6 +239,8 @@ namespace normrt::cpu {
 HWY_EXPORT(decode);
 HWY_EXPORT(encode);
 HWY_EXPORT(accumulate);
+HWY_EXPORT(addSquares);
+HWY_EXPORT(maximize);
 HWY_EXPORT(affine);
 HWY_EXPORT(combine);
 HWY_EXPORT(activate);
@@ -230,8 +263,13 @@ void writeRun(const Encoding &encoding, void *tensor, int64_t offset, int64_t co
     HWY_DYNAMIC_DISPATCH(encode)(encoding, values, to, count);
 }
 
-void accumulateRun(const float *x, const float *pivots, float *sums, float *squares, int64_t count) {
+void accumulateRun(const float *x, const float *pivots, float *sums, float *squares,
+                   int64_t count) {
   HWY_DYNAMIC_DISPATCH(accumulate)(x, pivots, sums, squares, count);
+}
+
+void addSquaresRun(const float *x, float *squares, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(addSquares)(x, squares, count);
 }
 
 void affineRun(const float *x, const float *pivots, const float *gains, const float *offsets,
@@ -245,6 +283,11 @@ void combineRun(int32_t kind, const float *a, const float *b, float *y, int64_t 
 
 void activateRun(NormActivation activation, float *values, int64_t count) {
   HWY_DYNAMIC_DISPATCH(activate)(activation, values, count);
+}
+
+void findMaxima(const MapWindow &window, float fallback, float *maxima, int32_t *pixels,
+                int64_t count) {
+  HWY_DYNAMIC_DISPATCH(maximize)(window, fallback, maxima, pixels, count);
 }
 
 void clearPadding(const Geometry &geometry, NormType type, void *tensor, int64_t offset,
