@@ -88,7 +88,8 @@ def _milliseconds(bench: Bench, call: Call) -> float:
 def _profile(bench: Bench, run: Call) -> str:
     """The kernels of one run, the costliest first."""
     on_gpu = bench.device.type == "cuda"
-    with profile(activities=[ProfilerActivity.CUDA if on_gpu else ProfilerActivity.CPU]) as trace:
+    activity = ProfilerActivity.CUDA if on_gpu else ProfilerActivity.CPU
+    with profile(activities=[activity], acc_events=True) as trace:
         run()
         if on_gpu:
             torch.cuda.synchronize()
