@@ -1,0 +1,15 @@
+find_package(CLI11 REQUIRED CONFIG)
+find_library(STB_LIBRARY libstb.a REQUIRED)
+
+add_executable(normc
+  Array.cpp
+  Commands.cpp
+  Device.cpp
+  Npy.cpp
+  Pictures.cpp
+  Ports.cpp
+  Report.cpp
+  normc.cpp)
+set_target_properties(normc PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+target_compile_definitions(normc PRIVATE NORM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(normc PRIVATE NormCompiler NormRuntime CLI11::CLI11 ${STB_LIBRARY})

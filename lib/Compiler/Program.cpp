@@ -1,0 +1,100 @@
+#include "Compiler/Program.h"
+
+#include "Compiler/NativeCode.h"
+#include "Compiler/Specialize.h"
+#include "NormDialect/NormDialect.h"
+#include "NormDialect/Passes.h"
+
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <stdexcept>
+
+using namespace mlir;
+
+namespace normc {
+
+struct Program::State {
+  explicit State(std::string file) : path(std::move(file)) {
+    context.loadDialect<norm::NormDialect, arith::ArithDialect, func::FuncDialect,
+                        quant::QuantDialect, tensor::TensorDialect>();
+    context.printOpOnDiagnostic(false);
+    context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) { record(diagnostic); });
+  }
+
+  void record(const Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
+      return;
+    llvm::raw_string_ostream out(errors);
+    out << (errors.empty() ? "" : "\n") << path;
+    if (auto node = diagnostic.getLocation()->findInstanceOf<NameLoc>())
+      out << ": node '" << node.getName().getValue() << '\'';
+    else if (auto position = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+             position && position.getLine() > 0)
+      out << ':' << position.getLine() << ':' << position.getColumn();
+    out << ": " << diagnostic;
+  }
+
+  void check(bool succeeded) const {
+    if (!succeeded)
+      throw std::runtime_error(errors.empty() ? path + ": the model cannot be compiled" : errors);
+  }
+
+  void parse() {
+    auto file = llvm::MemoryBuffer::getFile(path);
+    if (!file)
+      throw std::runtime_error(path + ": " + file.getError().message());
+    llvm::SourceMgr sources;
+    sources.AddNewSourceBuffer(std::move(*file), llvm::SMLoc());
+    module = parseSourceFile<ModuleOp>(sources, &context);
+  }
+
+  std::string path, errors;
+  MLIRContext context{MLIRContext::Threading::DISABLED};
+  OwningOpRef<ModuleOp> module;
+};
+
+Program::Program(const std::string &path, const InputShapes &shapes)
+    : state(std::make_unique<State>(path)) {
+  std::string extension = llvm::sys::path::extension(path).lower();
+  if (extension == ".onnx") {
+    state->module = norm::importOnnx(path, shapes, state->context);
+    state->check(bool(state->module));
+  } else if (extension == ".mlir" || extension == ".mlirbc") {
+    state->parse();
+    state->check(state->module && succeeded(norm::specializeInputs(*state->module, shapes)));
+  } else {
+    throw std::runtime_error(path + ": expected an .onnx, .mlir or .mlirbc file");
+  }
+}
+
+Program::~Program() = default;
+
+void Program::writeText(llvm::raw_ostream &out) const {
+  state->module->print(out, OpPrintingFlags().enableDebugInfo());
+}
+
+void Program::writeBytecode(llvm::raw_ostream &out) const {
+  state->check(succeeded(writeBytecodeToFile(*state->module, out)));
+}
+
+void Program::writeLibrary(const CompileOptions &options, llvm::raw_ostream &out) {
+  norm::PipelineOptions pipeline;
+  pipeline.device = options.device;
+  pipeline.arch = options.arch;
+  pipeline.precision = options.precision;
+  PassManager passes(&state->context);
+  norm::buildPipeline(passes, pipeline);
+  passes.addPass(norm::createNormExportLibrary());
+  state->check(succeeded(passes.run(*state->module)));
+  state->check(succeeded(writeSharedLibrary(*state->module, out)));
+}
+
+} // namespace normc

@@ -1,0 +1,130 @@
+#include "Import/HostArithmetic.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+#include <cmath>
+
+namespace mlir::norm::importer {
+namespace {
+
+Value asValue(ImplicitLocOpBuilder &builder, const Scalar &scalar, bool isRealScalar) {
+  if (scalar.dynamic)
+    return scalar.dynamic;
+  if (isRealScalar)
+    return arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(scalar.real)));
+  return arith::ConstantIndexOp::create(builder, scalar.integer);
+}
+
+Value toReal(ImplicitLocOpBuilder &builder, Value index) {
+  return arith::SIToFPOp::create(builder, builder.getF32Type(),
+                                 arith::IndexCastOp::create(builder, builder.getI64Type(), index));
+}
+
+Value toIndex(ImplicitLocOpBuilder &builder, Value real) {
+  return arith::IndexCastOp::create(builder, builder.getIndexType(),
+                                    arith::FPToSIOp::create(builder, builder.getI64Type(), real));
+}
+
+template <class IntegerOp, class RealOp, class Compute>
+Scalar combine(ImplicitLocOpBuilder &builder, const Scalar &a, const Scalar &b, bool areReal,
+               Compute compute) {
+  if (!a.dynamic && !b.dynamic)
+    return areReal ? Scalar{.real = compute(a.real, b.real)}
+                   : Scalar{.integer = int64_t(compute(__int128{a.integer}, __int128{b.integer}))};
+  Value first = asValue(builder, a, areReal), second = asValue(builder, b, areReal);
+  return {.dynamic = areReal ? builder.createOrFold<RealOp>(first, second)
+                             : builder.createOrFold<IntegerOp>(first, second)};
+}
+
+Scalar compute(ImplicitLocOpBuilder &builder, Arithmetic kind, const Scalar &a, Scalar b,
+               bool areReal) {
+  switch (kind) {
+  case Arithmetic::Add:
+    return combine<arith::AddIOp, arith::AddFOp>(builder, a, b, areReal, std::plus());
+  case Arithmetic::Sub:
+    return combine<arith::SubIOp, arith::SubFOp>(builder, a, b, areReal, std::minus());
+  case Arithmetic::Mul:
+    return combine<arith::MulIOp, arith::MulFOp>(builder, a, b, areReal, std::multiplies());
+  case Arithmetic::Div:
+    break;
+  }
+  require(areReal || b.dynamic || b.integer != 0, "it divides an integer by zero");
+  return combine<arith::DivSIOp, arith::DivFOp>(builder, a, b, areReal, std::divides());
+}
+
+Shape withRank(ArrayRef<int64_t> shape, int64_t rank) {
+  Shape padded(rank - shape.size(), 1);
+  llvm::append_range(padded, shape);
+  return padded;
+}
+
+} // namespace
+
+HostTensor evaluateArithmetic(Node &node, Arithmetic kind) {
+  const HostTensor &a = node.host(0), &b = node.host(1);
+  require(a.type == b.type, "its inputs are ", nameOf(a.type), " and ", nameOf(b.type));
+  int64_t rank = std::max(a.rank(), b.rank());
+  Shape shape = withRank(a.shape, rank), other = withRank(b.shape, rank);
+  Shape aStrides = stridesOf(shape), bStrides = stridesOf(other);
+  for (auto [size, otherSize] : llvm::zip_equal(shape, other)) {
+    require(size == otherSize || size == 1 || otherSize == 1, "cannot broadcast ", toText(a.shape),
+            " with ", toText(b.shape));
+    size = size == 1 ? otherSize : size;
+  }
+  Odometer odometer(shape);
+  return node.fold(a.type, shape, [&, areReal = isReal(a.type)](int64_t) {
+    Scalar first = a[odometer.offset(aStrides)], second = b[odometer.offset(bStrides)];
+    odometer.advance();
+    return compute(node.builder, kind, first, second, areReal);
+  });
+}
+
+HostTensor evaluateRounding(Node &node, Rounding kind) {
+  const HostTensor &input = node.host(0);
+  require(isReal(input.type), "its input must be real, not ", nameOf(input.type));
+  ImplicitLocOpBuilder &builder = node.builder;
+  bool isFloor = kind == Rounding::Floor;
+  return node.fold(input.type, input.shape, [&](int64_t index) -> Scalar {
+    Scalar scalar = input[index];
+    if (!scalar.dynamic)
+      return {.real = isFloor ? std::floor(scalar.real) : std::ceil(scalar.real)};
+    Value truncated = toReal(builder, toIndex(builder, scalar.dynamic));
+    Value isPast = arith::CmpFOp::create(
+        builder, isFloor ? arith::CmpFPredicate::OGT : arith::CmpFPredicate::OLT, truncated,
+        scalar.dynamic);
+    Value next = arith::AddFOp::create(builder, truncated,
+                                       asValue(builder, {.real = isFloor ? -1. : 1.}, true));
+    return {.dynamic = arith::SelectOp::create(builder, isPast, next, truncated)};
+  });
+}
+
+HostTensor evaluateSqrt(Node &node) {
+  const HostTensor &input = node.constant(0, "input");
+  require(isReal(input.type), "its input must be real, not ", nameOf(input.type));
+  return node.fold(input.type, input.shape,
+                   [&](int64_t index) { return Scalar{.real = std::sqrt(input[index].real)}; });
+}
+
+HostTensor evaluateCast(Node &node, DataType to) {
+  const HostTensor &input = node.host(0);
+  if (input.type == to)
+    return input;
+  bool fromReal = isReal(input.type), toRealType = isReal(to),
+       toBool = to == onnx::TensorProto::BOOL;
+  return node.fold(to, input.shape, [&](int64_t index) -> Scalar {
+    Scalar scalar = input[index];
+    if (scalar.dynamic) {
+      require(widthOf(to) >= 4, "a dynamic size cannot be cast to ", nameOf(to));
+      return {.dynamic = fromReal == toRealType ? scalar.dynamic
+                         : fromReal             ? toIndex(node.builder, scalar.dynamic)
+                                                : toReal(node.builder, scalar.dynamic)};
+    }
+    double number = input.number(index);
+    if (toBool || toRealType)
+      return {.integer = number != 0 ? 1 : 0, .real = number};
+    require(!fromReal || std::abs(number) < 0x1p63, "cannot cast ", number, " to an integer");
+    return {.integer = fromReal ? int64_t(number) : scalar.integer};
+  });
+}
+
+} // namespace mlir::norm::importer

@@ -1,0 +1,190 @@
+#include "Import/Import.h"
+
+#include "Import/Schedule.h"
+#include "Import/TensorReader.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
+
+namespace mlir::norm {
+namespace importer {
+namespace {
+
+onnx::ModelProto readModel(StringRef path) {
+  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  require(bool(file), file.getError().message());
+  StringRef bytes = (*file)->getBuffer();
+  require(!bytes.empty(), "the file is empty");
+  require(!bytes.starts_with("version https://git-lfs"),
+          "the file is a Git LFS pointer; fetch the model with 'git lfs pull'");
+  require(bytes.size() <= INT32_MAX, "the file is past ONNX's limit of 2 GB");
+  onnx::ModelProto proto;
+  require(proto.ParseFromArray(bytes.data(), int(bytes.size())) && proto.has_graph(),
+          "the file is not an ONNX model, or is truncated");
+  require(proto.graph().output_size() > 0, "the model has no outputs");
+  require(proto.graph().sparse_initializer_size() == 0, "sparse initializers are not supported");
+  return proto;
+}
+
+int64_t readOpset(const onnx::ModelProto &proto) {
+  constexpr int64_t kOldestOpset = 9;
+  require(proto.opset_import_size() > 0, "the model names no opset; the file may be truncated");
+  for (const onnx::OperatorSetIdProto &opset : proto.opset_import()) {
+    if (!opset.domain().empty() && opset.domain() != "ai.onnx")
+      continue;
+    require(opset.version() >= kOldestOpset, "the model has opset ", opset.version(),
+            ", but normc reads ", kOldestOpset,
+            " and later; convert it with onnx.version_converter");
+    return opset.version();
+  }
+  return kOldestOpset;
+}
+
+Shape inputShape(const onnx::ValueInfoProto &input, const InputShapes &shapes) {
+  const onnx::TypeProto::Tensor &type = input.type().tensor_type();
+  Shape declared =
+      llvm::map_to_vector(type.shape().dim(), [](const onnx::TensorShapeProto::Dimension &size) {
+        return size.has_dim_value() && size.dim_value() >= 0 ? size.dim_value()
+                                                             : ShapedType::kDynamic;
+      });
+  auto given = shapes.find(input.name());
+  if (given == shapes.end()) {
+    require(type.has_shape(), "it has no declared shape; give one with --shape");
+    return declared;
+  }
+  require(!type.has_shape() || given->second.size() == declared.size(), "--shape gives ",
+          toText(given->second), " but its declared shape is ", toText(declared));
+  return given->second;
+}
+
+class GraphImporter {
+public:
+  GraphImporter(const onnx::GraphProto &graph, ModelScope &model, ModuleOp module)
+      : graph(graph), model(model), builder(model.builder) {
+    builder.setInsertionPointToEnd(module.getBody());
+    function = func::FuncOp::create(builder, "main", builder.getFunctionType({}, {}));
+    builder.setInsertionPointToStart(function.addEntryBlock());
+    for (const onnx::TensorProto &initializer : graph.initializer())
+      initializers[initializer.name()] = &initializer;
+  }
+
+  void import(const InputShapes &shapes) {
+    std::vector<ScheduledNode> schedule = scheduleNodes(graph);
+    for (const onnx::ValueInfoProto &input : graph.input())
+      if (!initializers.contains(input.name()))
+        addInput(input, shapes);
+    for (const std::string &name : llvm::make_first_range(shapes))
+      require(llvm::is_contained(inputNames, name), "--shape names '", name,
+              "', but the inputs are '", llvm::join(inputNames, "', '"), "'");
+    for (const ScheduledNode &node : schedule)
+      addNode(node);
+    finishFunction();
+  }
+
+private:
+  Location locate(StringRef name) { return NameLoc::get(builder.getStringAttr(name)); }
+
+  void addInput(const onnx::ValueInfoProto &input, const InputShapes &shapes) try {
+    require(input.type().has_tensor_type(), "it is not a tensor");
+    require(!items.contains(input.name()), "it is listed twice");
+    int32_t type = input.type().tensor_type().elem_type();
+    Type element =
+        type == onnx::TensorProto::INT8 ? builder.getI8Type() : toFloatType(type, builder);
+    Shape shape = inputShape(input, shapes);
+    require(shape.size() <= NORM_MAX_RANK, "its rank is above the limit of ", int{NORM_MAX_RANK});
+    Value argument =
+        function.front().addArgument(RankedTensorType::get(shape, element), locate(input.name()));
+    model.sizes.recordSizes(argument, model.sizes.sizesOf(argument));
+    items[input.name()] = argument;
+    inputNames.push_back(input.name());
+  } catch (const Refusal &refusal) {
+    refuse("input '", input.name(), "': ", refusal.what());
+  }
+
+  Item &find(StringRef name) {
+    if (!items.contains(name)) {
+      require(initializers.contains(name), "'", name,
+              "' is a further output of its node, which is not supported");
+      items[name] = readTensor(*initializers.at(name), model.folder);
+    }
+    return items[name];
+  }
+
+  void addNode(const ScheduledNode &scheduled) try {
+    const onnx::NodeProto &proto = *scheduled.proto;
+    builder.setLoc(locate(nameOf(proto)));
+    Node node(proto, model, llvm::map_to_vector(proto.input(), [&](const std::string &name) {
+                return name.empty() ? nullptr : &find(name);
+              }));
+    if (scheduled.isPlugin)
+      node.ignore({"plugin_version", "plugin_namespace"});
+    Item result = scheduled.apply(node);
+    node.requireAllRead();
+    items[proto.output(0)] = std::move(result);
+  } catch (const Refusal &refusal) {
+    if (*refusal.what() == 0)
+      throw;
+    refuse("node '", nameOf(*scheduled.proto), "' (", scheduled.proto->op_type(),
+           "): ", refusal.what());
+  }
+
+  Value findOutput(StringRef name) try {
+    builder.setLoc(locate(name));
+    require(!find(name).isUnsigned, "it is uint8, but a quantised output must be int8");
+    return model.materialize(find(name));
+  } catch (const Refusal &refusal) {
+    refuse("output '", name, "': ", refusal.what());
+  }
+
+  void finishFunction() {
+    auto named = [&](StringRef name) {
+      return builder.getDictionaryAttr(
+          NamedAttribute(NormDialect::kNameAttribute, builder.getStringAttr(name)));
+    };
+    SmallVector<Value> results;
+    SmallVector<DictionaryAttr> resultNames;
+    for (const onnx::ValueInfoProto &output : graph.output()) {
+      results.push_back(findOutput(output.name()));
+      resultNames.push_back(named(output.name()));
+    }
+    func::ReturnOp::create(builder, results);
+    function.setType(
+        builder.getFunctionType(function.front().getArgumentTypes(), ValueRange(results)));
+    function.setAllArgAttrs(llvm::map_to_vector(inputNames, named));
+    function.setAllResultAttrs(resultNames);
+    // Sizes were worked out for every tensor, in case a Shape node asked.
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
+      if (isOpTriviallyDead(&op))
+        op.erase();
+  }
+
+  const onnx::GraphProto &graph;
+  ModelScope &model;
+  ImplicitLocOpBuilder &builder;
+  func::FuncOp function;
+  llvm::StringMap<const onnx::TensorProto *> initializers;
+  llvm::StringMap<Item> items;
+  SmallVector<StringRef> inputNames;
+};
+
+} // namespace
+} // namespace importer
+
+OwningOpRef<ModuleOp> importOnnx(StringRef path, const InputShapes &shapes,
+                                 MLIRContext &context) try {
+  context.loadDialect<NormDialect, func::FuncDialect>();
+  onnx::ModelProto proto = importer::readModel(path);
+  importer::ModelScope model(context);
+  model.folder = llvm::sys::path::parent_path(path);
+  model.opset = importer::readOpset(proto);
+  OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
+  importer::GraphImporter(proto.graph(), model, *module).import(shapes);
+  return module;
+} catch (const importer::Refusal &refusal) {
+  if (*refusal.what() != 0)
+    emitError(UnknownLoc::get(&context)) << StringRef(refusal.what());
+  return nullptr;
+}
+
+} // namespace mlir::norm

@@ -1,0 +1,209 @@
+#include "Import/Node.h"
+
+#include "Import/TensorReader.h"
+#include "NormDialect/Constants.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace mlir::norm::importer {
+
+using onnx::AttributeProto;
+
+Value ModelScope::materialize(Item &item) {
+  if (item.tensor || !item.host)
+    return item.tensor;
+  const HostTensor &host = *item.host;
+  require(host.isConstant(), "a tensor is computed from a dynamic size; fix the size with --shape");
+  auto type = RankedTensorType::get(host.shape, toFloatType(host.type, builder));
+  ElementsAttr data = makeConstant(
+      type, [&](MutableArrayRef<char> bytes) { llvm::copy(host.bytes, bytes.begin()); });
+  return item.tensor = arith::ConstantOp::create(builder, data);
+}
+
+Node::Node(const onnx::NodeProto &proto, ModelScope &model, SmallVector<Item *> inputs)
+    : model(model), builder(model.builder), proto(proto), inputs(std::move(inputs)) {}
+
+Item &Node::input(unsigned index) {
+  require(has(index), "input ", index, " is missing");
+  inputsRead = std::max(inputsRead, index + 1);
+  return *inputs[index];
+}
+
+SmallVector<Size> Node::sizesOf(unsigned index) {
+  Item &item = input(index);
+  return item.host ? llvm::to_vector_of<Size>(item.host->shape) : model.sizes.sizesOf(item.tensor);
+}
+
+Value Node::tensor(unsigned index) {
+  Value value = model.materialize(input(index));
+  require(tensorType(value).getElementType().isFloat(), "input ", index,
+          " holds integers, which only DequantizeLinear can read");
+  return value;
+}
+
+const HostTensor &Node::host(unsigned index, StringRef role) {
+  const std::optional<HostTensor> &known = input(index).host;
+  if (!known)
+    refuse("its ", role,
+           " must be constant or computed from shapes, but depends on the model's input");
+  return *known;
+}
+
+const HostTensor &Node::constant(unsigned index, StringRef role) {
+  const HostTensor &known = host(index, role);
+  require(known.isConstant(), "its ", role,
+          " cannot depend on a dynamic size; fix the size with --shape");
+  return known;
+}
+
+SmallVector<Size> Node::sizeList(unsigned index, StringRef role) {
+  const HostTensor &list = host(index, role);
+  require(!isReal(list.type) && list.rank() <= 1 && list.count() <= int64_t{2} * NORM_MAX_RANK,
+          "its ", role, " must be a short list of integers, not ", nameOf(list.type), ' ',
+          toText(list.shape));
+  return llvm::map_to_vector(llvm::seq(list.count()), [&](int64_t entry) {
+    Scalar scalar = list[entry];
+    // The lowest integer would read as a dynamic size.
+    return scalar.dynamic ? Size(scalar.dynamic, builder)
+                          : Size(std::max(scalar.integer, -INT64_MAX));
+  });
+}
+
+Shape Node::integerList(unsigned index, StringRef role) {
+  constant(index, role);
+  return staticShape(sizeList(index, role));
+}
+
+bool Node::hasAttribute(StringRef name) const {
+  return llvm::any_of(proto.attribute(),
+                      [&](const AttributeProto &each) { return each.name() == name; });
+}
+
+const AttributeProto *Node::attribute(StringRef name, AttributeProto::AttributeType type) {
+  read.insert(name);
+  for (const AttributeProto &each : proto.attribute()) {
+    if (each.name() != name)
+      continue;
+    require(each.type() == type, "the attribute '", name, "' is of type ",
+            AttributeProto::AttributeType_Name(each.type()), ", not ",
+            AttributeProto::AttributeType_Name(type));
+    return &each;
+  }
+  return nullptr;
+}
+
+int64_t Node::integer(StringRef name, std::optional<int64_t> fallback) {
+  const AttributeProto *found = attribute(name, AttributeProto::INT);
+  require(found || fallback, "the attribute '", name, "' is missing");
+  return found ? found->i() : fallback.value_or(0);
+}
+
+float Node::real(StringRef name, std::optional<float> fallback) {
+  const AttributeProto *found = attribute(name, AttributeProto::FLOAT);
+  require(found || fallback, "the attribute '", name, "' is missing");
+  return found ? found->f() : fallback.value_or(0);
+}
+
+StringRef Node::text(StringRef name, StringRef fallback) {
+  const AttributeProto *found = attribute(name, AttributeProto::STRING);
+  return found ? found->s() : fallback;
+}
+
+std::optional<Shape> Node::integers(StringRef name) {
+  const AttributeProto *found = attribute(name, AttributeProto::INTS);
+  if (!found)
+    return std::nullopt;
+  return llvm::map_to_vector(found->ints(),
+                             [](int64_t entry) { return std::max(entry, -INT64_MAX); });
+}
+
+HostTensor Node::reals(StringRef name) {
+  require(hasAttribute(name), "the attribute '", name, "' is missing");
+  read.insert(name);
+  const AttributeProto &found = *llvm::find_if(
+      proto.attribute(), [&](const AttributeProto &each) { return each.name() == name; });
+  if (found.type() == AttributeProto::TENSOR) {
+    HostTensor values = readTensor(found.t(), model.folder);
+    return values.reshaped({values.count()});
+  }
+  if (found.type() == AttributeProto::FLOAT)
+    return fold(onnx::TensorProto::FLOAT, {1}, [&](int64_t) { return Scalar{.real = found.f()}; });
+  const auto &list = attribute(name, AttributeProto::FLOATS)->floats();
+  return fold(onnx::TensorProto::FLOAT, {list.size()},
+              [&](int64_t index) { return Scalar{.real = list[int(index)]}; });
+}
+
+std::optional<Shape> Node::integersOrInput(StringRef name, unsigned index) {
+  return has(index) ? integerList(index, name) : integers(name);
+}
+
+unsigned Node::choice(StringRef name, ArrayRef<StringRef> options, unsigned fallback) {
+  StringRef value = text(name, options[fallback]);
+  const auto *found = llvm::find(options, value);
+  require(found != options.end(), name, " '", value, "' is not supported, only ",
+          llvm::join(options, ", "));
+  return found - options.begin();
+}
+
+void Node::expect(StringRef name, int64_t implemented) {
+  int64_t value = integer(name, implemented);
+  require(value == implemented, name, " = ", value, " is not supported, only ", implemented);
+}
+
+void Node::requireAllRead() const {
+  for (const AttributeProto &each : proto.attribute())
+    require(read.contains(each.name()), "the attribute '", each.name(), "' is not supported");
+  for (unsigned index = inputsRead; index < inputs.size(); ++index)
+    require(!has(index), "input ", index, " is not supported");
+}
+
+int64_t Node::axis(int64_t given, int64_t rank) {
+  require(given >= -rank && given < rank, "there is no axis ", given, " at rank ", rank);
+  return given < 0 ? given + rank : given;
+}
+
+RankedTensorType Node::unsized(Value like) {
+  RankedTensorType type = tensorType(like);
+  return type.clone(Shape(type.getRank(), ShapedType::kDynamic));
+}
+
+Value Node::finish(Operation *op) {
+  require(succeeded(op->getName().verifyInvariants(op)), "");
+  Value result = op->getResult(0);
+  SmallVector<Size> sizes = cast<ComputeOp>(op).inferSizes(model.sizes);
+  result.setType(tensorType(result).clone(staticShape(sizes)));
+  model.sizes.recordSizes(result, sizes);
+  require(succeeded(op->getName().verifyRegionInvariants(op)), "");
+  return result;
+}
+
+Value Node::materialize(HostTensor host) {
+  Item item(std::move(host));
+  return model.materialize(item);
+}
+
+Item Node::reshape(Item &item, ArrayRef<Size> sizes) {
+  Shape shape = staticShape(sizes);
+  if (item.host) {
+    require(ShapedType::isStaticShape(shape),
+            "a constant cannot take a dynamic shape; fix the size with --shape");
+    return item.host->reshaped(shape);
+  }
+  for (int64_t size : shape)
+    require(ShapedType::isDynamic(size) || size >= 0, "the shape ", toText(shape),
+            " has a negative size");
+  Item result = buildTyped<ReshapeOp>(tensorType(item.tensor).clone(shape), item.tensor,
+                                      dynamicValues(sizes));
+  result.isUnsigned = item.isUnsigned;
+  return result;
+}
+
+HostTensor Node::fold(DataType type, const Shape &shape, function_ref<Scalar(int64_t)> element) {
+  constexpr int64_t kMaxFoldedElements = int64_t{1} << 27;
+  model.foldedElements += HostTensor::checkedCount(shape);
+  require(model.foldedElements <= kMaxFoldedElements, "computing ", toText(shape),
+          " takes the model past the limit of 2^27 folded elements");
+  return HostTensor::generate(type, shape, element);
+}
+
+} // namespace mlir::norm::importer

@@ -1,0 +1,109 @@
+// What an import rule sees of its node, and builds its result with.
+#pragma once
+
+#include "Import/HostTensor.h"
+#include "Import/Refusal.h"
+#include "NormDialect/NormDialect.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace mlir::norm::importer {
+
+/// One of the graph's values.
+struct Item {
+  Item() = default;
+  Item(Value tensor) : tensor(tensor) {}           // NOLINT(*-explicit-*)
+  Item(HostTensor host) : host(std::move(host)) {} // NOLINT(*-explicit-*)
+
+  /// Of a host tensor too, once an op has needed it.
+  Value tensor;
+  std::optional<HostTensor> host;
+  /// The codes are ONNX's uint8, less 128.
+  bool isUnsigned = false;
+};
+
+/// What the nodes of one model share.
+struct ModelScope {
+  explicit ModelScope(MLIRContext &context)
+      : builder(UnknownLoc::get(&context), &context), sizes(&builder) {}
+
+  /// A constant op for a host tensor.
+  Value materialize(Item &item);
+
+  ImplicitLocOpBuilder builder;
+  SizeResolver sizes;
+  std::string folder;
+  int64_t opset = 0;
+  int64_t foldedElements = 0;
+};
+
+class Node {
+public:
+  /// An input that the node leaves out is null.
+  Node(const onnx::NodeProto &proto, ModelScope &model, SmallVector<Item *> inputs);
+
+  StringRef type() const { return proto.op_type(); }
+  int64_t opset() const { return model.opset; }
+
+  unsigned inputCount() const { return inputs.size(); }
+  bool has(unsigned index) const { return index < inputs.size() && inputs[index]; }
+  Item &input(unsigned index);
+  SmallVector<Size> sizesOf(unsigned index);
+  /// Of floats.
+  Value tensor(unsigned index);
+  /// These refuse an input that is only known when the model runs, and call it `role`.
+  const HostTensor &host(unsigned index, StringRef role = "input");
+  const HostTensor &constant(unsigned index, StringRef role);
+  SmallVector<Size> sizeList(unsigned index, StringRef role);
+  Shape integerList(unsigned index, StringRef role);
+
+  bool hasAttribute(StringRef name) const;
+  /// Null if it is absent. Refuses one of another type.
+  const onnx::AttributeProto *attribute(StringRef name, onnx::AttributeProto::AttributeType type);
+  int64_t integer(StringRef name, std::optional<int64_t> fallback = {});
+  float real(StringRef name, std::optional<float> fallback = {});
+  StringRef text(StringRef name, StringRef fallback);
+  std::optional<Shape> integers(StringRef name);
+  /// A list of floats, or a tensor.
+  HostTensor reals(StringRef name);
+  /// From the attribute of older opsets, or else the input that replaced it.
+  std::optional<Shape> integersOrInput(StringRef name, unsigned index);
+  /// The index of a text attribute's value among `options`.
+  unsigned choice(StringRef name, ArrayRef<StringRef> options, unsigned fallback = 0);
+  /// Refuses any value but the one that is implemented.
+  void expect(StringRef name, int64_t implemented);
+  void ignore(ArrayRef<StringRef> names) { read.insert_range(names); }
+  /// Refuses attributes and inputs that the rule has not looked at.
+  void requireAllRead() const;
+
+  /// Counts from the end if it is negative.
+  static int64_t axis(int64_t given, int64_t rank);
+
+  /// Builds and verifies an op whose result has the sizes that the op infers. `like` gives its
+  /// rank and element type.
+  template <class Op, class... Arguments> Value build(Value like, Arguments &&...arguments) {
+    return buildTyped<Op>(unsized(like), std::forward<Arguments>(arguments)...);
+  }
+  template <class Op, class... Arguments>
+  Value buildTyped(RankedTensorType type, Arguments &&...arguments) {
+    return finish(Op::create(builder, type, std::forward<Arguments>(arguments)...));
+  }
+  /// Verifies a new op, and gives its result the sizes that it infers.
+  Value finish(Operation *op);
+  static RankedTensorType unsized(Value like);
+
+  Value materialize(HostTensor host);
+  Item reshape(Item &item, ArrayRef<Size> sizes);
+  /// HostTensor::generate, within the model's limit on folding.
+  HostTensor fold(DataType type, const Shape &shape, function_ref<Scalar(int64_t)> element);
+
+  ModelScope &model;
+  ImplicitLocOpBuilder &builder;
+
+private:
+  const onnx::NodeProto &proto;
+  SmallVector<Item *> inputs;
+  llvm::StringSet<> read;
+  unsigned inputsRead = 0;
+};
+
+} // namespace mlir::norm::importer

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "Import/Rules.h"
+
+namespace mlir::norm::importer {
+
+struct ScheduledNode {
+  const onnx::NodeProto *proto;
+  Item (*apply)(Node &node);
+  bool isPlugin;
+};
+
+/// The nodes that the outputs need, producers first, each with its rule. Refuses cycles, values
+/// that nothing defines, and, in one message, every op that has no rule.
+std::vector<ScheduledNode> scheduleNodes(const onnx::GraphProto &graph);
+
+/// A node without a name goes by its first output's.
+StringRef nameOf(const onnx::NodeProto &node);
+
+} // namespace mlir::norm::importer

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "NormRuntime/NormRuntime.h"
+#include "llvm/ADT/ArrayRef.h"
+
+#include <string>
+#include <vector>
+
+namespace normc {
+
+/// A tensor in host memory.
+struct Array {
+  /// All zero.
+  explicit Array(const NormTensor &tensor);
+  /// Linear.
+  Array(NormType type, llvm::ArrayRef<int64_t> shape);
+
+  llvm::ArrayRef<int64_t> shape() const { return {tensor.sizes, size_t(tensor.rank)}; }
+  /// Of an f32 array.
+  llvm::MutableArrayRef<float> floats() {
+    return {reinterpret_cast<float *>(bytes.data()), bytes.size() / sizeof(float)};
+  }
+  /// The same values, stored as `form` says.
+  Array convertedTo(const NormTensor &form) &&;
+
+  NormTensor tensor;
+  std::vector<char> bytes;
+  /// It was read from a file of integers.
+  bool holdsIntegers = false;
+};
+
+/// `form` with these sizes.
+NormTensor withShape(NormTensor form, llvm::ArrayRef<int64_t> shape);
+/// Such as "1x3x?x?".
+std::string shapeText(llvm::ArrayRef<int64_t> shape);
+
+} // namespace normc

@@ -1,0 +1,181 @@
+#include "Commands.h"
+
+#include "Compiler/Cache.h"
+#include "Compiler/Files.h"
+#include "Ports.h"
+#include "Report.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace normc {
+namespace {
+
+bool isCompiled(llvm::StringRef model) { return model.ends_with_insensitive(".so"); }
+
+const char *nameOf(const Device &device) { return device.kind == NORM_CUDA ? "cuda" : "cpu"; }
+
+Device openDevice(const std::string &wanted) {
+  if (wanted != "auto")
+    return Device(wanted == "cuda" ? NORM_CUDA : NORM_CPU);
+  try {
+    Device gpu(NORM_CUDA);
+    llvm::errs() << "normc: using cuda (" << normDeviceName(gpu.context()) << ")\n";
+    return gpu;
+  } catch (const std::runtime_error &error) {
+    llvm::errs() << "normc: using cpu (" << error.what() << ")\n";
+    return Device(NORM_CPU);
+  }
+}
+
+CompileOptions optionsFor(const Arguments &arguments, const Device &device) {
+  CompileOptions options{.device = nameOf(device), .precision = arguments.precision};
+  if (!arguments.arch.empty())
+    options.arch = arguments.arch;
+  else if (device.kind == NORM_CUDA)
+    options.arch = "sm_" + std::to_string(normDeviceArch(device.context()));
+  return options;
+}
+
+/// Planning for cuda needs no GPU, but takes the architecture of one that is there.
+CompileOptions planningOptions(const Arguments &arguments) {
+  if (arguments.device != "cuda")
+    return optionsFor(arguments, openDevice(arguments.device));
+  if (!arguments.arch.empty())
+    return {"cuda", arguments.arch, arguments.precision};
+  try {
+    return optionsFor(arguments, Device(NORM_CUDA));
+  } catch (const std::runtime_error &) {
+    return {.precision = arguments.precision};
+  }
+}
+
+Model loadCompiled(const Arguments &arguments) {
+  Model model(arguments.model);
+  const std::string &precision = arguments.precision;
+  if (!precision.empty() && !Description(model).computesIn(precision == "tf32" ? "f32" : precision))
+    throw std::runtime_error(arguments.model + ": the library was not compiled for " + precision +
+                             ", and --precision cannot change it");
+  return model;
+}
+
+Model loadModel(const Arguments &arguments, const CompileOptions &options) {
+  if (isCompiled(arguments.model))
+    return loadCompiled(arguments);
+  Program program(arguments.model, parseShapes(arguments.shapes));
+  std::unique_ptr<Model> model;
+  withLibrary(program, options, normCacheDirectory(),
+              [&](const std::string &path) { model = std::make_unique<Model>(path); });
+  return std::move(*model);
+}
+
+Execution prepare(const Arguments &arguments, const Device &device, const Model &model,
+                  llvm::ArrayRef<Array> inputs) try {
+  return {device, model, inputs};
+} catch (const std::runtime_error &error) {
+  throw std::runtime_error(arguments.model + ": " + error.what());
+}
+
+void refuseOverwritingModel(const Arguments &arguments) {
+  if (llvm::sys::fs::equivalent(arguments.model, arguments.output))
+    throw std::runtime_error(arguments.output + ": the output would replace the model itself");
+}
+
+} // namespace
+
+void runCommand(const Arguments &arguments) {
+  Device device = openDevice(arguments.device);
+  Model model = loadModel(arguments, optionsFor(arguments, device));
+  std::vector<std::string> inputFiles = assignFiles(arguments.inputs, model.inputs, "input");
+  std::vector<std::string> outputFiles = assignFiles(arguments.outputs, model.outputs, "output");
+  for (auto [file, port] : llvm::zip_equal(outputFiles, model.outputs))
+    if (file.empty())
+      llvm::errs() << "normc: output '" << printable(port.name)
+                   << "' has no file, and is not written\n";
+    else
+      checkOutputName(file);
+  InputShapes shapes = parseShapes(arguments.shapes);
+  std::vector<Array> inputs;
+  for (auto [file, port, nominal] :
+       llvm::zip_equal(inputFiles, model.inputs, nominalInputs(model, shapes)))
+    inputs.push_back(readInput(file, shapes.contains(port.name) ? Port{port.name, nominal} : port));
+  writeOutputs(outputFiles, prepare(arguments, device, model, inputs).run());
+}
+
+void compileCommand(const Arguments &arguments) {
+  refuseOverwritingModel(arguments);
+  Program program(arguments.model, parseShapes(arguments.shapes));
+  OutputFile library(arguments.output);
+  program.writeLibrary(planningOptions(arguments), library.stream());
+  library.keep();
+}
+
+void importCommand(const Arguments &arguments) {
+  refuseOverwritingModel(arguments);
+  Program program(arguments.model, parseShapes(arguments.shapes));
+  if (arguments.output == "-")
+    return program.writeText(llvm::outs());
+  OutputFile file(arguments.output);
+  if (arguments.output.ends_with(".mlirbc"))
+    program.writeBytecode(file.stream());
+  else
+    program.writeText(file.stream());
+  file.keep();
+}
+
+void explainCommand(const Arguments &arguments) {
+  Model model = isCompiled(arguments.model) ? loadCompiled(arguments)
+                                            : loadModel(arguments, planningOptions(arguments));
+  std::vector<NormTensor> inputs = nominalInputs(model, parseShapes(arguments.shapes));
+  size_t bytes = 0;
+  if (normModelWorkspace(model.handle.get(), inputs.data(), inputs.size(), &bytes) != NORM_OK)
+    throw std::runtime_error(arguments.model + ": " + normLastError() +
+                             "; choose sizes with --shape");
+  Description description(model);
+  description.setWorkspace(bytes, inputs);
+  if (arguments.json)
+    description.printJson(llvm::outs());
+  else
+    description.printTable(llvm::outs());
+}
+
+void benchCommand(const Arguments &arguments) {
+  Device device = openDevice(arguments.device);
+  Model model = loadModel(arguments, optionsFor(arguments, device));
+  std::vector<Array> inputs;
+  llvm::json::Object shapes;
+  for (auto [file, port, nominal] :
+       llvm::zip_equal(assignFiles(arguments.inputs, model.inputs, "input"), model.inputs,
+                       nominalInputs(model, parseShapes(arguments.shapes)))) {
+    inputs.push_back(file.empty() ? randomInput(nominal) : readInput(file, port));
+    shapes[llvm::json::fixUTF8(port.name)] = llvm::json::Array(inputs.back().shape());
+    if (!arguments.json)
+      llvm::outs() << "input '" << printable(port.name) << "': " << shapeText(inputs.back().shape())
+                   << '\n';
+  }
+  Execution execution = prepare(arguments, device, model, inputs);
+  constexpr float kBudgetMilliseconds = 1000, kFewestRuns = 5, kMostRuns = 1000;
+  size_t runs =
+      arguments.runs != 0
+          ? arguments.runs
+          : size_t(std::clamp(kBudgetMilliseconds / execution.time(1)[0], kFewestRuns, kMostRuns));
+  std::vector<float> times = execution.time(runs);
+  llvm::sort(times);
+  float median = (times[runs / 2] + times[(runs - 1) / 2]) / 2;
+  const char *deviceName = normDeviceName(device.context());
+  if (!arguments.json) {
+    llvm::outs() << llvm::formatv(
+        "{0:F3} ms on {1} ({2}): the median of {3} runs, from {4:F3} to {5:F3} ms\n", median,
+        nameOf(device), deviceName, runs, times.front(), times.back());
+    return;
+  }
+  llvm::json::Object report{{"median_ms", median},
+                            {"min_ms", times.front()},
+                            {"max_ms", times.back()},
+                            {"runs", runs},
+                            {"device", nameOf(device)},
+                            {"device_name", deviceName},
+                            {"input_shapes", std::move(shapes)},
+                            {"workspace_with_scratch_bytes", execution.workspaceBytes()}};
+  llvm::outs() << llvm::formatv("{0:2}\n", llvm::json::Value(std::move(report)));
+}
+
+} // namespace normc
