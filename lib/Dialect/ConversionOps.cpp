@@ -45,8 +45,10 @@ OpFoldResult ConvertLayoutOp::fold(FoldAdaptor /*adaptor*/) { return foldChain(*
 
 bool ConvertLayoutOp::isView() {
   RankedTensorType from = getInput().getType(), to = getType();
+  // Only the side with a layout is sure to know the channels.
+  ArrayRef<int64_t> shape = (to.getEncoding() ? to : from).getShape();
   return from.getElementType() == to.getElementType() &&
-         haveSameOffsets(to.getShape(), layoutOf(from), layoutOf(to));
+         haveSameOffsets(shape, layoutOf(from), layoutOf(to));
 }
 
 SmallVector<StringRef> ConvertLayoutOp::getFused() {

@@ -22,9 +22,12 @@ LayoutProblem::FixedUses removeConversions(func::FuncOp function) {
     OpBuilder builder(op);
     RankedTensorType type = op.getType();
     Value plain = convertElements(builder, op.getLoc(), op.getInput(), type.getElementType());
-    // The result's type may know more sizes than the input's, or fewer.
-    if (tensorType(plain).getShape() != type.getShape())
+    // If the result's type knows more sizes than the input's, or fewer, a view stays to say so.
+    if (tensorType(plain).getShape() != type.getShape()) {
+      op.getInputMutable().assign(plain);
+      op->removeDiscardableAttr(NormDialect::kReasonAttribute);
       return;
+    }
     op.replaceAllUsesWith(plain);
     op.erase();
   });
@@ -35,25 +38,36 @@ std::string describeOp(Operation *op) {
   return llvm::formatv("{0} '{1}'", op->getName().stripDialect(), nodeName(op->getLoc()));
 }
 
-std::string explainConversion(Value tensor, Operation *user, RankedTensorType wanted) {
-  Operation *producer = tensor.getDefiningOp();
-  StringRef from = layoutName(tensorType(tensor)), to = layoutName(wanted);
-  std::string source = isa_and_nonnull<ComputeOp>(producer)
-                           ? llvm::formatv("{0} is best in {1}", describeOp(producer), from).str()
-                           : llvm::formatv("the input is {0}", from).str();
-  if (isa<func::ReturnOp>(user))
-    return llvm::formatv("{0}, and the output is {1}", source, to);
-  return llvm::formatv("{0}, and {1} {2} {3}", source, describeOp(user),
-                       isa<ComputeOp>(user) ? "is best in" : "takes", to);
+std::string describeSide(Operation *op, StringRef port, RankedTensorType type) {
+  if (!op || isa<func::ReturnOp>(op))
+    return llvm::formatv("the {0} is {1}", port, layoutName(type));
+  return llvm::formatv("{0} {1} {2}", describeOp(op),
+                       isa<ComputeOp>(op) ? "is best in" : "is always", layoutName(type));
+}
+
+/// Names the ops on both sides of each conversion. Of several users, the first.
+void explainConversions(Operation *user) {
+  for (Value operand : user->getOperands()) {
+    auto op = operand.getDefiningOp<ConvertLayoutOp>();
+    if (!op || op->hasAttr(NormDialect::kReasonAttribute) ||
+        layoutOf(op.getInput().getType()) == layoutOf(op.getType()))
+      continue;
+    std::string reason =
+        describeSide(op.getInput().getDefiningOp(), "input", op.getInput().getType()) + ", and " +
+        describeSide(user, "output", op.getType());
+    op->setDiscardableAttr(NormDialect::kReasonAttribute, StringAttr::get(op.getContext(), reason));
+  }
 }
 
 void applyLayouts(const LayoutProblem &problem, const LayoutProblem::Assignment &assignment) {
-  for (Value tensor : problem.tensors) {
+  for (const auto &[tensor, operands] : problem.tensors) {
     SmallVector<std::pair<OpOperand *, Layout>> uses;
-    for (OpOperand &use : tensor.getUses())
-      uses.emplace_back(&use, problem.neededLayout(use, assignment));
+    for (OpOperand *use : operands)
+      uses.emplace_back(use, problem.neededLayout(*use, assignment));
+    // Absorbing a cast moves a use, which must not reorder the conversions in a second run.
+    llvm::stable_sort(uses, llvm::less_second());
     Layout produced = problem.producedLayout(tensor, assignment);
-    tensor.setType(withLayout(tensorType(tensor), produced));
+    Value(tensor).setType(withLayout(tensorType(tensor), produced));
 
     std::array<Value, kLayoutCount> versions;
     versions[size_t(produced)] = tensor;
@@ -61,20 +75,19 @@ void applyLayouts(const LayoutProblem &problem, const LayoutProblem::Assignment 
     builder.setInsertionPointAfterValue(tensor);
     for (auto [use, layout] : uses) {
       Value &version = versions[size_t(layout)];
-      if (!version) {
-        RankedTensorType type = withLayout(tensorType(tensor), layout);
-        auto conversion = ConvertLayoutOp::create(builder, tensor.getLoc(), type, tensor);
-        conversion->setDiscardableAttr(NormDialect::kReasonAttribute,
-                                       builder.getStringAttr(explainConversion(tensor, use->getOwner(), type)));
-        version = conversion;
-      }
+      if (!version)
+        version = ConvertLayoutOp::create(builder, tensor.getLoc(),
+                                          withLayout(tensorType(tensor), layout), tensor);
       use->set(version);
     }
   }
 }
 
 bool changesOnlyElements(Operation *op) {
-  return isa_and_nonnull<ConversionOp>(op) && !isa<ConvertLayoutOp>(op);
+  if (!isa_and_nonnull<ConversionOp>(op) || isa<ConvertLayoutOp>(op))
+    return false;
+  RankedTensorType from = tensorType(op->getOperand(0)), to = tensorType(op->getResult(0));
+  return from != to && from.getShape() == to.getShape();
 }
 
 /// A conversion that moves elements can change their type on the way, for nothing.
@@ -111,9 +124,12 @@ struct AssignLayouts : impl::NormAssignLayoutsBase<AssignLayouts> {
     SmallVector<ConvertLayoutOp> conversions;
     function.walk([&](ConvertLayoutOp op) { conversions.push_back(op); });
     llvm::for_each(conversions, absorbElementConversion);
+    function.walk(explainConversions);
 
+    function->removeDiscardableAttr(NormDialect::kHeuristicAttribute);
     if (!solution.isExact) {
-      emitRemark(function.getLoc(), "the graph is too tangled for an exact search; some layouts are a guess");
+      emitRemark(function.getLoc(),
+                 "the graph is too tangled for an exact search; some layouts are a guess");
       function->setDiscardableAttr(NormDialect::kHeuristicAttribute, UnitAttr::get(&getContext()));
     }
   }

@@ -6,28 +6,36 @@ namespace mlir::norm {
 
 LayoutProblem::LayoutProblem(Operation *function, const CostModel &costs, FixedUses fixed)
     : costs(costs), fixedUses(std::move(fixed)) {
-  SetVector<Value> seen;
   function->walk([&](Operation *op) {
     auto compute = dyn_cast<ComputeOp>(op);
     for (OpOperand &operand : tensorOperands(op))
       if (compute || fixedUses.contains(&operand))
-        seen.insert(operand.get());
+        tensors.try_emplace(operand.get());
     if (!compute)
       return;
-    seen.insert_range(op->getResults());
+    for (Value result : op->getResults())
+      tensors.try_emplace(result);
     variables[op] = ops.size();
     ops.push_back(compute);
     choices.push_back(compute.getLayoutChoices(costs));
+    if (isa<ConvertLayoutOp>(op))
+      for (LayoutChoice &choice : choices.back())
+        choice.microseconds = 0;
   });
-  tensors.assign(seen.begin(), seen.end());
+  function->walk([&](Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (auto *found = tensors.find(operand.get()); found != tensors.end())
+        found->second.push_back(&operand);
+  });
 }
 
 LayoutProblem::Port LayoutProblem::producerOf(Value tensor) const {
   auto found = variables.find(tensor.getDefiningOp());
   if (found == variables.end())
     return {fixedVariable(), {layoutOf(tensorType(tensor))}};
-  return {found->second, llvm::map_to_vector(choices[found->second],
-                                             [](const LayoutChoice &choice) { return choice.results; })};
+  return {found->second,
+          llvm::map_to_vector(choices[found->second],
+                              [](const LayoutChoice &choice) { return choice.results; })};
 }
 
 LayoutProblem::Port LayoutProblem::consumerOf(OpOperand &use) const {
@@ -37,8 +45,9 @@ LayoutProblem::Port LayoutProblem::consumerOf(OpOperand &use) const {
   if (op.getOperandRole(use.getOperandNumber()) != OperandRole::Data)
     return {fixedVariable(), {Layout::Linear}};
   unsigned variable = variables.at(op);
-  return {variable, llvm::map_to_vector(choices[variable],
-                                        [](const LayoutChoice &choice) { return choice.operands; })};
+  return {variable, llvm::map_to_vector(choices[variable], [](const LayoutChoice &choice) {
+            return choice.operands;
+          })};
 }
 
 Layout LayoutProblem::producedLayout(Value tensor, const Assignment &assignment) const {
@@ -58,25 +67,29 @@ double LayoutProblem::conversionCost(Value tensor, Layout from, Layout to) const
 
 // A tensor with several users gets a variable of its own: the set of layouts that it is converted
 // to. That charges a shared conversion once, with tables over only two variables each.
-void LayoutProblem::addConversions(FactorGraph &graph, Value tensor) const {
+void LayoutProblem::addConversions(FactorGraph &graph, Value tensor,
+                                   ArrayRef<OpOperand *> uses) const {
   Port producer = producerOf(tensor);
   SmallVector<Port> consumers;
   SetVector<Layout> wanted;
-  for (OpOperand &use : tensor.getUses()) {
-    consumers.push_back(consumerOf(use));
+  for (OpOperand *use : uses) {
+    consumers.push_back(consumerOf(*use));
     wanted.insert_range(consumers.back().layouts);
   }
   if (consumers.empty() || (consumers.size() == 1 && consumers[0].variable == producer.variable))
     return;
   if (consumers.size() == 1)
-    return graph.addFactor({producer.variable, consumers[0].variable}, [&](const Assignment &values) {
-      return conversionCost(tensor, producer.layouts[values[0]], consumers[0].layouts[values[1]]);
-    });
+    return graph.addFactor({producer.variable, consumers[0].variable},
+                           [&](const Assignment &values) {
+                             return conversionCost(tensor, producer.layouts[values[0]],
+                                                   consumers[0].layouts[values[1]]);
+                           });
 
   SmallVector<SmallVector<double>> prices;
   double dearest = 0;
   for (Layout from : producer.layouts) {
-    prices.push_back(llvm::map_to_vector(wanted, [&](Layout to) { return conversionCost(tensor, from, to); }));
+    prices.push_back(
+        llvm::map_to_vector(wanted, [&](Layout to) { return conversionCost(tensor, from, to); }));
     dearest = std::max(dearest, *llvm::max_element(prices.back()));
   }
   unsigned available = graph.addVariable(1U << wanted.size());
@@ -101,8 +114,8 @@ FactorGraph::Solution LayoutProblem::solve(uint64_t maxTableSize) const {
     graph.addFactor({graph.addVariable(options.size())},
                     [&](const Assignment &values) { return options[values[0]].microseconds; });
   graph.addVariable(1);
-  for (Value tensor : tensors)
-    addConversions(graph, tensor);
+  for (const auto &[tensor, uses] : tensors)
+    addConversions(graph, tensor, uses);
   FactorGraph::Solution solution = graph.minimize(maxTableSize);
   solution.values.resize(ops.size());
   return solution;

@@ -2,10 +2,12 @@
 
 #include "NormDialect/NormDialect.h"
 #include "Transforms/FactorGraph.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace mlir::norm {
 
-/// The choice of a layout for each norm op of a function that has no conversions.
+/// The choice of a layout for each norm op of a function whose only layout conversions are views
+/// that restate sizes.
 class LayoutProblem {
 public:
   /// The layouts that the operands of other dialects' ops must have.
@@ -24,8 +26,9 @@ public:
 
   std::vector<ComputeOp> ops;
   std::vector<SmallVector<LayoutChoice>> choices;
-  /// Every tensor that a norm op reads or writes, or whose conversion was removed.
-  std::vector<Value> tensors;
+  /// Every tensor that a norm op reads or writes, or whose conversion was removed. Its uses are in
+  /// program order, because MLIR's own order depends on which passes ran before.
+  llvm::MapVector<Value, SmallVector<OpOperand *>> tensors;
 
 private:
   /// One side of a tensor: its layout for each value of a variable.
@@ -38,7 +41,7 @@ private:
   Port consumerOf(OpOperand &use) const;
   /// The variable of everything that has no choice.
   unsigned fixedVariable() const { return ops.size(); }
-  void addConversions(FactorGraph &graph, Value tensor) const;
+  void addConversions(FactorGraph &graph, Value tensor, ArrayRef<OpOperand *> uses) const;
 
   const CostModel &costs;
   FixedUses fixedUses;

@@ -18,13 +18,17 @@ public:
 
   LogicalResult retype(ComputeOp op) {
     // A conversion reads any type, and rounding its operand first would only lose accuracy.
+    bool readsAnyType =
+        isa<ConversionOp>(*op) && !op->hasTrait<OpTrait::SameOperandsAndResultType>();
     for (OpOperand &operand : tensorOperands(op))
-      if (!isa<ConversionOp>(*op) && op.getOperandRole(operand.getOperandNumber()) != OperandRole::Parameter &&
+      if (!readsAnyType &&
+          op.getOperandRole(operand.getOperandNumber()) != OperandRole::Parameter &&
           failed(castOperand(operand)))
         return failure();
     for (Value result : op->getResults())
       retypeResult(result);
-    if (isa<ConversionOp>(*op) && !isa<ConvertLayoutOp>(op) && op->getOperand(0).getType() == op->getResult(0).getType()) {
+    if (isa<ConversionOp>(*op) && !isa<ConvertLayoutOp>(op) &&
+        op->getOperand(0).getType() == op->getResult(0).getType()) {
       op->replaceAllUsesWith(op->getOperands());
       op.erase();
     }
@@ -65,7 +69,8 @@ private:
     if (llvm::none_of(result.getUses(), isForeign))
       return;
     builder.setInsertionPointAfterValue(result);
-    result.replaceUsesWithIf(convertElements(builder, result.getLoc(), result, original), isForeign);
+    result.replaceUsesWithIf(convertElements(builder, result.getLoc(), result, original),
+                             isForeign);
   }
 
   Type element;
