@@ -1,0 +1,9 @@
+add_subdirectory(Runtime)
+
+if(NORM_COMPILER)
+  add_subdirectory(Unit)
+
+  find_program(NORM_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+  configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+  add_test(NAME lit COMMAND ${NORM_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR})
+endif()

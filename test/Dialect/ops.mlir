@@ -1,0 +1,158 @@
+// RUN: norm-opt %s | norm-opt | FileCheck %s
+// RUN: norm-opt %s --mlir-print-op-generic | norm-opt | FileCheck %s
+// RUN: norm-opt %s --emit-bytecode | norm-opt | FileCheck %s
+
+!x = tensor<2x4x8xf32>
+!c = tensor<4xf32>
+!q = tensor<2x4x8x!quant.uniform<i8<-127:127>:f32, 0.5:3>>
+
+// CHECK-LABEL: @instance_norm_hides_defaults
+// CHECK-SAME: (%[[X:[a-z0-9_]+]]: {{.*}}, %[[S:[a-z0-9_]+]]: {{.*}}, %[[B:[a-z0-9_]+]]:
+// CHECK: norm.instance_norm %[[X]], %[[S]], %[[B]] : (tensor<2x4x8xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<2x4x8xf32>
+func.func @instance_norm_hides_defaults(%x: !x, %s: !c, %b: !c) -> !x {
+  %y = norm.instance_norm %x, %s, %b eps(1.0e-5) : (!x, !c, !c) -> !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @instance_norm_with_every_clause
+// CHECK-SAME: (%[[R:[a-z0-9_]+]]:
+// CHECK: norm.instance_norm {{.*}} eps(0.000000e+00) groups(2) act(leaky_relu -2.500000e-01) plus(%[[R]]) then(hardswish) :
+func.func @instance_norm_with_every_clause(%r: !x, %x: !x, %c: !c) -> !x {
+  %y = norm.instance_norm %x, %c, %c eps(0.0) groups(2) act(leaky_relu -0.25) plus(%r) then(hardswish)
+      : (!x, !c, !c, !x) -> !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @instance_norm_keeps_every_bit_of_a_slope
+// CHECK: act(leaky_relu 0.123456791)
+func.func @instance_norm_keeps_every_bit_of_a_slope(%x: !x, %c: !c) -> !q {
+  %y = norm.instance_norm %x, %c, %c act(leaky_relu 0.123456791) : (!x, !c, !c) -> !q
+  return %y : !q
+}
+
+// CHECK-LABEL: @instance_norm_with_dynamic_sizes
+// CHECK: norm.instance_norm {{.*}} groups(3) : (tensor<?x?x?xbf16>, tensor<?xf16>, tensor<?xf16>) -> tensor<?x?x?xbf16>
+func.func @instance_norm_with_dynamic_sizes(%x: tensor<?x?x?xbf16>, %c: tensor<?xf16>) {
+  norm.instance_norm %x, %c, %c groups(3) : (tensor<?x?x?xbf16>, tensor<?xf16>, tensor<?xf16>) -> tensor<?x?x?xbf16>
+  return
+}
+
+// CHECK-LABEL: @conversions
+// CHECK: norm.convert_layout %{{[a-z0-9_]+}} : tensor<2x4x8xf32> to tensor<2x4x8xf16, #norm.layout<wc8>>
+// CHECK: norm.cast %{{[a-z0-9_]+}} : tensor<2x4x8xf32> to tensor<2x4x8xbf16>
+// CHECK: %[[Q:[a-z0-9_]+]] = norm.quantize %{{[a-z0-9_]+}} : tensor<2x4x8xf32> to tensor<2x4x8x!quant.uniform<i8<-127:127>:f32, 5.000000e-01:3>>
+// CHECK: norm.dequantize %[[Q]] : {{.*}} to tensor<2x4x8xf32>
+// CHECK: norm.copy %{{[a-z0-9_]+}} : tensor<2x4x8xf32>{{$}}
+func.func @conversions(%x: !x) {
+  norm.convert_layout %x : !x to tensor<2x4x8xf16, #norm.layout<wc8>>
+  norm.cast %x : !x to tensor<2x4x8xbf16>
+  %q = norm.quantize %x : !x to !q
+  norm.dequantize %q : !q to !x
+  norm.copy %x : !x
+  return
+}
+
+// CHECK-LABEL: @activations
+// CHECK: norm.relu %{{[a-z0-9_]+}} : tensor<2x4x8xf32>{{$}}
+// CHECK: norm.leaky_relu %{{[a-z0-9_]+}} alpha(2.500000e-01) : tensor<2x4x8xf32>
+// CHECK: norm.hardswish %{{[a-z0-9_]+}} : tensor<2x4x8xf32> -> tensor<2x4x8xf16>
+// CHECK: norm.silu
+// CHECK: norm.sigmoid
+// CHECK: norm.tanh %{{[a-z0-9_]+}} : tensor<f32>
+func.func @activations(%x: !x, %scalar: tensor<f32>) {
+  norm.relu %x : !x -> !x
+  norm.leaky_relu %x alpha(0.25) : !x
+  norm.hardswish %x : !x -> tensor<2x4x8xf16>
+  norm.silu %x : !x
+  norm.sigmoid %x : !x
+  norm.tanh %scalar : tensor<f32>
+  return
+}
+
+// CHECK-LABEL: @binary_ops
+// CHECK-SAME: (%[[X:[a-z0-9_]+]]: {{.*}}, %[[B:[a-z0-9_]+]]:
+// CHECK: norm.add %[[X]], %[[B]] act(relu) : (tensor<2x4x8xf32>, tensor<1x4x1xf16>) -> tensor<2x4x8xf32>
+// CHECK: norm.sub %[[B]], %[[X]] act(silu) :
+// CHECK: norm.mul %[[X]], %[[X]] act(sigmoid) :
+// CHECK: norm.div %[[X]], %[[X]] act(tanh) :
+// CHECK: norm.prelu %[[X]], %[[B]] :
+func.func @binary_ops(%x: !x, %b: tensor<1x4x1xf16>) {
+  norm.add %x, %b act(relu) : (!x, tensor<1x4x1xf16>) -> !x
+  norm.sub %b, %x act(silu) : (tensor<1x4x1xf16>, !x) -> !x
+  norm.mul %x, %x act(sigmoid) : (!x, !x) -> !x
+  norm.div %x, %x act(tanh) : (!x, !x) -> !x
+  norm.prelu %x, %b : (!x, tensor<1x4x1xf16>) -> !x
+  return
+}
+
+// CHECK-LABEL: @convolution
+// CHECK: norm.convolution %{{[a-z0-9_]+}}, %{{[a-z0-9_]+}} : ({{.*}}) -> tensor<2x4x6xf32>
+// CHECK: norm.convolution %{{[a-z0-9_]+}}, %{{[a-z0-9_]+}}, %{{[a-z0-9_]+}} strides [2] dilations [3] pad_before [1] pad_after [2] groups(2) tf32 act(relu) : ({{.*}}) -> tensor<2x4x3xf32>
+func.func @convolution(%x: !x, %w: tensor<4x4x3xf32>, %grouped: tensor<4x2x3xf32>, %b: !c) {
+  norm.convolution %x, %w groups(1) : (!x, tensor<4x4x3xf32>) -> tensor<2x4x6xf32>
+  norm.convolution %x, %grouped, %b strides [2] dilations [3] pad_before [1] pad_after [2] groups(2) tf32 act(relu)
+      : (!x, tensor<4x2x3xf32>, !c) -> tensor<2x4x3xf32>
+  return
+}
+
+// CHECK-LABEL: @convolution_transpose
+// CHECK: norm.convolution_transpose {{.*}} strides [2] pad_before [1] pad_after [1] output_padding [1] groups(2) : ({{.*}}) -> tensor<2x6x16xf32>
+func.func @convolution_transpose(%x: !x, %w: tensor<4x3x3xf32>) {
+  norm.convolution_transpose %x, %w strides [2] pad_before [1] pad_after [1] output_padding [1] groups(2)
+      : (!x, tensor<4x3x3xf32>) -> tensor<2x6x16xf32>
+  return
+}
+
+// The last one's fourth window would start in the padding.
+// CHECK-LABEL: @pool
+// CHECK: norm.pool max %{{[a-z0-9_]+}} taps [3] strides [2] : ({{.*}}) -> tensor<2x4x3xf32>
+// CHECK: norm.pool average %{{[a-z0-9_]+}} taps [3] strides [2] ceil : ({{.*}}) -> tensor<2x4x4xf32>
+// CHECK: norm.pool average_with_padding %{{[a-z0-9_]+}} taps [3] strides [3] pad_before [1] pad_after [1] ceil : ({{.*}}) -> tensor<2x4x3xf32>
+func.func @pool(%x: !x) {
+  norm.pool max %x taps [3] strides [2] : (!x) -> tensor<2x4x3xf32>
+  norm.pool average %x taps [3] strides [2] ceil : (!x) -> tensor<2x4x4xf32>
+  norm.pool average_with_padding %x taps [3] strides [3] pad_before [1] pad_after [1] ceil : (!x) -> tensor<2x4x3xf32>
+  return
+}
+
+// CHECK-LABEL: @concat
+// CHECK: norm.concat %{{[a-z0-9_]+}}, %{{[a-z0-9_]+}} axis(1) : (tensor<2x4x8xf32>, tensor<?x3x?xf32>) -> tensor<2x7x8xf32>
+func.func @concat(%x: !x, %other: tensor<?x3x?xf32>) {
+  norm.concat %x, %other axis(1) : (!x, tensor<?x3x?xf32>) -> tensor<2x7x8xf32>
+  return
+}
+
+// CHECK-LABEL: @pad
+// CHECK-SAME: %[[M:[a-z0-9_]+]]: index, %[[N:[a-z0-9_]+]]: index
+// CHECK: norm.pad constant %{{[a-z0-9_]+}} before [0, 0, -1] after [0, 0, 1] value(2.000000e+00) : tensor<2x4x8xf32>{{$}}
+// CHECK: norm.pad reflect %{{[a-z0-9_]+}} before [0, 0, %[[M]]] after [0, 0, %[[N]]] : tensor<2x4x8xf32> -> tensor<2x4x?xf32>
+func.func @pad(%x: !x, %m: index, %n: index) {
+  norm.pad constant %x before [0, 0, -1] after [0, 0, 1] value(2.0) : !x
+  norm.pad reflect %x before [0, 0, %m] after [0, 0, %n] : !x -> tensor<2x4x?xf32>
+  return
+}
+
+// CHECK-LABEL: @pad_with_negative_zero
+// CHECK: value(-0.000000e+00)
+func.func @pad_with_negative_zero(%x: !x) {
+  norm.pad constant %x before [0, 0, -1] after [0, 0, 1] value(-0.0) : !x
+  return
+}
+
+// CHECK-LABEL: @reshape
+// CHECK: norm.reshape %{{[a-z0-9_]+}} : tensor<2x4x8xf32> -> tensor<64xf32>
+// CHECK: norm.reshape %{{[a-z0-9_]+}} sizes(%{{[a-z0-9_]+}}) : tensor<2x4x8xf32> -> tensor<?x8xf32>
+func.func @reshape(%x: !x, %n: index) {
+  norm.reshape %x : !x -> tensor<64xf32>
+  norm.reshape %x sizes(%n) : !x -> tensor<?x8xf32>
+  return
+}
+
+// CHECK-LABEL: @resize
+// CHECK: norm.resize nearest_floor asymmetric %{{[a-z0-9_]+}} : tensor<2x4x8xf32> -> tensor<2x4x16xf32>
+// CHECK: norm.resize linear align_corners %{{[a-z0-9_]+}} sizes(%{{[a-z0-9_]+}}) scales [1.500000e+00] : tensor<2x4x8xf32> -> tensor<2x4x?xf32>
+func.func @resize(%x: !x, %n: index) {
+  norm.resize nearest_floor asymmetric %x : !x -> tensor<2x4x16xf32>
+  norm.resize linear align_corners %x sizes(%n) scales [1.5] : !x -> tensor<2x4x?xf32>
+  return
+}
