@@ -61,7 +61,6 @@ if(NORM_WITH_CUDA)
     CUDA/CudaBackend.cpp
     CUDA/Cudnn.cpp
     CUDA/Elementwise.cu
-    CUDA/L2Normalize.cu
     CUDA/RoiPool.cu
     CUDA/Sample.cu
     CUDA/Transpose.cu
@@ -70,7 +69,11 @@ if(NORM_WITH_CUDA)
     CUDA/InstanceNorm/Estimate.cpp
     CUDA/InstanceNorm/Resident.cu
     CUDA/InstanceNorm/Rows.cu
-    CUDA/InstanceNorm/Split.cu)
+    CUDA/InstanceNorm/Split.cu
+    CUDA/L2Normalize/Columns.cu
+    CUDA/L2Normalize/Dispatch.cpp
+    CUDA/L2Normalize/LongRows.cu
+    CUDA/L2Normalize/ShortRows.cu)
   target_compile_definitions(NormRuntime PRIVATE NORM_WITH_CUDA)
   target_include_directories(NormRuntime SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
   # With the static CUDA runtime, and cuDNN loaded on demand, the library loads without a driver.

@@ -19,8 +19,8 @@ struct InstanceNormProblem {
 
 struct L2NormalizeProblem {
   Geometry geometry;
-  NormType type, weightType;
-  /// 0, 1 or the number of channels.
+  NormType type;
+  /// 0, 1 or the number of channels. The weights are f32.
   int64_t weightCount;
   float epsilon;
   int32_t epsilonPlace;

@@ -51,6 +51,7 @@ TEST_P(RoiPool, EveryTypeLayoutAndChannelCount) {
         const Shape boxes = channels % 2 == 0 ? Shape{7, 5} : Shape{2, 4, 4};
         checkEveryOutput({.spatialScale = 0.0625F}, x, random.boxes(boxes, x.shape, 0.0625), 3, 4);
       }
+  expectCudaKernels({"roi_pool_x8", "roi_pool_x4", "roi_pool_x1"});
 }
 
 TEST_P(RoiPool, OneBinToMoreBinsThanPixels) {

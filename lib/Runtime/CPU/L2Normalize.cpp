@@ -86,10 +86,7 @@ private:
   void readWeights(const KernelArguments &arguments, float *weights) const {
     if (problem.weightCount == 0)
       return;
-    const float *given =
-        readRun({problem.weightType}, arguments.inputs[1], 0, problem.weightCount, weights);
-    if (given != weights)
-      std::copy_n(given, problem.weightCount, weights);
+    std::copy_n(static_cast<const float *>(arguments.inputs[1]), problem.weightCount, weights);
     std::fill(weights + problem.weightCount, weights + geometry.paddedChannels(), weights[0]);
   }
 

@@ -16,6 +16,7 @@ template <NormType Type, int Size> struct Pack {
   static constexpr int kElementBits = 8 * elementBytes(Type), kPerWord = 32 / kElementBits;
   static constexpr int kBytes = Size * elementBytes(Type), kWords = (kBytes + 3) / 4;
   static constexpr uint32_t kElementMask = UINT32_MAX >> (32 - kElementBits);
+  static constexpr float kCodeBias = (1 << 23) + 128;
 
   alignas(kWords >= 4 ? 16 : 4 * kWords) uint32_t words[kWords];
 
@@ -76,7 +77,6 @@ template <NormType Type, int Size> struct Pack {
   }
 
   __device__ float value(const Encoding &encoding, int index) const {
-    constexpr float kCodeBias = (1 << 23) + 128;
     if constexpr (Type == NORM_I8)
       return (number(index) - (kCodeBias + encoding.zeroPoint)) * encoding.scale;
     else

@@ -15,20 +15,20 @@ void addL2Normalize(Recipe &recipe, const NormL2NormalizeDesc &desc, const OpOpe
 
   L2NormalizeProblem problem{.geometry = x.geometry(),
                              .type = x.type,
-                             .weightType = NORM_F32,
                              .weightCount = 0,
                              .epsilon = desc.epsilon,
                              .epsilonPlace = desc.epsilonPlace,
                              .acrossSpatial = desc.acrossSpatial != 0};
-  if (operands.inputs.size() == 2) {
+  std::vector<Operand> inputs = operands.inputs;
+  if (inputs.size() == 2) {
     const Tensor &weight = operands.inputs[1].tensor;
     requirePerChannel(weight, weight.elements() == 1 && weight.rank == 1 ? 1 : x.channels(),
                       "the weight");
-    problem.weightType = weight.type;
+    inputs[1] = converted(recipe, inputs[1], weight.withType(NORM_F32));
     problem.weightCount = weight.sizes[0];
   }
   if (!x.empty())
-    recipe.add(recipe.backend.l2Normalize(problem), operands.inputs, operands.outputs);
+    recipe.add(recipe.backend.l2Normalize(problem), inputs, operands.outputs);
 }
 
 } // namespace normrt

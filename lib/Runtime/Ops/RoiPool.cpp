@@ -19,6 +19,11 @@ void checkArgmax(const Tensor &argmax, const Tensor &x, const Tensor &y) {
   require(x.geometry().plane <= INT32_MAX, "an int32 argmax cannot number the pixels of ", x);
 }
 
+/// Pooling is several times faster when channels are neighbours, unless few pixels are read at all.
+bool isWorthTransposing(const Tensor &x, const Tensor &y) {
+  return x.layout == NORM_LINEAR && x.channels() >= 8 && !x.empty() && 2 * y.elements() >= x.elements();
+}
+
 } // namespace
 
 void addRoiPool(Recipe &recipe, const NormRoiPoolDesc &desc, const OpOperands &operands) {
@@ -44,7 +49,10 @@ void addRoiPool(Recipe &recipe, const NormRoiPoolDesc &desc, const OpOperands &o
   if (y.empty())
     return;
 
-  RoiPoolProblem problem{.input = x.geometry(),
+  std::vector<Operand> inputs = operands.inputs;
+  if (isWorthTransposing(x, y))
+    inputs[0] = converted(recipe, inputs[0], x.withLayout(NORM_CHANNEL_LAST_8));
+  RoiPoolProblem problem{.input = inputs[0].tensor.geometry(),
                          .output = form.geometry(),
                          .encoding = x.encoding(),
                          .height = x.sizes[2],
@@ -55,7 +63,7 @@ void addRoiPool(Recipe &recipe, const NormRoiPoolDesc &desc, const OpOperands &o
                          .pooledWidth = y.sizes[3],
                          .spatialScale = desc.spatialScale,
                          .hasArgmax = hasArgmax};
-  recipe.add(recipe.backend.roiPool(problem), operands.inputs, operands.outputs);
+  recipe.add(recipe.backend.roiPool(problem), inputs, operands.outputs);
 }
 
 } // namespace normrt

@@ -1,7 +1,7 @@
 // Instance norm in one launch. Reading the input twice costs half as much again as a copy, so each
 // thread keeps its first vectors in shared memory and its last batch in registers while its team
 // agrees on the statistics. What lies between is read again, the most recent first, from L2.
-#include "CUDA/InstanceNorm/CacheHints.cuh"
+#include "CUDA/CacheHints.cuh"
 #include "CUDA/InstanceNorm/Parts.cuh"
 
 #include <cooperative_groups.h>
