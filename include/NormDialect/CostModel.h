@@ -15,7 +15,7 @@ struct Target {
 };
 
 /// Kernels whose time is a fixed part and a part for each byte moved.
-enum class KernelClass : uint8_t { Norm, Elementwise, Transpose, Concat, Gather };
+enum class KernelClass : uint8_t { Norm, L2Normalize, RoiPool, Elementwise, Transpose, Concat, Gather };
 
 struct LayoutChoice {
   /// Of the data operands, and of the results.

@@ -58,6 +58,8 @@ def Norm_Coordinates : Norm_Enum<"Coordinates", "where resize places output pixe
     ["asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners"]>;
 def Norm_PoolKind : Norm_Enum<"PoolKind", "what a pool computes",
     ["max", "average", "average_with_padding"]>;
+def Norm_EpsilonPlace : Norm_Enum<"EpsilonPlace", "where epsilon enters an L2 norm",
+    ["in_root", "after_root", "as_floor"]>;
 def Norm_Storage : Norm_Enum<"Storage", "who owns a buffer", ["workspace", "input", "output", "weights"]>;
 
 def Norm_LayoutName : Norm_Enum<"LayoutName", "a layout other than linear",
@@ -67,6 +69,7 @@ def Norm_PadModeAttr : EnumAttr<Norm_Dialect, Norm_PadMode, "pad_mode">;
 def Norm_SamplingAttr : EnumAttr<Norm_Dialect, Norm_Sampling, "sampling">;
 def Norm_CoordinatesAttr : EnumAttr<Norm_Dialect, Norm_Coordinates, "coordinates">;
 def Norm_PoolKindAttr : EnumAttr<Norm_Dialect, Norm_PoolKind, "pool_kind">;
+def Norm_EpsilonPlaceAttr : EnumAttr<Norm_Dialect, Norm_EpsilonPlace, "epsilon_place">;
 
 def Norm_LayoutAttr : AttrDef<Norm_Dialect, "Layout",
     [DeclareAttrInterfaceMethods<VerifiableTensorEncoding>]> {

@@ -72,6 +72,74 @@ def Norm_InstanceNormOp : Norm_Op<"instance_norm", ["getOperandRole", "canRunInP
   let hasVerifier = 1;
 }
 
+def Norm_L2NormalizeOp : Norm_Op<"l2_normalize", ["getOperandRole", "canRunInPlace"],
+    [AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "Scales vectors to unit length";
+  let description = [{
+    Q is the sum of squares over the channels of a pixel, or with `across_spatial` over a whole sample.
+    The weight w is one number or one per channel, and 1 if it is absent.
+
+    | Place of epsilon | Result | As in |
+    |---|---|---|
+    | `in_root` | w · x / sqrt(Q + epsilon) | TensorRT, Caffe |
+    | `after_root` | w · x / (sqrt(Q) + epsilon) | ssd.pytorch, mmdet |
+    | `as_floor` | w · x / max(sqrt(Q), epsilon) | torchvision, `F.normalize` |
+
+    A zero vector gives zeros, even with an epsilon of zero.
+
+    - C1: the input has rank 2 or more.
+    - C2: there is one weight, or one per channel.
+    - C3: epsilon is finite and not negative.
+
+    ```mlir
+    %y = norm.l2_normalize %x, %w eps(1.0e-10 in_root)
+        : (tensor<1x512x38x38xf32>, tensor<512xf32>) -> tensor<1x512x38x38xf32>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input, Optional<Norm_Vector>:$weight, F32Attr:$epsilon,
+                       Norm_EpsilonPlaceAttr:$epsilon_place, UnitAttr:$across_spatial);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = [{
+    $input (`,` $weight^)? `eps` `(` $epsilon $epsilon_place `)` (`across_spatial` $across_spatial^)?
+  }] # Syntax<>.allTypes;
+  let hasVerifier = 1;
+}
+
+//===--- Regions ---------------------------------------------------------------------------------===
+
+def Norm_RoiPoolOp : Norm_Op<"roi_pool", ["inferSizes", "getOperandRole", "canChangeLayout"],
+    [AllElementTypesMatch<["input", "result"]>, Fusing<["passesCodesOn"]>]> {
+  let summary = "The maximum of each bin of each box";
+  let description = [{
+    Boxes are (x1, y1, x2, y2) in image pixels: [N, R, 4] for R boxes in each image, or [R, 5] with the
+    image's index in front. The result is [boxes, C, bins...]. Per axis, with P bins and a map of size
+    M, and every step rounded to f32:
+
+        a = round(low · scale)   b = round(high · scale)   t = max(b − a + 1, 1) / P
+        bin p = [clamp(a + floor(p · t), 0, M), clamp(a + ceil((p + 1) · t), 0, M))
+
+    `round` takes halves away from zero. NaNs are skipped, and a bin with nothing else gives 0. So do
+    all bins of a box whose image does not exist, or with a scaled coordinate beyond ±2²⁴ or NaN.
+    int8 codes are copied. The optional second result is the first maximum's h · W + w, or −1.
+
+    - C1: the input has rank 4.
+    - C2: the boxes are [N, R, 4] or [R, 5].
+    - C3: there are two positive numbers of bins, and the scale is finite and positive.
+    - C4: the result is linear or has the input's layout, and the argmax is linear.
+
+    ```mlir
+    %y = norm.roi_pool %x, %boxes bins [7, 7] scale(0.0625)
+        : (tensor<1x512x38x64xf32>, tensor<?x5xf32>) -> tensor<?x512x7x7xf32>
+    ```
+  }];
+  let arguments = (ins Norm_Tensor:$input, RankedTensorOf<[F32]>:$boxes, DenseI64ArrayAttr:$bins,
+                       DefaultValuedAttr<F32Attr, "1.0f">:$spatial_scale);
+  let results = (outs Norm_Tensor:$result, Optional<RankedTensorOf<[I32]>>:$argmax);
+  let assemblyFormat = "$input `,` $boxes `bins` $bins (`scale` `(` $spatial_scale^ `)`)?" #
+                       Syntax<>.allTypes;
+  let hasVerifier = 1;
+}
+
 //===--- Conversions -----------------------------------------------------------------------------===
 
 class Norm_Conversion<string mnemonic, Type from, Type to, list<string> compute = [],
@@ -88,8 +156,8 @@ class Norm_Conversion<string mnemonic, Type from, Type to, list<string> compute 
   }];
 }
 
-def Norm_ConvertLayoutOp : Norm_Conversion<"convert_layout", Norm_Tensor, Norm_Tensor, ["isView"],
-                                           [Fusing<["getFused"]>]> {
+def Norm_ConvertLayoutOp : Norm_Conversion<"convert_layout", Norm_Tensor, Norm_Tensor,
+    ["canChangeLayout", "isView"], [Fusing<["getFused"]>]> {
   let summary = "The same values in another layout";
   let description = [{
     The only op whose purpose is to change a layout. Every bit of every element is kept. Where no

@@ -15,11 +15,20 @@ def NormResolveSizes : Pass<"norm-resolve-sizes", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::norm::NormDialect"];
 }
 
+def NormRecognize : Pass<"norm-recognize", "::mlir::func::FuncOp"> {
+  let summary = "Turn exporters' spellings into the ops that they stand for";
+  let description = [{
+    `x · sigmoid(x)` becomes `silu`.
+  }];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
 def NormSetPrecision : Pass<"norm-set-precision", "::mlir::func::FuncOp"> {
   let summary = "Set the float type inside the network";
   let description = [{
     Gives the results and filters of norm ops the new type, and casts where values enter and leave.
-    Scales, biases and other constant parameters keep their own type. A weight that the new type
+    Scales, biases, boxes, and the ops that only compute them, keep their own type.
+    A weight that the new type
     cannot hold is an error.
   }];
   let options = [Option<"precision", "precision", "std::string", "",

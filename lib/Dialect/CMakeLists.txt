@@ -8,6 +8,7 @@ add_library(NormDialect STATIC
   NormDialect.cpp
   NormalizationOps.cpp
   OpSupport.cpp
+  RegionOps.cpp
   ShapeOps.cpp
   Size.cpp
   WindowOps.cpp)

@@ -43,6 +43,8 @@ Value convertElements(OpBuilder &builder, Location location, Value value, Type e
 
 OpFoldResult ConvertLayoutOp::fold(FoldAdaptor /*adaptor*/) { return foldChain(*this); }
 
+bool ConvertLayoutOp::canChangeLayout() { return true; }
+
 bool ConvertLayoutOp::isView() {
   RankedTensorType from = getInput().getType(), to = getType();
   // Only the side with a layout is sure to know the channels.

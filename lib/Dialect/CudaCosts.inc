@@ -5,3 +5,6 @@
 {KernelClass::Concat, 2, Layout::Linear, 2, 0.35},
 {KernelClass::Gather, 2, Layout::Linear, 2.5, 1.0},
 {KernelClass::Gather, 2, Layout::ChannelLast8, 2.5, 0.4},
+{KernelClass::L2Normalize, 4, Layout::Linear, 4, 0.38},
+{KernelClass::RoiPool, 4, Layout::Linear, 8, 0.9},
+{KernelClass::RoiPool, 4, Layout::ChannelLast8, 4, 0.7},

@@ -1,6 +1,15 @@
 #include "Dialect/OpSupport.h"
 
 namespace mlir::norm {
+namespace {
+
+LogicalResult verifyEpsilon(Operation *op, const APFloat &epsilon) {
+  if (!epsilon.isFinite() || epsilon.convertToFloat() < 0)
+    return op->emitOpError() << "epsilon must be finite and not negative, but is " << epsilon.convertToFloat();
+  return success();
+}
+
+} // namespace
 
 LogicalResult InstanceNormOp::verify() {
   RankedTensorType input = getInput().getType();
@@ -10,9 +19,8 @@ LogicalResult InstanceNormOp::verify() {
   if (failed(verifyPerChannel(*this, "scale", getScale(), channels)) || // C2
       failed(verifyPerChannel(*this, "bias", getBias(), channels)))
     return failure();
-  if (!getEpsilon().isFinite() || getEpsilon().convertToFloat() < 0) // C3
-    return emitOpError() << "epsilon must be finite and not negative, but is "
-                         << getEpsilon().convertToFloat();
+  if (failed(verifyEpsilon(*this, getEpsilon()))) // C3
+    return failure();
   auto groups = int64_t(getGroups().value_or(1));
   if (groups < 1 || (ShapedType::isStatic(channels) && channels % groups != 0)) // C4
     return emitOpError() << groups << " groups do not divide the channels of " << input;
@@ -70,6 +78,32 @@ SmallVector<StringRef> InstanceNormOp::getFused() {
     names.push_back("add");
   names.append(detail::namesOf(getFinalActivationAttr()));
   return names;
+}
+
+LogicalResult L2NormalizeOp::verify() {
+  RankedTensorType input = getInput().getType();
+  if (input.getRank() < 2) // C1
+    return emitOpError() << "input has rank " << input.getRank() << " but must have rank 2 or more";
+  if (getWeight() && getWeight().getType().getDimSize(0) != 1 && // C2
+      failed(verifyPerChannel(*this, "weight", getWeight(), input.getDimSize(1))))
+    return failure();
+  return verifyEpsilon(*this, getEpsilon()); // C3
+}
+
+OperandRole L2NormalizeOp::getOperandRole(unsigned index) {
+  return index == 0 ? OperandRole::Data : OperandRole::Parameter;
+}
+
+SmallVector<LayoutChoice> L2NormalizeOp::getLayoutChoices(const CostModel &costs) {
+  return costs.streamingChoices(*this, KernelClass::L2Normalize);
+}
+
+bool L2NormalizeOp::canRunInPlace() { return true; }
+
+RuntimeCall L2NormalizeOp::getRuntimeCall() {
+  return {NORM_OP_L2_NORMALIZE, NormL2NormalizeDesc{.epsilon = getEpsilon().convertToFloat(),
+                                                    .epsilonPlace = int32_t(getEpsilonPlace()),
+                                                    .acrossSpatial = getAcrossSpatial()}};
 }
 
 } // namespace mlir::norm

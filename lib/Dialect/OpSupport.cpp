@@ -38,8 +38,6 @@ LogicalResult verifyResultShape(ComputeOp op) {
 }
 
 LogicalResult verifyLayouts(ComputeOp op) {
-  if (isa<ConvertLayoutOp>(op))
-    return success();
   RankedTensorType result = tensorType(op->getResult(0));
   for (OpOperand &operand : tensorOperands(op)) {
     RankedTensorType type = tensorType(operand.get());
@@ -47,7 +45,7 @@ LogicalResult verifyLayouts(ComputeOp op) {
     if (op.getOperandRole(index) != OperandRole::Data) {
       if (layoutOf(type) != Layout::Linear)
         return op.emitOpError() << "operand " << index << " must be linear, but is " << layoutName(type);
-    } else if (layoutOf(type) != layoutOf(result)) {
+    } else if (layoutOf(type) != layoutOf(result) && !op.canChangeLayout()) {
       return op.emitOpError() << "operand " << index << " is " << layoutName(type)
                               << " but the result is " << layoutName(result)
                               << "; only norm.convert_layout changes a layout";

@@ -19,9 +19,11 @@ add_library(NormImport STATIC
   HostRules.cpp
   HostTensor.cpp
   Import.cpp
+  L2Rules.cpp
   Node.cpp
   NormalizationRules.cpp
   QuantizationRules.cpp
+  RegionRules.cpp
   Schedule.cpp
   ShapeRules.cpp
   TensorReader.cpp

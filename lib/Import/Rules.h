@@ -17,8 +17,10 @@ struct Rule {
 
 ArrayRef<Rule> elementwiseRules();
 ArrayRef<Rule> hostRules();
+ArrayRef<Rule> l2Rules();
 ArrayRef<Rule> normalizationRules();
 ArrayRef<Rule> quantizationRules();
+ArrayRef<Rule> regionRules();
 ArrayRef<Rule> shapeRules();
 ArrayRef<Rule> windowRules();
 

@@ -89,8 +89,8 @@ bool isStandard(const onnx::NodeProto &node) {
 }
 
 Rule findRule(const onnx::NodeProto &node) {
-  for (ArrayRef<Rule> rules : {elementwiseRules(), hostRules(), normalizationRules(),
-                               quantizationRules(), shapeRules(), windowRules()})
+  for (ArrayRef<Rule> rules : {elementwiseRules(), hostRules(), l2Rules(), normalizationRules(),
+                               quantizationRules(), regionRules(), shapeRules(), windowRules()})
     for (const Rule &rule : rules)
       if (rule.type == node.op_type() && (rule.isPlugin || isStandard(node)))
         return rule;

@@ -223,7 +223,8 @@ Item buildResize(Node &node) {
   Shape shape = staticShape(target.sizes);
   for (int64_t axis : {0, 1}) {
     require(ShapedType::isDynamic(shape[axis]) || shape[axis] == type.getDimSize(axis),
-            "it cannot resize the batch or the channels");
+            "it cannot resize the batch or the channels, from ", toText(type.getShape()), " to ",
+            toText(shape), type.isDynamicDim(axis) ? "; fix the size with --shape" : "");
     shape[axis] = type.getDimSize(axis);
   }
   DenseF32ArrayAttr scales;

@@ -9,6 +9,7 @@ add_library(NormTransforms STATIC
   LowerToRuntime.cpp
   Pipeline.cpp
   PlanMemory.cpp
+  Recognize.cpp
   ResolveSizes.cpp
   SetPrecision.cpp)
 set_target_properties(NormTransforms PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)

@@ -39,6 +39,17 @@ json::Array listFused(ComputeOp op) {
   return names;
 }
 
+/// Whether the op is given the values of int8 codes, because it has no int8 kernel.
+bool readsDequantized(ComputeOp op) {
+  auto conversion = isa<ConversionOp>(*op) ? nullptr : op->getOperand(0).getDefiningOp<ConversionOp>();
+  if (!conversion || !getElementTypeOrSelf(op->getOperand(0)).isFloat())
+    return false;
+  for (; conversion; conversion = conversion->getOperand(0).getDefiningOp<ConversionOp>())
+    if (isInt8(getElementTypeOrSelf(conversion->getOperand(0))))
+      return true;
+  return false;
+}
+
 json::Object describeStep(ComputeOp op, const CostModel &costs) {
   json::Object step = describeTensor(op->getResult(0), costs);
   step["op"] = op->getName().stripDialect();
@@ -46,6 +57,8 @@ json::Object describeStep(ComputeOp op, const CostModel &costs) {
   step["fused"] = listFused(op);
   if (auto reason = op->getAttrOfType<StringAttr>(NormDialect::kReasonAttribute))
     step["reason"] = asText(reason.str());
+  if (readsDequantized(op))
+    step["reason"] = "has no int8 kernel, so it computes in " + elementName(getElementTypeOrSelf(op->getOperand(0))).str();
   return step;
 }
 

@@ -60,6 +60,26 @@ void fuseQuantize(QuantizeOp op) {
     takeOver(producer, op);
 }
 
+/// Selecting codes and then dequantising gives the same values, and moves fewer bytes.
+void sinkDequantize(FusingOp op) {
+  auto dequantize = op.passesCodesOn() ? op->getOperand(0).getDefiningOp<DequantizeOp>() : nullptr;
+  if (!dequantize || dequantize.getInput().getType().getShape() != dequantize.getType().getShape())
+    return;
+  Value result = op->getResult(0);
+  RankedTensorType real = tensorType(result);
+  op->setOperand(0, dequantize.getInput());
+  result.setType(real.clone(dequantize.getInput().getType().getElementType()));
+  OpBuilder builder(op.getContext());
+  builder.setInsertionPointAfter(op);
+  auto sunk = DequantizeOp::create(builder, dequantize.getLoc(), real, result);
+  result.replaceAllUsesExcept(sunk, sunk);
+  for (Operation *user : llvm::to_vector(sunk->getUsers()))
+    if (isa<QuantizeOp>(user) && user->getResult(0).getType() == result.getType()) {
+      user->replaceAllUsesWith(ValueRange(result));
+      user->erase();
+    }
+}
+
 /// Each user that can reads the codes itself, which is fewer bytes.
 void fuseDequantize(DequantizeOp op) {
   if (op.getInput().getType().getShape() != op.getType().getShape())
@@ -75,7 +95,10 @@ void fuseDequantize(DequantizeOp op) {
 struct Fuse : impl::NormFuseBase<Fuse> {
   // A walk in order meets each op after its producers have absorbed all that they can.
   void runOnOperation() override {
-    getOperation().walk(dropIgnoredOffsets);
+    SmallVector<FusingOp> ops;
+    getOperation().walk([&](FusingOp op) { ops.push_back(op); });
+    llvm::for_each(ops, dropIgnoredOffsets);
+    llvm::for_each(ops, sinkDequantize);
     getOperation().walk([](Operation *op) {
       if (auto activation = dyn_cast<ActivationOp>(op))
         fuseActivation(activation);

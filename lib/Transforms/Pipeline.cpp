@@ -15,6 +15,7 @@ void buildPipeline(OpPassManager &manager, const PipelineOptions &options) {
   function.addPass(createNormResolveSizes());
   function.addPass(createCanonicalizerPass());
   function.addPass(createCSEPass());
+  function.addPass(createNormRecognize());
   function.addPass(createNormSetPrecision({options.precision}));
   function.addPass(createCanonicalizerPass());
   function.addPass(createNormFuse());

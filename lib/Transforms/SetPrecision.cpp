@@ -12,9 +12,26 @@ namespace mlir::norm {
 
 namespace {
 
+/// Whether the user needs the value in the type that the model gave it.
+bool keepsOwnType(OpOperand &use, const DenseSet<Operation *> &exempt) {
+  auto user = dyn_cast<ComputeOp>(use.getOwner());
+  return !user || exempt.contains(user) || user.getOperandRole(use.getOperandNumber()) == OperandRole::Parameter;
+}
+
+/// The ops that only compute parameters of others. Rounding a box would move its bins.
+DenseSet<Operation *> findParameterOps(ArrayRef<ComputeOp> ops) {
+  DenseSet<Operation *> found;
+  for (ComputeOp op : llvm::reverse(ops))
+    if (!op->use_empty() && llvm::all_of(op->getUses(), [&](OpOperand &use) {
+          return isa<ComputeOp>(use.getOwner()) && keepsOwnType(use, found);
+        }))
+      found.insert(op);
+  return found;
+}
+
 class Retyper {
 public:
-  explicit Retyper(Type element) : element(element), builder(element.getContext()) {}
+  Retyper(Type element, const DenseSet<Operation *> &exempt) : element(element), exempt(exempt), builder(element.getContext()) {}
 
   LogicalResult retype(ComputeOp op) {
     // A conversion reads any type, and rounding its operand first would only lose accuracy.
@@ -65,15 +82,16 @@ private:
       return;
     Type original = tensorType(result).getElementType();
     result.setType(tensorType(result).clone(element));
-    auto isForeign = [](OpOperand &use) { return !isa<ComputeOp>(use.getOwner()); };
-    if (llvm::none_of(result.getUses(), isForeign))
+    auto needsOriginal = [&](OpOperand &use) { return keepsOwnType(use, exempt); };
+    if (llvm::none_of(result.getUses(), needsOriginal))
       return;
     builder.setInsertionPointAfterValue(result);
     result.replaceUsesWithIf(convertElements(builder, result.getLoc(), result, original),
-                             isForeign);
+                             needsOriginal);
   }
 
   Type element;
+  const DenseSet<Operation *> &exempt;
   OpBuilder builder;
   DenseMap<Value, Value> casts;
 };
@@ -97,11 +115,12 @@ struct SetPrecision : impl::NormSetPrecisionBase<SetPrecision> {
     }
     SmallVector<ComputeOp> ops;
     getOperation().walk([&](ComputeOp op) { ops.push_back(op); });
-    Retyper retyper(element);
+    DenseSet<Operation *> exempt = findParameterOps(ops);
+    Retyper retyper(element, exempt);
     for (ComputeOp op : ops) {
       if (precision == "tf32")
         op.allowTf32();
-      if (failed(retyper.retype(op)))
+      if (!exempt.contains(op) && failed(retyper.retype(op)))
         return signalPassFailure();
     }
   }
