@@ -33,6 +33,7 @@ if(NORM_CUDA AND CMAKE_CUDA_COMPILER)
 endif()
 
 add_subdirectory(lib/Runtime)
+add_subdirectory(examples)
 
 if(NORM_COMPILER)
   include(cmake/StaticMLIR.cmake)

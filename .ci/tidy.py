@@ -1,0 +1,61 @@
+"""Runs clang-tidy on all that the build compiles, or on the units whose paths hold an argument.
+
+The build compiles each MLIR library as one unit, which also keeps this quick.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+
+
+def clang_flags(command: str) -> list[str]:
+    """The flags of g++ or nvcc that decide what the code means."""
+    words = shlex.split(command)
+    flags = []
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        if word == "-isystem":
+            flags += [word, following]
+        elif word.startswith("-isystem="):
+            flags += word.split("=", 1)
+        elif word.startswith(("-D", "-I", "-std=", "-fopenmp")):
+            flags.append(word)
+    if nvcc := next((Path(word) for word in words if word.endswith("/nvcc")), None):
+        flags += ["-xcuda", "--cuda-host-only", f"--cuda-path={nvcc.parents[1]}"]
+    return flags
+
+
+def findings(unit: dict[str, str]) -> list[str]:
+    options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+    command = ["clang-tidy-22", *options, unit["file"], "--", "-w", *clang_flags(unit["command"])]
+    result = subprocess.run(command, cwd=unit["directory"], capture_output=True, text=True)
+    if result.returncode == 0:
+        return []
+    return re.split(r"\n(?=\S+ error: )", result.stdout.strip() or result.stderr)
+
+
+def main(patterns: list[str]) -> int:
+    units = [
+        unit
+        for unit in json.loads((BUILD / "compile_commands.json").read_text())
+        if not unit["file"].endswith(".pb.cc")
+        and any(pattern in unit["file"] for pattern in patterns or [""])
+    ]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        # A header's findings recur in every unit that includes it.
+        distinct = {finding for found in pool.map(findings, units) for finding in found}
+    print(
+        *sorted(distinct), f"clang-tidy: {len(distinct)} findings in {len(units)} units", sep="\n"
+    )
+    return 1 if distinct or not units else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

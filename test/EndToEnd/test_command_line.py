@@ -1,0 +1,293 @@
+"""The commands, their errors, compiled libraries and the cache."""
+
+import itertools
+import json
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from command import BUILD, RefusedError, assert_close, on_both_devices, save, shape_option
+from graphs import Graph, noise, single
+
+from benchmarks.runtime import Context, Model, NormError, Status
+
+SHAPE = (1, 3, 8, 10)
+FILES = ("-i", "x.npy", "-o", "y.npy")
+CPU = ("--device", "cpu")
+
+
+def block(dynamic=()):
+    graph = Graph()
+    x = graph.op("Conv", graph.input(SHAPE, dynamic=dynamic), graph.random(8, 3, 3, 3))
+    graph.op("Conv", graph.op("Relu", graph.norm(x, 8)), graph.random(2, 8, 1, 1))
+    return graph
+
+
+@pytest.fixture
+def graph(normc):
+    """Saved as model.onnx, with its input in x.npy."""
+    graph = block()
+    save(graph.model())
+    np.save("x.npy", graph.inputs[0])
+    return graph
+
+
+def assert_runs(normc, model, graph, **environment):
+    normc("run", model, *CPU, *FILES, **environment)
+    assert_close([np.load("y.npy")], graph.expected())
+
+
+def test_auto_says_which_device_it_took(normc, graph, why_no_gpu):
+    normc("run", "model.onnx", *FILES)
+    assert f"using {'cpu' if why_no_gpu else 'cuda'}" in normc.stderr
+
+
+@pytest.mark.parametrize("command", [("run", *FILES), ("bench",)])
+def test_cuda_never_falls_back(normc, graph, command):
+    arguments = (*command, "--device", "cuda", "model.onnx")
+    normc.refuses(*arguments, saying=["no CUDA GPU"], CUDA_VISIBLE_DEVICES="")
+
+
+def test_needs_no_c_compiler(normc, graph):
+    normc("compile", "model.onnx", "--device", "cuda", "-o", "model.so", PATH="")
+    assert_runs(normc, "model.so", graph, PATH="")
+
+
+@pytest.mark.parametrize("name", ["gone.onnx", "gone.mlir", "gone.mlirbc", "gone.so"])
+def test_missing_model(normc, graph, name):
+    normc.refuses("run", name, *CPU, *FILES, saying=[name, "No such file"])
+
+
+@pytest.mark.parametrize("name", ["bad.onnx", "bad.mlir", "bad.mlirbc", "bad.so", "bad.txt"])
+@pytest.mark.parametrize("content", [b"", b"not a model\n", None], ids=["empty", "text", "folder"])
+def test_malformed_model(normc, graph, name, content):
+    Path(name).mkdir() if content is None else Path(name).write_bytes(content)
+    normc.refuses("run", name, *CPU, *FILES, saying=[name])
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.mlirbc", "model.so"])
+def test_truncated_model(normc, graph, name):
+    normc("import", "model.onnx", "-o", "model.mlirbc")
+    normc.compile("model.onnx", "cpu")
+    whole = Path(name).read_bytes()
+    for length in range(5, len(whole), len(whole) // 12):
+        Path(name).write_bytes(whole[:length])
+        normc.refuses("run", name, *CPU, *FILES, saying=[name])
+
+
+def test_corrupt_onnx_never_ends_in_a_signal(normc):
+    whole = single("Conv", SHAPE, (1, 3, 1, 1), pads=[1] * 4, strides=[2, 2]).model()
+    whole, random = whole.SerializeToString(), np.random.default_rng(0)
+    for position in range(0, len(whole), 2):
+        damaged = bytearray(whole)
+        damaged[position] ^= 1 << random.integers(8)
+        Path("damaged.onnx").write_bytes(damaged)
+        try:
+            normc("explain", "damaged.onnx", *CPU)
+        except RefusedError:
+            assert "damaged.onnx" in normc.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"), [("nowhere", "nothing defines"), ("Relu2", "part of a cycle")]
+)
+def test_broken_edge(normc, source, cause):
+    model = block().model()
+    model.graph.node[0].input[0] = source
+    normc.refuses_model(model, cause)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "saying"),
+    [
+        (["-i", "gone.npy", "-o", "y.npy"], ["gone.npy", "No such file"]),
+        (["-i", "wide.npy", "-o", "y.npy"], ["wide.npy", "1x3x8x11", "'x0'", "1x3x8x10"]),
+        (["-i", "flat.npy", "-o", "y.npy"], ["flat.npy", "3x8x10", "'x0'"]),
+        (["-o", "y.npy"], ["'x0' needs a file"]),
+        (["-i", "x.npy"], ["--output"]),
+        (["-i", "other=x.npy", "-o", "y.npy"], ["'other'", "'x0'"]),
+        (["-i", "x.npy", *FILES], ["more files than inputs"]),
+        (["-i", "x0=x.npy", "-i", "x0=x.npy", "-o", "y.npy"], ["twice"]),
+        (["-i", "x.npy", "-o", "y.txt"], ["y.txt"]),
+        (["-i", "x.npy", "-o", "y.png"], ["y.png", "1x2x6x8"]),
+        (["-i", "x.npy", "-o", "gone/y.npy"], ["gone/y.npy"]),
+        ([*FILES, "--shape", "x0=1x3x8"], ["'x0'", "--shape"]),
+        ([*FILES, "--shape", "x0=1x4x8x10"], ["Conv0", "channels"]),
+        ([*FILES, "--shape", "x0=1x3x9x9"], ["1x3x9x9", "1x3x8x10"]),
+        ([*FILES, "--shape", "x0=1x3x-8x10"], ["--shape takes"]),
+        ([*FILES, "--shape", "1x3x8x10"], ["--shape takes"]),
+        ([*FILES, "--shape", "other=1"], ["'other'", "'x0'"]),
+        ([*FILES, "--shape", f"x0={2**40}x3x{2**40}x{2**40}"], []),
+        ([*FILES, "--precision", "f64"], ["f64"]),
+        ([*FILES, "--fast"], ["--fast"]),
+    ],
+)
+def test_bad_arguments(normc, graph, arguments, saying):
+    np.save("wide.npy", noise(1, 3, 8, 11))
+    np.save("flat.npy", noise(3, 8, 10))
+    normc.refuses("run", "model.onnx", *CPU, *arguments, saying=saying)
+
+
+def test_unknown_architecture(normc, graph):
+    normc.refuses("explain", "model.onnx", "--device", "cuda", "--arch", "big", saying=["big"])
+
+
+def test_failure_keeps_the_old_output(normc, graph):
+    Path("old.so").write_text("precious")
+    normc.refuses("compile", "model.onnx", "--shape", "x0=1", "-o", "old.so", saying=["x0"])
+    assert Path("old.so").read_text() == "precious"
+    normc.refuses("compile", "model.onnx", "-o", "./model.onnx", saying=["the model itself"])
+
+
+def test_short_workspace(normc, graph, runtime):
+    plan = Context(runtime, "cpu").prepare(Model(runtime, normc.compile("model.onnx", "cuda")))
+    inputs, outputs = [torch.from_numpy(graph.inputs[0])], [plan.outputs[0].empty("cpu").fill_(7)]
+    with pytest.raises(NormError, match=f"workspace.*{plan.workspace_bytes}") as caught:
+        plan.bind(inputs, outputs, plan.new_workspace()[:-1])()
+    assert caught.value.status == Status.SHORT_WORKSPACE
+    assert (outputs[0] == 7).all()
+    plan.bind(inputs, outputs, plan.new_workspace().fill_(255))()
+    assert_close([outputs[0].numpy()], graph.expected())
+
+
+def test_library_of_a_newer_version(normc, graph):
+    library = normc.compile("model.onnx", "cpu")
+    content = library.read_bytes()
+    # The version leads the table, before three pointers for the loader and the size of one input.
+    table = struct.pack("<5Q", 1, 0, 0, 0, 8)
+    assert content.count(table) == 1
+    library.write_bytes(content.replace(table, b"\2" + table[1:]))
+    normc.refuses("run", library, *CPU, *FILES, saying=["model.so", "version 2", "up to 1"])
+
+
+def test_library_that_is_no_model(normc, graph):
+    normc.refuses("explain", BUILD / "lib" / "libnormrt.so", saying=["not a model"])
+
+
+def test_library_cannot_be_changed_by_options(normc, graph):
+    run = ("run", normc.compile("model.onnx", "cpu"), *CPU, *FILES)
+    normc.refuses(*run, "--precision", "f16", saying=["--precision"])
+    normc.refuses(*run, "--shape", "x0=1x3x9x9", saying=["--shape"])
+
+
+def test_compiling_twice_gives_the_same_bytes(normc, graph):
+    first, second = (normc.compile("model.onnx", "cuda").read_bytes() for _ in range(2))
+    assert first == second
+
+
+@pytest.mark.parametrize("dynamic", [(), (0, 2, 3)])
+def test_import_round_trip(normc, graph, dynamic):
+    chain = [save(block(dynamic).model()), "first.mlir", "binary.mlirbc", "second.mlir"]
+    for source, result in itertools.pairwise(chain):
+        normc("import", source, "-o", result)
+        assert_runs(normc, result, graph)
+    assert Path("binary.mlirbc").read_bytes().startswith(b"ML\xefR")
+    assert Path("first.mlir").read_text() == Path("second.mlir").read_text()
+    assert normc("import", "model.onnx", "-o", "-") == Path("first.mlir").read_text()
+    assert normc.steps("second.mlir") == normc.steps("model.onnx")
+
+
+@pytest.mark.parametrize("model", ["model.onnx", "model.mlir"])
+@pytest.mark.parametrize("dynamic", [(), (0, 2, 3)])
+def test_shape_fixes_or_overrides_sizes(normc, model, dynamic):
+    graph = block((0, 2, 3))
+    graph.inputs = [noise(2, 3, 5, 17)]
+    normc("import", save(block(dynamic).model()), "-o", "model.mlir")
+    results = normc.run(model, graph.inputs, "cuda-plan", *shape_option("x0", (2, 3, 5, 17)))
+    assert_close(results, graph.expected())
+
+
+def test_explain(normc, graph):
+    options = ("--device", "cuda", "--precision", "f16")
+    plan = normc.explain("model.onnx", *options)
+    [norm] = (step for step in plan["steps"] if step["op"] == "instance_norm")
+    assert (norm["dtype"], norm["fused"]) == ("f16", ["relu"])
+    assert all(step["reason"] for step in plan["steps"] if step["op"] == "convert_layout")
+    assert plan["workspace_bytes"] > 0
+    assert normc.explain(normc.compile("model.onnx", *options[1:])) == plan
+    row = rf"instance_norm \+ relu +{norm['layout']} +f16 +1x8x6x8 +InstanceNormalization1"
+    assert re.search(row, normc("explain", "model.so"))
+
+
+@on_both_devices
+def test_bench(normc, device):
+    arguments = ("--device", device, "--runs", "4", *shape_option("x0", (2, 3, 9, 9)))
+    report = json.loads(normc("bench", save(block((0, 2, 3)).model()), *arguments, "--json"))
+    assert 0 < report["min_ms"] <= report["median_ms"] <= report["max_ms"]
+    assert (report["device"], report["input_shapes"]) == (device, {"x0": [2, 3, 9, 9]})
+
+
+def cached(folder):
+    return {file.name: file.stat().st_ino for file in Path(folder).glob("models/*")}
+
+
+def test_cache_is_reused_until_the_model_or_an_option_changes(normc, graph):
+    assert_runs(normc, "model.onnx", graph, NORM_CACHE_DIR="cache")
+    first = cached("cache")
+    assert_runs(normc, "model.onnx", graph, NORM_CACHE_DIR="cache")
+    assert len(first) == 1
+    assert cached("cache") == first
+    normc("run", "model.onnx", *CPU, *FILES, "--precision", "f16", NORM_CACHE_DIR="cache")
+    graph.constants[0].raw_data = noise(8, 3, 3, 3).tobytes()
+    assert_runs(normc, save(graph.model()), graph, NORM_CACHE_DIR="cache")
+    assert len(cached("cache")) == 3
+
+
+@pytest.mark.parametrize("length", [0, 1000])
+def test_cache_replaces_a_damaged_entry(normc, graph, length):
+    assert_runs(normc, "model.onnx", graph, NORM_CACHE_DIR="cache")
+    [entry] = Path("cache/models").glob("*.so")
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:length])
+    assert_runs(normc, "model.onnx", graph, NORM_CACHE_DIR="cache")
+    assert entry.read_bytes() == whole
+
+
+def test_cache_is_optional(normc, graph):
+    assert_runs(normc, "model.onnx", graph, NORM_CACHE_DIR="x.npy/cache")
+
+
+def test_cache_is_shared_by_simultaneous_runs(normc, graph):
+    run = ("run", "model.onnx", *CPU, "-i", "x.npy", "-o")
+    processes = [normc.start(*run, f"y{n}.npy", NORM_CACHE_DIR="cache") for n in range(4)]
+    for index, process in enumerate(processes):
+        assert process.communicate()[1] == ""
+        assert_close([np.load(f"y{index}.npy")], graph.expected())
+
+
+@pytest.fixture
+def external(graph):
+    """A model whose weights are in nested/weights.bin."""
+    Path("nested").mkdir()
+    options = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
+    onnx.save(graph.model(), "nested/model.onnx", **options)
+    return "nested/model.onnx"
+
+
+def test_external_data_is_read_anew(normc, graph, external):
+    assert_runs(normc, external, graph)
+    weights, graph.constants[0].raw_data = Path("nested/weights.bin"), noise(8, 3, 3, 3).tobytes()
+    with weights.open("r+b") as file:
+        file.write(graph.constants[0].raw_data)
+    assert_runs(normc, external, graph)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("location", "gone.bin", "No such file"),
+        ("location", "../x.npy", "outside the model's folder"),
+        ("offset", "100000", "too few"),
+        ("offset", "-1", "offset"),
+        ("length", "4", "needs 864"),
+    ],
+)
+def test_bad_external_data(normc, external, key, value, cause):
+    model = onnx.load(external, load_external_data=False)
+    next(each for each in model.graph.initializer[0].external_data if each.key == key).value = value
+    Path(external).write_bytes(model.SerializeToString())
+    normc.refuses_model(external, "'c0'", cause)

@@ -1,0 +1,147 @@
+"""Input and output files, and their names."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command import error, save
+from graphs import Graph, floats, noise, single
+from PIL import Image
+
+VALUES = np.arange(60).reshape(1, 3, 4, 5)
+PIXELS = np.random.default_rng(0).integers(256, size=(6, 7, 3), dtype=np.uint8)
+
+
+@pytest.fixture
+def copy(normc):
+    """The arguments that run a model which returns its input, of any shape at rank 4."""
+    model = save(single("Identity", VALUES.shape, dynamic=range(4)).model())
+    return lambda source, result="y.npy": ("run", model, "--device=cpu", "-i", source, "-o", result)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<f2", "<f4", ">f4", "<f8", "u1", "i1", ">i2", "<i8", "?"])
+def test_reads_npy(normc, copy, dtype, order):
+    np.save("x.npy", VALUES.astype(dtype, order))
+    normc(*copy("x.npy"))
+    np.testing.assert_array_equal(np.load("y.npy"), floats(VALUES.astype(dtype)), strict=True)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_reads_later_npy_versions(normc, copy, version):
+    with Path("x.npy").open("wb") as file:
+        np.lib.format.write_array(file, VALUES, (version, 0))
+    normc(*copy("x.npy"))
+    np.testing.assert_array_equal(np.load("y.npy"), VALUES)
+
+
+def encoded(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+BAD_FILES = {
+    "empty.npy": (b"", "empty"),
+    "text.npy": (b"1, 2, 3", "not in NumPy's"),
+    "header.npy": (encoded(VALUES)[:40], "truncated"),
+    "short.npy": (encoded(VALUES)[:-1], "needs 480"),
+    "complex.npy": (encoded(VALUES * 1j), "not real"),
+    "objects.npy": (encoded(VALUES.astype(object)), "not real"),
+    "records.npy": (encoded(np.zeros(3, "f4,f4")), "plain array"),
+    "text.png": (b"1, 2, 3", "cannot decode"),
+    "empty.jpg": (b"", "cannot decode"),
+    "values.csv": (b"1, 2, 3", "expected an .npy"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_FILES)
+def test_refuses_bad_file(normc, copy, name):
+    content, cause = BAD_FILES[name]
+    Path(name).write_bytes(content)
+    normc.refuses(*copy(name), saying=[name, cause])
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "LA", "P", "1"])
+def test_reads_png_as_rgb(normc, copy, mode):
+    picture = Image.fromarray(PIXELS).convert(mode)
+    picture.save("x.PNG")
+    normc(*copy("x.PNG"))
+    np.testing.assert_array_equal(np.load("y.npy")[0].transpose(1, 2, 0), picture.convert("RGB"))
+
+
+def test_reads_16_bit_png_without_rounding(normc, copy):
+    Image.fromarray(np.uint16([[0, 1000, 65535]])).save("x.png")
+    normc(*copy("x.png"))
+    np.testing.assert_allclose(np.load("y.npy")[0, :, 0], [[0, 1000 / 257, 255]] * 3, rtol=1e-6)
+
+
+def test_refuses_transparent_pixels(normc, copy):
+    Image.new("RGBA", (2, 2), (1, 2, 3, 4)).save("x.png")
+    normc.refuses(*copy("x.png"), saying=["x.png", "transparent"])
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_reads_and_writes_jpeg(normc, copy, progressive):
+    smooth = Image.fromarray(PIXELS).resize((70, 50), Image.Resampling.BICUBIC)
+    smooth.save("x.jpg", progressive=progressive)
+    normc(*copy("x.jpg", "y.jpeg"))
+    assert error(*(np.asarray(Image.open(name)) for name in ("y.jpeg", "x.jpg"))) < 0.02
+
+
+def test_rounds_and_clips_a_picture(normc, copy):
+    np.save("x.npy", floats([[[[-5, 0.4, 0.6, 254.6, 300, np.inf]]]]))
+    normc(*copy("x.npy", "y.png"))
+    assert np.asarray(Image.open("y.png")).tolist() == [[0, 0, 1, 255, 255, 255]]
+    np.save("x.npy", floats([[[[np.nan]]]]))
+    normc.refuses(*copy("x.npy", "nan.png"), saying=["nan.png", "NaN"])
+
+
+@pytest.mark.parametrize(
+    "name", ["with space", "größe 模型", "100%%%%", "lr=0.1", "a'b\"c,d", "[1]"]
+)
+def test_odd_paths(normc, name):
+    folder = Path(name)
+    folder.mkdir()
+    graph = single("Relu", (2, 3))
+    model, library, x, y = (f"{name}/{name}.{kind}" for kind in ("onnx", "so", "npy", "out.npy"))
+    Path(save(graph.model())).rename(model)
+    np.save(x, graph.inputs[0])
+    environment = dict.fromkeys(("NORM_CACHE_DIR", "TMPDIR"), str(folder.resolve()))
+    normc("compile", model, "--device", "cpu", "-o", library, **environment)
+    for source in (model, library):
+        normc("run", source, "--device", "cpu", "-i", x, "-o", y, **environment)
+        np.testing.assert_array_equal(np.load(y), graph.expected()[0])
+        Path(y).unlink()
+
+
+@pytest.mark.parametrize(
+    "names", [("input.1", "/a/b:0"), ("größe", 'say "x"\\'), ("a", "a=b"), ("x[0]", "[y]")]
+)
+def test_odd_names_in_any_order(normc, names):
+    graph = Graph()
+    first, second = (graph.input((2, 3), name=name, dynamic=(0,)) for name in names)
+    results = [graph.op("Sub", first, second, name=first + "'"), graph.op("Relu", second)]
+    normc("import", save(graph.model(*results)), "-o", "model.mlir")
+    assert [port["name"] for port in normc.explain("model.mlir")["inputs"]] == list(names)
+    np.save("0.npy", graph.inputs[0])
+    np.save("1.npy", graph.inputs[1])
+    inputs = ("-i", f"{second}=1.npy", "-i", "0.npy", "--shape", f"{second}=2x3")
+    outputs = ("-o", "relu.npy", "-o", f"{results[0]}=sub.npy")
+    normc("run", *inputs, *outputs, "model.mlir", "--device", "cpu")
+    np.testing.assert_array_equal(
+        [np.load("sub.npy"), np.load("relu.npy")], graph.expected(*results)
+    )
+
+
+def test_writes_all_outputs_or_none(normc):
+    graph = Graph()
+    x = graph.input((2, 3))
+    np.save("x.npy", noise(2, 3))
+    model = save(graph.model(graph.op("Relu", x), graph.op("Tanh", x)))
+    run = ("run", model, "--device", "cpu", "-i", "x.npy", "-o", "first.npy")
+    normc.refuses(*run, "-o", "second.png", saying=["second.png"])
+    normc.refuses(*run, "-o", "first.npy", saying=["share"])
+    normc.refuses(*run, "-o", "./first.npy", saying=["share"])
+    normc(*run)
+    assert "'Tanh1' has no file" in normc.stderr

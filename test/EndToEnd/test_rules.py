@@ -1,0 +1,302 @@
+"""Each import rule against ONNX Runtime, and the near misses that it must refuse."""
+
+import itertools
+
+import numpy as np
+import pytest
+from command import assert_close, everywhere
+from graphs import NEWEST_OPSET, Graph, case_name, floats, noise, single
+from onnx import TensorProto, helper, numpy_helper
+
+LINE, PLANE, VOLUME = (2, 4, 11), (2, 4, 9, 10), (1, 4, 5, 6, 7)
+FILTER, TRANSPOSED = (6, 4, 3, 3), (4, 6, 3, 3)
+SAME = ("SAME_UPPER", "SAME_LOWER")
+DYNAMIC = (0, 2, 3)
+
+ACCEPTED = [
+    *(
+        single(op, PLANE)
+        for op in ("Relu", "Sigmoid", "Tanh", "HardSwish", "Identity", "LeakyRelu")
+    ),
+    *(single("Relu", shape) for shape in [(), (7,), (3, 5), (2, 1, 2, 1, 2, 3), (0, 3, 4, 4)]),
+    *(single("LeakyRelu", PLANE, alpha=alpha) for alpha in (0.0, 1.0, 2.5, -0.5)),
+    *(single("PRelu", PLANE, slope) for slope in [(), (1,), (4, 1, 1), (10,), PLANE]),
+    single("Cast", PLANE, to=TensorProto.FLOAT16),
+    single("Cast", noise(*PLANE).astype(np.float16), to=TensorProto.FLOAT, opset=19, saturate=1),
+    single("Conv", LINE, (6, 4, 3), (6,), pads=[2, 0], strides=[2]),
+    single("Conv", PLANE, FILTER, kernel_shape=[3, 3], opset=9),
+    single("Conv", PLANE, FILTER, (6,), pads=[0, 0, 1, 1], strides=[2, 3]),
+    single("Conv", PLANE, FILTER, pads=[6, 6, 6, 6], dilations=[6, 2]),
+    single("Conv", PLANE, (6, 2, 3, 1), (6,), group=2),
+    single("Conv", PLANE, (4, 1, 5, 5), group=4, pads=[2] * 4),
+    single("Conv", PLANE, FILTER, auto_pad="VALID"),
+    single("Conv", VOLUME, (3, 4, 1, 3, 3), (3,), pads=[0, 1, 1] * 2, strides=[1, 2, 2]),
+    *(
+        single("Conv", PLANE, (6, 4, 4, 3), auto_pad=same, strides=strides, dynamic=dynamic)
+        for same, strides, dynamic in itertools.product(SAME, ([1, 1], [2, 2]), ((), DYNAMIC))
+    ),
+    single("ConvTranspose", LINE, (4, 3, 2), (3,), strides=[2]),
+    single("ConvTranspose", PLANE, TRANSPOSED, strides=[2, 2], pads=[1] * 4, output_padding=[1, 1]),
+    single("ConvTranspose", PLANE, (4, 3, 3, 2), (6,), group=2, dilations=[2, 1], dynamic=DYNAMIC),
+    single("ConvTranspose", PLANE, TRANSPOSED, strides=[2, 2], output_shape=[18, 20]),
+    single("ConvTranspose", PLANE, TRANSPOSED, (6,), strides=[3, 2], output_shape=[28, 22]),
+    *(single("ConvTranspose", PLANE, TRANSPOSED, strides=[2, 2], auto_pad=same) for same in SAME),
+    single("ConvTranspose", VOLUME, (4, 2, 1, 2, 2), (2,), strides=[1, 2, 2]),
+    *(
+        single(op, shape, opset=19, **attributes)
+        for op in ("MaxPool", "AveragePool")
+        for shape, attributes in [
+            (LINE, {"kernel_shape": [3]}),
+            (PLANE, {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 0, 1, 2]}),
+            (PLANE, {"kernel_shape": [2, 3], "strides": [2, 2], "ceil_mode": 1}),
+            (PLANE, {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1, "pads": [1] * 4}),
+            (PLANE, {"kernel_shape": [3, 2], "dilations": [2, 3]}),
+            *((PLANE, {"kernel_shape": [2, 3], "strides": [2, 2], "auto_pad": s}) for s in SAME),
+            (VOLUME, {"kernel_shape": [2, 2, 2], "strides": [2, 2, 2], "dynamic": (0, 2, 4)}),
+        ]
+    ),
+    single("AveragePool", PLANE, kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1, opset=9),
+    single("MaxPool", PLANE, kernel_shape=[3, 3], strides=[2, 2], auto_pad=SAME[0], dynamic=(2, 3)),
+    *(single("Concat", PLANE, PLANE, PLANE, axis=axis) for axis in (0, 1, 2, -1)),
+    single("Concat", PLANE, (2, 0, 9, 10), axis=1),
+    single("Concat", PLANE, axis=1),
+    *(
+        single("Pad", PLANE, [0, 0, 1, 2, 0, 0, 3, 0], mode=mode, opset=19, dynamic=DYNAMIC)
+        for mode in ("constant", "reflect", "edge", "wrap")
+    ),
+    single("Pad", PLANE, pads=[0, 1, 1, 2, 1, 2, 3, 0], value=1.5, opset=9),
+    single("Pad", PLANE, [0, -1, -2, 1, 0, 0, 1, -3], floats(2), opset=11),
+    single("Pad", VOLUME, [1, 2, 0, 1], None, [-1, 2], mode="edge", opset=18),
+    *(single("Reshape", PLANE, to, dynamic=DYNAMIC) for to in ([0, 2, -1], [-1], [0, 0, 0, 2, 5])),
+    single("Reshape", (0, 3, 4), [3, 4, 0], allowzero=1),
+    *(single("Flatten", PLANE, axis=axis, dynamic=DYNAMIC) for axis in (0, 1, -1, 4)),
+    single("Squeeze", (1, 3, 1, 4)),
+    single("Squeeze", (1, 3, 1, 4), axes=[-2], opset=11),
+    single("Squeeze", (1, 3, 1, 4), [0], dynamic=(0, 3)),
+    single("Unsqueeze", LINE, axes=[3, 0], opset=9),
+    single("Unsqueeze", LINE, [-1, 2], dynamic=(0, 2)),
+    *(
+        single(op, PLANE, floats(scales), mode=mode, opset=opset)
+        for mode in ("nearest", "linear")
+        for op, opset, scales in [
+            ("Upsample", 9, [1, 1, 2, 1.5]),
+            ("Resize", 10, [1, 1, 2.5, 3]),
+            ("Resize", 10, [1, 1, 0.6, 0.5]),
+        ]
+    ),
+    single("Resize", PLANE, floats([]), floats([]), [2, 4, 5, 17], opset=11),
+    single("Resize", PLANE, None, floats([3, 2]), axes=[3, 2], opset=18, dynamic=DYNAMIC),
+    single("Resize", LINE, None, floats([1, 1, 2]), mode="linear"),
+    single("Resize", VOLUME, None, floats([1, 1, 2, 2, 2]), mode="linear"),
+    *(single("InstanceNormalization", shape, (4,), (4,)) for shape in (LINE, PLANE, VOLUME)),
+    single("InstanceNormalization", PLANE, (4,), (4,), epsilon=0.5, opset=9, dynamic=DYNAMIC),
+]
+
+
+@pytest.mark.parametrize("graph", ACCEPTED, ids=case_name)
+def test_equals_onnxruntime(normc, graph):
+    normc.check(graph)
+
+
+@pytest.mark.parametrize("op", ["Add", "Sub", "Mul", "Div"])
+def test_broadcasts_either_operand(normc, op):
+    graph = Graph()
+    x, results = graph.input(PLANE), []
+    for shape in [PLANE, (), (1,), (10,), (4, 1, 1), (2, 4, 1, 1), (2, 1, 9, 10), (3, 1, 1, 1, 1)]:
+        for other in (graph.input(shape), graph.random(*shape)):
+            results += [graph.op(op, x, other), graph.op(op, other, x)]
+    results.append(graph.op(op, graph.input((3, 1, 5)), graph.input((4, 1))))
+    normc.check(graph, *results)
+
+
+@pytest.mark.parametrize("dynamic", [(), (2, 3)])
+@pytest.mark.parametrize(
+    "coordinates", ["asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners"]
+)
+def test_resizes_in_every_mode(normc, coordinates, dynamic):
+    graph = Graph()
+    x = graph.input(PLANE, dynamic=dynamic)
+    roundings = ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
+    modes = [{"mode": "linear"}, *({"nearest_mode": rounding} for rounding in roundings)]
+    targets = [
+        *([floats([1, 1, *scales])] for scales in [(2, 2), (1.7, 0.6), (0.5, 3), (1, 1.15)]),
+        *([None, [2, 4, *sizes]] for sizes in [(13, 7), (1, 20), (9, 1)]),
+    ]
+    results = [
+        graph.op("Resize", x, None, *target, coordinate_transformation_mode=coordinates, **mode)
+        for mode in modes
+        for target in targets
+    ]
+    normc.check(graph, *results)
+
+
+def every_kind_of_op(opset):
+    graph = Graph(opset)
+    x = graph.input((2, 3, 12, 14), dynamic=DYNAMIC)
+    pads, scales = [0, 0, 1, 1] * 2, floats([1, 1, 2, 2])
+    if opset < 11:
+        x = graph.op("Pad", x, pads=pads, mode="reflect")
+    else:
+        x = graph.op("Pad", x, pads, mode="reflect")
+    skip = graph.op("LeakyRelu", graph.norm(graph.op("Conv", x, graph.random(8, 3, 3, 3)), 8))
+    halve = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    low = graph.op(
+        "Add", graph.op("MaxPool", skip, **halve), graph.op("AveragePool", skip, **halve)
+    )
+    gate = graph.op("Sigmoid", graph.op("Conv", low, graph.random(8, 1, 1, 1), group=8))
+    low = graph.op("PRelu", graph.op("Mul", low, gate), graph.random(8, 1, 1))
+    up = graph.op("ConvTranspose", low, graph.random(8, 5, 2, 2), graph.random(5), strides=[2, 2])
+    if opset < 11:
+        resized = graph.op("Upsample" if opset == 9 else "Resize", low, scales)
+    else:
+        resized = graph.op("Resize", low, floats([]), scales, mode="linear")
+    joined = graph.op("Concat", graph.op("Relu", up), graph.op("Tanh", resized), skip, axis=1)
+    graph.op("Flatten", graph.op("Div", graph.op("Sub", joined, floats(1)), floats(3)))
+    return graph
+
+
+@pytest.mark.parametrize("opset", range(9, NEWEST_OPSET + 1))
+def test_reads_every_opset(normc, opset):
+    # ONNX Runtime lags behind ONNX, and these ops have only gained types since opset 21.
+    graph = every_kind_of_op(min(opset, 21))
+    expected = graph.expected()
+    graph.opset = opset
+    assert_close(normc.run(graph.model(), graph.inputs), expected)
+
+
+@everywhere
+def test_runs_every_kind_of_op(normc, target):
+    normc.check(every_kind_of_op(17), targets=[target])
+
+
+def test_takes_weights_as_inputs(normc):
+    graph = Graph()
+    x = graph.op("Conv", graph.input(PLANE), graph.input(FILTER), graph.input((6,)))
+    x = graph.op("InstanceNormalization", x, graph.input((6,)), graph.input((6,)))
+    graph.op("ConvTranspose", x, graph.input((6, 2, 2, 2)), strides=[2, 2])
+    normc.check(graph)
+
+
+def test_returns_inputs_constants_and_a_value_twice(normc):
+    graph = Graph()
+    x = graph.input(PLANE)
+    graph.input((3,))
+    y = graph.op("Relu", x)
+    constant = graph.op("Identity", graph.random(2, 3))
+    views = [graph.op("Flatten", y), graph.op("Flatten", x)]
+    normc.check(graph, x, y, graph.op("Identity", y), constant, *views)
+
+
+def test_folds_constants(normc):
+    graph = Graph()
+    op, table = graph.op, graph.random(3, 4, 5)
+    seven = numpy_helper.from_array(floats([7]))
+    whole = op("Div", op("Constant", value_ints=[7, -7, 9]), op("Constant", value_int=2))
+    folded = [
+        op("Transpose", table),
+        op("Transpose", table, perm=[1, 2, 0]),
+        op("Gather", table, [[-1, 0], [2, 2]], axis=1),
+        op("Slice", table, [-1, 1], [-(2**63), 2**63 - 1], [2, 0], [-2, 1]),
+        op("Concat", table, graph.random(3, 2, 5), axis=1),
+        op("Sub", op("Mul", table, graph.random(4, 1)), op("Constant", value_float=0.5)),
+        *(op(rounding, op("Mul", table, floats(3))) for rounding in ("Floor", "Ceil")),
+        op("Sqrt", op("Constant", value_floats=[2.0, 9.0])),
+        op("ConstantOfShape", [2, 3], value=seven),
+        op("Cast", whole, to=TensorProto.FLOAT),
+        op("Cast", op("Cast", floats([1.9, -1.9]), to=TensorProto.INT32), to=TensorProto.FLOAT),
+        op("Unsqueeze", op("Relu", table), [0]),
+    ]
+    x = graph.input(())
+    normc.check(graph, *(op("Add", x, value) for value in folded))
+
+
+def test_reads_weights_in_typed_fields_and_listed_as_inputs(normc):
+    graph = single("Mul", noise(2, 3).astype(np.float16), "w")
+    graph.constants.append(helper.make_tensor("w", TensorProto.FLOAT16, [3], [1.5, -2, 0.25]))
+    graph.ports.append(helper.make_tensor_value_info("w", TensorProto.FLOAT16, [3]))
+    normc.check(graph, limit=1e-3)
+
+
+def test_sorts_nodes_and_ignores_unused_ones(normc):
+    graph = every_kind_of_op(17)
+    model = graph.model()
+    model.graph.node.reverse()
+    model.graph.node.append(helper.make_node("LSTM", ["x0"], ["unused"]))
+    assert_close(normc.run(model, graph.inputs), graph.expected())
+
+
+DOUBLE = floats([1, 1, 2, 2])
+REFUSED = [
+    (single("Relu", PLANE, alpha=0.5), "'alpha' is not supported"),
+    (single("Relu", PLANE, PLANE), "input 1 is not supported"),
+    (single("Relu", PLANE, domain="com.example"), "com.example.Relu"),
+    (single("LeakyRelu", PLANE, alpha=1), "'alpha' is of type INT"),
+    (single("Add", PLANE), "input 1 is missing"),
+    (single("Add", PLANE, (9,)), "9"),
+    (single("Add", PLANE, np.float16(1)), "f16"),
+    (single("Cast", PLANE, to=TensorProto.INT64), "int64"),
+    (single("Sqrt", PLANE), "not constant"),
+    (single("Conv", PLANE, (6, 3, 3, 3)), "channels"),
+    (single("Conv", PLANE, FILTER, (5,)), "bias"),
+    (single("Conv", PLANE, FILTER, group=0), "group"),
+    (single("Conv", PLANE, FILTER, kernel_shape=[2, 2]), "kernel_shape"),
+    (single("Conv", PLANE, FILTER, strides=[0, 1]), "strides"),
+    (single("Conv", PLANE, FILTER, pads=[1, 1]), "pads"),
+    (single("Conv", PLANE, FILTER, pads=[1] * 4, auto_pad="SAME_UPPER"), "auto_pad"),
+    (single("Conv", (1, 4, 1, 1), FILTER), "window"),
+    (single("Conv", (1, 1, 2, 2, 2, 2), (1, 1, 1, 1, 1, 1)), "rank"),
+    (single("ConvTranspose", PLANE, TRANSPOSED, output_padding=[1, 1]), "padding"),
+    (single("MaxPool", PLANE), "window"),
+    (single("Concat", PLANE, (2, 4, 9, 9), axis=1), "9"),
+    (single("Concat", PLANE, axis=4), "axis 4"),
+    (single("Pad", PLANE, [1, 1]), "2 pads for 4 axes"),
+    (single("Pad", PLANE, [0] * 8, mode="mirror"), "'mirror'"),
+    (single("Pad", PLANE, [0, 0, -5, 0] * 2), "crop"),
+    (single("Reshape", PLANE, [7, -1]), "7x"),
+    (single("Reshape", PLANE, [-1, -1]), "negative"),
+    (single("Squeeze", PLANE, [1]), "not 1"),
+    (single("Unsqueeze", PLANE, [1, 1]), "twice"),
+    (single("Resize", PLANE, None, DOUBLE, mode="cubic"), "'cubic'"),
+    (single("Resize", PLANE, None, DOUBLE, antialias=1, opset=18), "antialias"),
+    (single("Resize", PLANE, None, floats([1, 2, 1, 1])), "channels"),
+    (single("Resize", PLANE, None, None, [2, 8, 9, 10]), "channels"),
+    (single("Resize", PLANE, None, None, [2, 4, 3, 3], dynamic=DYNAMIC), "--shape"),
+    (single("Resize", PLANE, None, DOUBLE, [2, 4, 9, 9]), "either scales or sizes"),
+    (single("Resize", PLANE, None, floats([1, 1, 0, 1])), "scale"),
+    (single("Resize", PLANE, None, DOUBLE, keep_aspect_ratio_policy="not_larger"), "not_larger"),
+    (
+        single("Resize", PLANE, None, DOUBLE, coordinate_transformation_mode="tf_crop_and_resize"),
+        "tf_crop_and_resize",
+    ),
+    (single("InstanceNormalization", PLANE, (3,), (3,)), "channels"),
+    (single("InstanceNormalization", (2, 4), (4,), (4,)), "rank"),
+    (single("InstanceNormalization", PLANE, (4,), (4,), epsilon=-0.5), "epsilon"),
+    (single("InstanceNormalization", PLANE, (4,), (4,), epsilon=np.nan), "epsilon"),
+]
+
+
+@pytest.mark.parametrize(("graph", "cause"), REFUSED, ids=case_name)
+def test_refuses_near_miss(normc, graph, cause):
+    normc.refuses_model(graph.model(), f"node '{graph.nodes[-1].name}'", cause)
+
+
+def test_refuses_the_indices_of_a_maximum(normc):
+    graph = single("MaxPool", PLANE, kernel_shape=[2, 2])
+    graph.nodes[0].output.append("indices")
+    normc.refuses_model(graph.model(), "'indices'")
+
+
+def test_refuses_shapes_that_depend_on_data(normc):
+    graph = Graph()
+    graph.op("Resize", graph.input(PLANE), None, graph.input(DOUBLE))
+    normc.refuses_model(graph.model(), "Resize0", "scales", "depends on the model's input")
+
+
+def test_refuses_old_opsets(normc):
+    normc.refuses_model(single("Relu", PLANE, opset=8).model(), "opset 8")
+
+
+def test_lists_every_unsupported_op_at_once(normc):
+    graph = Graph()
+    graph.op("Erf", graph.op("Relu", graph.op("NonZero", graph.op("Erf", graph.input(PLANE)))))
+    normc.refuses_model(graph.model(), "Erf (node 'Erf0' and 1 more)", "NonZero (node 'NonZero1')")
