@@ -13,7 +13,7 @@ def Norm_ComputeOp : Norm_Interface<"ComputeOp"> {
       "return resolver.sizesOf($_op->getOperand(0));">,
     InterfaceMethod<"How a tensor operand follows the op's layout and precision.",
       "::mlir::norm::OperandRole", "getOperandRole", (ins "unsigned":$index), "", "return OperandRole::Data;">,
-    InterfaceMethod<"The layouts that the op can run in, each with its estimated time.",
+    InterfaceMethod<"The layouts that the op can run in, linear first, each with its estimated time.",
       "::llvm::SmallVector<::mlir::norm::LayoutChoice>", "getLayoutChoices", (ins "const CostModel &":$costs)>,
     InterfaceMethod<"Whether the result's layout is free of the data operands'.",
       "bool", "canChangeLayout", (ins), "", "return false;">,

@@ -177,12 +177,13 @@ def Norm_CastOp : Norm_Conversion<"cast", Norm_FloatTensor, Norm_FloatTensor> {
   let hasFolder = 1;
 }
 
-def Norm_QuantizeOp : Norm_Conversion<"quantize", Norm_FloatTensor, Norm_Int8Tensor> {
+def Norm_QuantizeOp : Norm_Conversion<"quantize", Norm_Tensor, Norm_Int8Tensor> {
   let summary = "Rounds to int8 codes";
   let description = [{
     x / scale in f32, rounded half to even, plus the zero point, saturated to the range of the
     result's type. NaN gives the lowest code. Unlike `quant.qcast`, it never cancels with a
-    `dequantize` that follows it, because the rounding is the point.
+    `dequantize` that follows it, because the rounding is the point. An int8 input is dequantised
+    first, in the same kernel.
 
     ```mlir
     %q = norm.quantize %x : tensor<8xf32> to tensor<8x!quant.uniform<i8<-127:127>:f32, 0.05>>
@@ -192,7 +193,14 @@ def Norm_QuantizeOp : Norm_Conversion<"quantize", Norm_FloatTensor, Norm_Int8Ten
 }
 
 def Norm_DequantizeOp : Norm_Conversion<"dequantize", Norm_Int8Tensor, Norm_FloatTensor> {
-  let summary = "The values of int8 codes: (code − zero point) · scale";
+  let summary = "The values of int8 codes";
+  let description = [{
+    (code − zero point) · scale, in f32.
+
+    ```mlir
+    %x = norm.dequantize %q : tensor<8x!quant.uniform<i8:f32, 0.05:3>> to tensor<8xf16>
+    ```
+  }];
 }
 
 def Norm_CopyOp : Norm_Conversion<"copy", Norm_Tensor, Norm_Tensor, [], [SameOperandsAndResultType]> {
@@ -208,7 +216,8 @@ def Norm_CopyOp : Norm_Conversion<"copy", Norm_Tensor, Norm_Tensor, [], [SameOpe
 class Norm_Unary<string mnemonic, string formula, string alpha = "0">
     : Norm_Op<mnemonic, ["canRunInPlace"],
               [DeclareOpInterfaceMethods<Norm_ActivationOp>, Fusing<["canReadInt8", "canWriteInt8"]>]> {
-  let summary = formula;
+  let summary = "Activation: " # formula;
+  let description = "The input and the result may each be a float type or int8.";
   let arguments = (ins Norm_Tensor:$input);
   let results = (outs Norm_Tensor:$result);
   let assemblyFormat = "$input " # Syntax<>.sameOrNewType;
@@ -238,12 +247,12 @@ def Norm_HardswishOp
     : Norm_Unary<"hardswish", "0 for x ≤ −3, x for x ≥ 3, otherwise x · (x + 3) / 6">;
 def Norm_SiluOp : Norm_Unary<"silu", "x / (1 + exp(−x))">;
 def Norm_SigmoidOp : Norm_Unary<"sigmoid", "1 / (1 + exp(−x))">;
-def Norm_TanhOp : Norm_Unary<"tanh", "The hyperbolic tangent">;
+def Norm_TanhOp : Norm_Unary<"tanh", "the hyperbolic tangent">;
 
 class Norm_Binary<string mnemonic, string formula>
     : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "canRunInPlace"],
               [Fusing<["absorbActivation", "canReadInt8", "canWriteInt8", "getFused"]>]> {
-  let summary = formula;
+  let summary = "Elementwise " # formula;
   let description = [{
     The operands have the result's rank. A static size of 1 is broadcast; a dynamic size never is.
     An operand that is broadcast or constant is linear. Element types may differ.

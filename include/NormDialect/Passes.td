@@ -27,12 +27,20 @@ def NormSetPrecision : Pass<"norm-set-precision", "::mlir::func::FuncOp"> {
   let summary = "Set the float type inside the network";
   let description = [{
     Gives the results and filters of norm ops the new type, and casts where values enter and leave.
-    Scales, biases, boxes, and the ops that only compute them, keep their own type.
-    A weight that the new type
-    cannot hold is an error.
+    Scales, biases, boxes, and the ops that only compute them, keep their own type. A weight that
+    the new type cannot hold is an error.
   }];
   let options = [Option<"precision", "precision", "std::string", "",
                         "f32, tf32, f16 or bf16; empty keeps the model's own types">];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
+def NormStripLayouts : Pass<"norm-strip-layouts", "::mlir::func::FuncOp"> {
+  let summary = "Make every norm op linear";
+  let description = [{
+    Conversions remain only beside the signature and the ops of other dialects, so that none stands
+    between two ops that could fold or fuse. Layout assignment then starts afresh.
+  }];
   let dependentDialects = ["::mlir::norm::NormDialect"];
 }
 
@@ -40,7 +48,7 @@ def NormFuse : Pass<"norm-fuse", "::mlir::func::FuncOp"> {
   let summary = "Move activations, residual adds and quantisation into the ops next to them";
   let description = [{
     An op takes over its only user's work if it can. A convolution's bias is dropped in front of an
-    instance norm, which would subtract it again.
+    instance norm, which would subtract it again. Users of a `dequantize` read its codes if they can.
   }];
   let dependentDialects = ["::mlir::norm::NormDialect"];
 }

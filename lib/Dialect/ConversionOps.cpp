@@ -31,13 +31,10 @@ Value convertElements(OpBuilder &builder, Location location, Value value, Type e
   Type current = tensorType(value).getElementType();
   if (current == element)
     return value;
-  if (isInt8(current)) {
-    Type real = isInt8(element) ? builder.getF32Type() : element;
-    value = DequantizeOp::create(builder, location, tensorType(value).clone(real), value);
-    return convertElements(builder, location, value, element);
-  }
   if (isInt8(element))
     return QuantizeOp::create(builder, location, tensorType(value).clone(element), value);
+  if (isInt8(current))
+    return DequantizeOp::create(builder, location, tensorType(value).clone(element), value);
   return CastOp::create(builder, location, tensorType(value).clone(element), value);
 }
 
@@ -64,13 +61,23 @@ OpFoldResult CastOp::fold(FoldAdaptor /*adaptor*/) {
   if (OpFoldResult folded = foldChain(*this))
     return folded;
   ElementsAttr constant = constantOf(getInput());
-  return constant && getType().hasStaticShape() ? castConstant(constant, getType().getElementType()) : nullptr;
+  return constant && getType().hasStaticShape() ? castConstant(constant, getType().getElementType())
+                                                : nullptr;
 }
 
 OpFoldResult QuantizeOp::fold(FoldAdaptor /*adaptor*/) {
+  if (getInput().getType() == getType())
+    return getInput();
+  if (auto widening = getInput().getDefiningOp<CastOp>();
+      widening && isLossless(widening) &&
+      widening.getInput().getType().getShape() == widening.getType().getShape()) {
+    getInputMutable().assign(widening.getInput());
+    return getResult();
+  }
   // Codes survive a round trip through f32 with the same scale and zero point.
   auto previous = getInput().getDefiningOp<DequantizeOp>();
-  if (previous && previous.getInput().getType() == getType() && previous.getType().getElementType().isF32())
+  if (previous && previous.getInput().getType() == getType() &&
+      previous.getType().getElementType().isF32())
     return previous.getInput();
   return {};
 }

@@ -10,7 +10,9 @@ namespace {
 namespace json = llvm::json;
 
 /// Names come from users' files, and JSON must be UTF-8.
-std::string asText(const std::string &name) { return json::isUTF8(name) ? name : json::fixUTF8(name); }
+std::string asText(const std::string &name) {
+  return json::isUTF8(name) ? name : json::fixUTF8(name);
+}
 
 json::Object describeTensor(Value tensor, const CostModel &costs) {
   RankedTensorType type = tensorType(tensor);
@@ -28,7 +30,9 @@ json::Array listFused(ComputeOp op) {
   if (!fusing)
     return {};
   auto holdsCodes = [](Type type) { return isInt8(getElementTypeOrSelf(type)); };
-  bool keepsCodes = isa<ConversionOp>(*op) && getElementTypeOrSelf(op->getOperand(0)) == getElementTypeOrSelf(op->getResult(0));
+  bool keepsCodes =
+      (isa<ConversionOp>(*op) || fusing.passesCodesOn()) &&
+      getElementTypeOrSelf(op->getOperand(0)) == getElementTypeOrSelf(op->getResult(0));
   json::Array names;
   if (!keepsCodes && llvm::any_of(op->getOperandTypes(), holdsCodes))
     names.push_back("dequantize");
@@ -41,7 +45,8 @@ json::Array listFused(ComputeOp op) {
 
 /// Whether the op is given the values of int8 codes, because it has no int8 kernel.
 bool readsDequantized(ComputeOp op) {
-  auto conversion = isa<ConversionOp>(*op) ? nullptr : op->getOperand(0).getDefiningOp<ConversionOp>();
+  auto conversion =
+      isa<ConversionOp>(*op) ? nullptr : op->getOperand(0).getDefiningOp<ConversionOp>();
   if (!conversion || !getElementTypeOrSelf(op->getOperand(0)).isFloat())
     return false;
   for (; conversion; conversion = conversion->getOperand(0).getDefiningOp<ConversionOp>())
@@ -58,7 +63,8 @@ json::Object describeStep(ComputeOp op, const CostModel &costs) {
   if (auto reason = op->getAttrOfType<StringAttr>(NormDialect::kReasonAttribute))
     step["reason"] = asText(reason.str());
   if (readsDequantized(op))
-    step["reason"] = "has no int8 kernel, so it computes in " + elementName(getElementTypeOrSelf(op->getOperand(0))).str();
+    step["reason"] = "has no int8 kernel, so it computes in " +
+                     elementName(getElementTypeOrSelf(op->getOperand(0))).str();
   return step;
 }
 

@@ -19,9 +19,9 @@ FusingOp soleProducer(Value value, Operation *user) {
 }
 
 /// `producer` has taken over the work of `user`, and now stands in its place.
-void takeOver(FusingOp producer, Operation *user) {
+void takeOver(Operation *producer, Operation *user) {
   producer->moveBefore(user);
-  producer->setLoc(FusedLoc::get(user->getContext(), {producer.getLoc(), user->getLoc()}));
+  producer->setLoc(FusedLoc::get(user->getContext(), {producer->getLoc(), user->getLoc()}));
   producer->getResult(0).setType(user->getResult(0).getType());
   user->replaceAllUsesWith(producer);
   user->erase();
@@ -30,7 +30,8 @@ void takeOver(FusingOp producer, Operation *user) {
 void fuseActivation(ActivationOp op) {
   Value input = op->getOperand(0);
   FusingOp producer = soleProducer(input, op);
-  if (producer && input.getType() == op->getResult(0).getType() && producer.absorbActivation(op.asActivation()))
+  if (producer && input.getType() == op->getResult(0).getType() &&
+      producer.absorbActivation(op.asActivation()))
     takeOver(producer, op);
 }
 
@@ -60,7 +61,14 @@ void fuseQuantize(QuantizeOp op) {
     takeOver(producer, op);
 }
 
-/// Selecting codes and then dequantising gives the same values, and moves fewer bytes.
+/// Dequantising computes in f32, and can round to another type as it stores.
+void fuseCast(CastOp op) {
+  auto dequantize = op.getInput().getDefiningOp<DequantizeOp>();
+  if (dequantize && dequantize->hasOneUse() && dequantize.getType().getElementType().isF32())
+    takeOver(dequantize, op);
+}
+
+/// Selecting codes and then dequantising gives the same values, from fewer bytes.
 void sinkDequantize(FusingOp op) {
   auto dequantize = op.passesCodesOn() ? op->getOperand(0).getDefiningOp<DequantizeOp>() : nullptr;
   if (!dequantize || dequantize.getInput().getType().getShape() != dequantize.getType().getShape())
@@ -73,20 +81,20 @@ void sinkDequantize(FusingOp op) {
   builder.setInsertionPointAfter(op);
   auto sunk = DequantizeOp::create(builder, dequantize.getLoc(), real, result);
   result.replaceAllUsesExcept(sunk, sunk);
-  for (Operation *user : llvm::to_vector(sunk->getUsers()))
-    if (isa<QuantizeOp>(user) && user->getResult(0).getType() == result.getType()) {
-      user->replaceAllUsesWith(ValueRange(result));
-      user->erase();
-    }
 }
 
 /// Each user that can reads the codes itself, which is fewer bytes.
 void fuseDequantize(DequantizeOp op) {
   if (op.getInput().getType().getShape() != op.getType().getShape())
     return;
+  for (Operation *user : llvm::to_vector(op->getUsers()))
+    if (isa<QuantizeOp>(user) && user->getResult(0).getType() == op.getInput().getType()) {
+      user->replaceAllUsesWith(op->getOperands());
+      user->erase();
+    }
   op.getResult().replaceUsesWithIf(op.getInput(), [](OpOperand &use) {
     auto user = dyn_cast<FusingOp>(use.getOwner());
-    return user && user.canReadInt8(use.getOperandNumber());
+    return user ? user.canReadInt8(use.getOperandNumber()) : isa<QuantizeOp>(use.getOwner());
   });
   if (op.use_empty())
     op.erase();
@@ -106,8 +114,13 @@ struct Fuse : impl::NormFuseBase<Fuse> {
         fuseResidual(add);
       else if (auto quantize = dyn_cast<QuantizeOp>(op))
         fuseQuantize(quantize);
+      else if (auto cast = dyn_cast<CastOp>(op))
+        fuseCast(cast);
     });
-    getOperation().walk(fuseDequantize);
+    // This erases ops further on, which a walk does not allow.
+    SmallVector<DequantizeOp> dequantizations;
+    getOperation().walk([&](DequantizeOp op) { dequantizations.push_back(op); });
+    llvm::for_each(dequantizations, fuseDequantize);
   }
 };
 

@@ -17,6 +17,7 @@ void buildPipeline(OpPassManager &manager, const PipelineOptions &options) {
   function.addPass(createCSEPass());
   function.addPass(createNormRecognize());
   function.addPass(createNormSetPrecision({options.precision}));
+  function.addPass(createNormStripLayouts());
   function.addPass(createCanonicalizerPass());
   function.addPass(createNormFuse());
   function.addPass(createNormAssignLayouts({options.device, options.arch}));
@@ -28,7 +29,8 @@ void buildPipeline(OpPassManager &manager, const PipelineOptions &options) {
 
 void registerPasses() {
   registerNormPasses();
-  PassPipelineRegistration<PipelineOptions>("norm-pipeline", "From norm ops to runtime calls", buildPipeline);
+  PassPipelineRegistration<PipelineOptions>("norm-pipeline", "From norm ops to runtime calls",
+                                            buildPipeline);
 }
 
 } // namespace mlir::norm

@@ -15,23 +15,27 @@ namespace {
 /// Whether the user needs the value in the type that the model gave it.
 bool keepsOwnType(OpOperand &use, const DenseSet<Operation *> &exempt) {
   auto user = dyn_cast<ComputeOp>(use.getOwner());
-  return !user || exempt.contains(user) || user.getOperandRole(use.getOperandNumber()) == OperandRole::Parameter;
+  return !user || exempt.contains(user) ||
+         user.getOperandRole(use.getOperandNumber()) == OperandRole::Parameter;
 }
 
-/// The ops that only compute parameters of others. Rounding a box would move its bins.
+bool allKeepOwnType(Operation *op, const DenseSet<Operation *> &exempt) {
+  return llvm::all_of(op->getUses(), [&](OpOperand &use) { return keepsOwnType(use, exempt); });
+}
+
+/// The ops that compute parameters of others, and no data. Rounding a box would move its bins.
 DenseSet<Operation *> findParameterOps(ArrayRef<ComputeOp> ops) {
   DenseSet<Operation *> found;
   for (ComputeOp op : llvm::reverse(ops))
-    if (!op->use_empty() && llvm::all_of(op->getUses(), [&](OpOperand &use) {
-          return isa<ComputeOp>(use.getOwner()) && keepsOwnType(use, found);
-        }))
+    if (llvm::any_of(op->getUsers(), llvm::IsaPred<ComputeOp>) && allKeepOwnType(op, found))
       found.insert(op);
   return found;
 }
 
 class Retyper {
 public:
-  Retyper(Type element, const DenseSet<Operation *> &exempt) : element(element), exempt(exempt), builder(element.getContext()) {}
+  Retyper(Type element, const DenseSet<Operation *> &exempt)
+      : element(element), exempt(exempt), builder(element.getContext()) {}
 
   LogicalResult retype(ComputeOp op) {
     // A conversion reads any type, and rounding its operand first would only lose accuracy.
@@ -42,8 +46,10 @@ public:
           op.getOperandRole(operand.getOperandNumber()) != OperandRole::Parameter &&
           failed(castOperand(operand)))
         return failure();
-    for (Value result : op->getResults())
-      retypeResult(result);
+    // It also writes any type, so no cast need follow it on the way out.
+    if (!readsAnyType || !allKeepOwnType(op, exempt))
+      for (Value result : op->getResults())
+        retypeResult(result);
     if (isa<ConversionOp>(*op) && !isa<ConvertLayoutOp>(op) &&
         op->getOperand(0).getType() == op->getResult(0).getType()) {
       op->replaceAllUsesWith(op->getOperands());

@@ -307,3 +307,28 @@ func.func @keeps_resize_to_same_size_with_a_scale(%x: !f32) -> !f32 {
   %y = norm.resize linear half_pixel %x scales [1.2] : !f32
   return %y : !f32
 }
+
+// CHECK-LABEL: @quantizes_without_widening_first
+// CHECK-NEXT: norm.quantize %{{[a-z0-9_]+}} : tensor<{{.*}}xbf16> to
+// CHECK-NEXT: return
+func.func @quantizes_without_widening_first(%x: !bf16) -> !q {
+  %a = norm.cast %x : !bf16 to !f32
+  %y = norm.quantize %a : !f32 to !q
+  return %y : !q
+}
+
+// CHECK-LABEL: @keeps_rounding_before_quantize
+// CHECK-NEXT: norm.cast
+// CHECK-NEXT: norm.quantize
+func.func @keeps_rounding_before_quantize(%x: !f32) -> !q {
+  %a = norm.cast %x : !f32 to !bf16
+  %y = norm.quantize %a : !bf16 to !q
+  return %y : !q
+}
+
+// CHECK-LABEL: @drops_quantize_of_the_same_codes
+// CHECK-NEXT: return
+func.func @drops_quantize_of_the_same_codes(%x: !q) -> !q {
+  %y = norm.quantize %x : !q to !q
+  return %y : !q
+}

@@ -460,3 +460,179 @@ func.func @resize_missing_size(%x: tensor<1x4x8xf32>) {
   norm.resize linear half_pixel %x : tensor<1x4x8xf32> -> tensor<1x4x?xf32>
   return
 }
+
+// -----
+
+func.func @l2_normalize_c1(%x: tensor<4xf32>) {
+  // expected-error @+1 {{input has rank 1 but must have rank 2 or more}}
+  norm.l2_normalize %x eps(0.0 in_root) : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @l2_normalize_c2(%x: tensor<1x4x8xf32>, %w: tensor<3xf32>) {
+  // expected-error @+1 {{weight has 3 elements but there are 4 channels}}
+  norm.l2_normalize %x, %w eps(0.0 in_root) : (tensor<1x4x8xf32>, tensor<3xf32>) -> tensor<1x4x8xf32>
+  return
+}
+
+// -----
+
+func.func @l2_normalize_c3_negative(%x: tensor<1x4x8xf32>) {
+  // expected-error @+1 {{epsilon must be finite and not negative}}
+  norm.l2_normalize %x eps(-1.0 in_root) : (tensor<1x4x8xf32>) -> tensor<1x4x8xf32>
+  return
+}
+
+// -----
+
+func.func @l2_normalize_c3_nan(%x: tensor<1x4x8xf32>) {
+  // expected-error @+1 {{epsilon must be finite and not negative}}
+  norm.l2_normalize %x eps(0x7FC00000 in_root) : (tensor<1x4x8xf32>) -> tensor<1x4x8xf32>
+  return
+}
+
+// -----
+
+func.func @l2_normalize_of_codes(%x: tensor<1x4x!quant.uniform<i8:f32, 0.5>>) {
+  // expected-error @+1 {{operand #0 must be ranked tensor of f32, f16 or bf16}}
+  norm.l2_normalize %x eps(0.0 in_root) : (tensor<1x4x!quant.uniform<i8:f32, 0.5>>) -> tensor<1x4x!quant.uniform<i8:f32, 0.5>>
+  return
+}
+
+// -----
+
+func.func @l2_normalize_to_another_type(%x: tensor<1x4x8xf32>) {
+  // expected-error @+1 {{all of {input, result} have same element type}}
+  norm.l2_normalize %x eps(0.0 in_root) : (tensor<1x4x8xf32>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @l2_normalize_to_another_layout(%x: tensor<1x4x8xf32>) {
+  // expected-error @+1 {{only norm.convert_layout changes a layout}}
+  norm.l2_normalize %x eps(0.0 in_root) : (tensor<1x4x8xf32>) -> tensor<1x4x8xf32, #norm.layout<wc>>
+  return
+}
+
+// -----
+
+func.func @roi_pool_c1(%x: tensor<1x4x8xf32>, %boxes: tensor<3x5xf32>) {
+  // expected-error @+1 {{input has rank 3 but must have rank 4}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8xf32>, tensor<3x5xf32>) -> tensor<3x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_c2_no_index(%x: tensor<1x4x8x8xf32>, %boxes: tensor<3x4xf32>) {
+  // expected-error @+1 {{must be [R, 5], or [N, R, 4]}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8xf32>, tensor<3x4xf32>) -> tensor<3x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_c2_other_batch(%x: tensor<1x4x8x8xf32>, %boxes: tensor<3x1x4xf32>) {
+  // expected-error @+1 {{for the N images of}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8xf32>, tensor<3x1x4xf32>) -> tensor<3x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_c2_scalar(%x: tensor<1x4x8x8xf32>, %boxes: tensor<f32>) {
+  // expected-error @+1 {{must be [R, 5], or [N, R, 4]}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8xf32>, tensor<f32>) -> tensor<3x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_c3_no_bins(%x: tensor<1x4x8x8xf32>, %boxes: tensor<3x5xf32>) {
+  // expected-error @+1 {{needs two positive numbers of bins}}
+  norm.roi_pool %x, %boxes bins [] : (tensor<1x4x8x8xf32>, tensor<3x5xf32>) -> tensor<3x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_c3_zero_bins(%x: tensor<1x4x8x8xf32>, %boxes: tensor<3x5xf32>) {
+  // expected-error @+1 {{needs two positive numbers of bins}}
+  norm.roi_pool %x, %boxes bins [2, 0] : (tensor<1x4x8x8xf32>, tensor<3x5xf32>) -> tensor<3x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_c3_zero_scale(%x: tensor<1x4x8x8xf32>, %boxes: tensor<3x5xf32>) {
+  // expected-error @+1 {{scale must be finite and positive}}
+  norm.roi_pool %x, %boxes bins [2, 2] scale(0.0) : (tensor<1x4x8x8xf32>, tensor<3x5xf32>) -> tensor<3x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_c3_nan_scale(%x: tensor<1x4x8x8xf32>, %boxes: tensor<3x5xf32>) {
+  // expected-error @+1 {{scale must be finite and positive}}
+  norm.roi_pool %x, %boxes bins [2, 2] scale(0x7FC00000) : (tensor<1x4x8x8xf32>, tensor<3x5xf32>) -> tensor<3x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_c4_result(%x: tensor<1x4x8x8xf32, #norm.layout<chw4>>, %boxes: tensor<3x5xf32>) {
+  // expected-error @+1 {{result must be linear or chw4}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8xf32, #norm.layout<chw4>>, tensor<3x5xf32>) -> tensor<3x4x2x2xf32, #norm.layout<hwc>>
+  return
+}
+
+// -----
+
+func.func @roi_pool_c4_argmax(%x: tensor<1x4x8x8xf32>, %boxes: tensor<3x5xf32>) {
+  // expected-error @+1 {{argmax must be linear}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8xf32>, tensor<3x5xf32>) -> (tensor<3x4x2x2xf32>, tensor<3x4x2x2xi32, #norm.layout<hwc>>)
+  return
+}
+
+// -----
+
+func.func @roi_pool_with_half_boxes(%x: tensor<1x4x8x8xf32>, %boxes: tensor<3x5xf16>) {
+  // expected-error @+1 {{operand #1 must be ranked tensor of 32-bit float}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8xf32>, tensor<3x5xf16>) -> tensor<3x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_with_boxes_in_a_layout(%x: tensor<1x4x8x8xf32>, %boxes: tensor<1x3x4xf32, #norm.layout<wc>>) {
+  // expected-error @+1 {{operand 1 must be linear, but is wc}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8xf32>, tensor<1x3x4xf32, #norm.layout<wc>>) -> tensor<3x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_of_another_shape(%x: tensor<1x4x8x8xf32>, %boxes: tensor<3x5xf32>) {
+  // expected-error @+1 {{but its operands give the sizes 3x4x2x2}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8xf32>, tensor<3x5xf32>) -> tensor<1x4x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @roi_pool_with_argmax_of_another_shape(%x: tensor<1x4x8x8xf32>, %boxes: tensor<3x5xf32>) {
+  // expected-error @+1 {{but its operands give the sizes 3x4x2x2}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8xf32>, tensor<3x5xf32>) -> (tensor<3x4x2x2xf32>, tensor<3x4x2x1xi32>)
+  return
+}
+
+// -----
+
+func.func @roi_pool_to_another_scale(%x: tensor<1x4x8x8x!quant.uniform<i8:f32, 0.5>>, %boxes: tensor<3x5xf32>) {
+  // expected-error @+1 {{all of {input, result} have same element type}}
+  norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8x!quant.uniform<i8:f32, 0.5>>, tensor<3x5xf32>) -> tensor<3x4x2x2x!quant.uniform<i8:f32, 0.25>>
+  return
+}

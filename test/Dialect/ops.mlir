@@ -156,3 +156,51 @@ func.func @resize(%x: !x, %n: index) {
   norm.resize linear align_corners %x sizes(%n) scales [1.5] : !x -> tensor<2x4x?xf32>
   return
 }
+
+// CHECK-LABEL: @quantize_of_codes
+// CHECK: norm.quantize %{{[a-z0-9_]+}} : {{.*}}5.000000e-01:3>> to tensor<2x4x8x!quant.uniform<i8:f32, 2.000000e+00>>
+func.func @quantize_of_codes(%q: !q) {
+  norm.quantize %q : !q to tensor<2x4x8x!quant.uniform<i8:f32, 2.0>>
+  return
+}
+
+// CHECK-LABEL: @l2_normalize
+// CHECK-SAME: (%[[X:[a-z0-9_]+]]: {{[^%]*}}, %[[W:[a-z0-9_]+]]: {{[^%]*}}, %[[ONE:[a-z0-9_]+]]:
+// CHECK-NEXT: norm.l2_normalize %[[X]] eps(0.000000e+00 in_root) : (tensor<2x4x8xf32>) -> tensor<2x4x8xf32>
+// CHECK-NEXT: norm.l2_normalize %[[X]], %[[W]] eps(2.500000e-01 after_root) :
+// CHECK-NEXT: norm.l2_normalize %[[X]], %[[ONE]] eps(5.000000e-01 as_floor) across_spatial :
+func.func @l2_normalize(%x: !x, %w: !c, %one: tensor<1xf16>) {
+  norm.l2_normalize %x eps(0.0 in_root) : (!x) -> !x
+  norm.l2_normalize %x, %w eps(0.25 after_root) : (!x, !c) -> !x
+  norm.l2_normalize %x, %one eps(0.5 as_floor) across_spatial : (!x, tensor<1xf16>) -> !x
+  return
+}
+
+// CHECK-LABEL: @l2_normalize_with_dynamic_channels
+// CHECK-NEXT: norm.l2_normalize {{.*}} : (tensor<?x?xbf16>, tensor<4xf32>) -> tensor<?x?xbf16>
+func.func @l2_normalize_with_dynamic_channels(%x: tensor<?x?xbf16>, %w: !c) {
+  norm.l2_normalize %x, %w eps(0.0 in_root) : (tensor<?x?xbf16>, !c) -> tensor<?x?xbf16>
+  return
+}
+
+// CHECK-LABEL: @roi_pool
+// CHECK-NEXT: norm.roi_pool %{{[a-z0-9_]+}}, %{{[a-z0-9_]+}} bins [7, 3] : ({{.*}}, tensor<?x5xf32>) -> tensor<?x4x7x3xf16>{{$}}
+// CHECK-NEXT: norm.roi_pool {{.*}} bins [1, 1] scale(6.250000e-02) : ({{.*}}, tensor<2x3x4xf32>) -> (tensor<6x4x1x1xf16>, tensor<6x4x1x1xi32>)
+!map = tensor<2x4x?x?xf16>
+func.func @roi_pool(%x: !map, %indexed: tensor<?x5xf32>, %per_image: tensor<2x3x4xf32>) {
+  norm.roi_pool %x, %indexed bins [7, 3] scale(1.0) : (!map, tensor<?x5xf32>) -> tensor<?x4x7x3xf16>
+  norm.roi_pool %x, %per_image bins [1, 1] scale(0.0625)
+      : (!map, tensor<2x3x4xf32>) -> (tensor<6x4x1x1xf16>, tensor<6x4x1x1xi32>)
+  return
+}
+
+// CHECK-LABEL: @roi_pool_keeps_a_layout_or_drops_it
+// CHECK-NEXT: norm.roi_pool {{.*}} -> tensor<3x5x2x2x!quant.uniform<i8:f32, 5.000000e-01>, #norm.layout<chw4>>
+// CHECK-NEXT: norm.roi_pool {{.*}} -> tensor<3x5x2x2x!quant.uniform<i8:f32, 5.000000e-01>>
+!code = !quant.uniform<i8:f32, 0.5>
+!chw4 = tensor<1x5x8x8x!code, #norm.layout<chw4>>
+func.func @roi_pool_keeps_a_layout_or_drops_it(%x: !chw4, %boxes: tensor<3x5xf32>) {
+  norm.roi_pool %x, %boxes bins [2, 2] : (!chw4, tensor<3x5xf32>) -> tensor<3x5x2x2x!code, #norm.layout<chw4>>
+  norm.roi_pool %x, %boxes bins [2, 2] : (!chw4, tensor<3x5xf32>) -> tensor<3x5x2x2x!code>
+  return
+}

@@ -320,3 +320,189 @@ func.func @leaves_linalg_alone(%x: !x, %c: !c) -> !x {
   %y = norm.relu %e : !x
   return %y : !x
 }
+
+// CHECK-LABEL: @fuses_hardswish_into_convolution
+// CHECK-NEXT: norm.convolution {{.*}} act(hardswish) :
+// CHECK-NEXT: return
+func.func @fuses_hardswish_into_convolution(%x: !x, %w: !w) -> !x {
+  %v = norm.convolution %x, %w : (!x, !w) -> !x
+  %y = norm.hardswish %v : !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @fuses_hardswish_into_add
+// CHECK-NEXT: norm.add {{.*}} act(hardswish) :
+// CHECK-NEXT: return
+func.func @fuses_hardswish_into_add(%x: !x, %r: !x) -> !x {
+  %a = norm.add %x, %r : (!x, !x) -> !x
+  %y = norm.hardswish %a : !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @keeps_hardswish_when_add_has_second_user
+// CHECK-NEXT: norm.add %{{[a-z0-9_]+}}, %{{[a-z0-9_]+}} :
+// CHECK-NEXT: norm.hardswish
+func.func @keeps_hardswish_when_add_has_second_user(%x: !x, %r: !x) -> (!x, !x) {
+  %a = norm.add %x, %r : (!x, !x) -> !x
+  %y = norm.hardswish %a : !x
+  return %y, %a : !x, !x
+}
+
+// CHECK-LABEL: @keeps_hardswish_after_l2_normalize
+// CHECK-NEXT: norm.l2_normalize
+// CHECK-NEXT: norm.hardswish
+func.func @keeps_hardswish_after_l2_normalize(%x: !x) -> !x {
+  %n = norm.l2_normalize %x eps(0.0 in_root) : (!x) -> !x
+  %y = norm.hardswish %n : !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @fuses_silu_into_group_norm
+// CHECK-NEXT: norm.instance_norm {{.*}} groups(2) act(silu) :
+// CHECK-NEXT: return
+func.func @fuses_silu_into_group_norm(%x: !x, %c: !c) -> !x {
+  %n = norm.instance_norm %x, %c, %c groups(2) : (!x, !c, !c) -> !x
+  %y = norm.silu %n : !x
+  return %y : !x
+}
+
+!half = tensor<?x4x?xf16>
+!finer = tensor<?x4x?x!quant.uniform<i8:f32, 0.125:-3>>
+
+// CHECK-LABEL: @norm_reads_f16_and_writes_int8
+// CHECK-NEXT: norm.instance_norm {{.*}} act(hardswish) : (tensor<?x4x?xf16>, {{.*}} -> tensor<?x4x?x!quant.uniform
+// CHECK-NEXT: return
+func.func @norm_reads_f16_and_writes_int8(%x: !half, %c: !c) -> !q {
+  %n = norm.instance_norm %x, %c, %c : (!half, !c, !c) -> !half
+  %a = norm.hardswish %n : !half
+  %y = norm.quantize %a : !half to !q
+  return %y : !q
+}
+
+// CHECK-LABEL: @norm_reads_int8_and_writes_f16
+// CHECK-SAME: (%[[Q:[a-z0-9_]+]]:
+// CHECK-NEXT: norm.instance_norm %[[Q]], {{.*}} -> tensor<?x4x?xf16>
+// CHECK-NEXT: return
+func.func @norm_reads_int8_and_writes_f16(%q: !q, %c: !c) -> !half {
+  %d = norm.dequantize %q : !q to !half
+  %y = norm.instance_norm %d, %c, %c : (!half, !c, !c) -> !half
+  return %y : !half
+}
+
+// CHECK-LABEL: @keeps_quantize_when_the_values_have_second_user
+// CHECK-NEXT: norm.instance_norm {{.*}} -> tensor<?x4x?xf32>
+// CHECK-NEXT: norm.quantize
+func.func @keeps_quantize_when_the_values_have_second_user(%x: !x, %c: !c) -> (!q, !x) {
+  %n = norm.instance_norm %x, %c, %c : (!x, !c, !c) -> !x
+  %y = norm.quantize %n : !x to !q
+  return %y, %n : !q, !x
+}
+
+// CHECK-LABEL: @add_reads_and_writes_int8
+// CHECK-SAME: (%[[A:[a-z0-9_]+]]: {{[^%]*}}, %[[B:[a-z0-9_]+]]:
+// CHECK-NEXT: norm.add %[[A]], %[[B]] act(hardswish) : {{.*}} -> tensor<?x4x?x!quant.uniform
+// CHECK-NEXT: return
+func.func @add_reads_and_writes_int8(%a: !q, %b: !finer) -> !q {
+  %x = norm.dequantize %a : !q to !x
+  %r = norm.dequantize %b : !finer to !x
+  %sum = norm.add %x, %r : (!x, !x) -> !x
+  %h = norm.hardswish %sum : !x
+  %y = norm.quantize %h : !x to !q
+  return %y : !q
+}
+
+// CHECK-LABEL: @requantizes_in_one_op
+// CHECK-SAME: (%[[Q:[a-z0-9_]+]]:
+// CHECK-NEXT: norm.quantize %[[Q]]
+// CHECK-NEXT: return
+func.func @requantizes_in_one_op(%q: !q) -> !finer {
+  %d = norm.dequantize %q : !q to !x
+  %y = norm.quantize %d : !x to !finer
+  return %y : !finer
+}
+
+// CHECK-LABEL: @keeps_rounding_between_quantize_and_dequantize
+// CHECK-NEXT: norm.quantize
+// CHECK-NEXT: norm.dequantize
+func.func @keeps_rounding_between_quantize_and_dequantize(%x: !x) -> !x {
+  %q = norm.quantize %x : !x to !q
+  %y = norm.dequantize %q : !q to !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @dequantizes_straight_to_f16
+// CHECK-NEXT: norm.dequantize {{.*}} to tensor<?x4x?xf16>
+// CHECK-NEXT: return
+func.func @dequantizes_straight_to_f16(%q: !q) -> !half {
+  %d = norm.dequantize %q : !q to !x
+  %y = norm.cast %d : !x to !half
+  return %y : !half
+}
+
+// CHECK-LABEL: @keeps_rounding_of_dequantize_to_f16
+// CHECK-NEXT: norm.dequantize {{.*}} to tensor<?x4x?xf16>
+// CHECK-NEXT: norm.cast
+func.func @keeps_rounding_of_dequantize_to_f16(%q: !q) -> !x {
+  %d = norm.dequantize %q : !q to !half
+  %y = norm.cast %d : !half to !x
+  return %y : !x
+}
+
+!map = tensor<1x4x8x8xf32>
+!map_codes = tensor<1x4x8x8x!quant.uniform<i8:f32, 0.5>>
+!boxes = tensor<?x5xf32>
+!bins = tensor<?x4x2x2xf32>
+!bin_codes = tensor<?x4x2x2x!quant.uniform<i8:f32, 0.5>>
+!finer_bins = tensor<?x4x2x2x!quant.uniform<i8:f32, 0.125>>
+!indices = tensor<?x4x2x2xi32>
+
+// CHECK-LABEL: @roi_pool_copies_codes
+// CHECK-SAME: (%[[Q:[a-z0-9_]+]]:
+// CHECK-NEXT: norm.roi_pool %[[Q]], {{.*}} -> tensor<?x4x2x2x!quant.uniform
+// CHECK-NEXT: return
+func.func @roi_pool_copies_codes(%q: !map_codes, %boxes: !boxes) -> !bin_codes {
+  %d = norm.dequantize %q : !map_codes to !map
+  %p = norm.roi_pool %d, %boxes bins [2, 2] : (!map, !boxes) -> !bins
+  %y = norm.quantize %p : !bins to !bin_codes
+  return %y : !bin_codes
+}
+
+// CHECK-LABEL: @keeps_new_scale_after_roi_pool
+// CHECK-NEXT: %[[P:[a-z0-9_]+]] = norm.roi_pool {{.*}} -> {{.*}}5.000000e-01>>
+// CHECK-NEXT: norm.quantize %[[P]] {{.*}}1.250000e-01>>
+// CHECK-NEXT: return
+func.func @keeps_new_scale_after_roi_pool(%q: !map_codes, %boxes: !boxes) -> !finer_bins {
+  %d = norm.dequantize %q : !map_codes to !map
+  %p = norm.roi_pool %d, %boxes bins [2, 2] : (!map, !boxes) -> !bins
+  %y = norm.quantize %p : !bins to !finer_bins
+  return %y : !finer_bins
+}
+
+// CHECK-LABEL: @sinks_dequantize_past_the_values_but_not_the_argmax
+// CHECK-NEXT: %[[P:[a-z0-9_]+]], %[[AT:[a-z0-9_]+]] = norm.roi_pool
+// CHECK-NEXT: %[[Y:[a-z0-9_]+]] = norm.dequantize %[[P]]
+// CHECK-NEXT: return %[[Y]], %[[AT]]
+func.func @sinks_dequantize_past_the_values_but_not_the_argmax(%q: !map_codes, %boxes: !boxes) -> (!bins, !indices) {
+  %d = norm.dequantize %q : !map_codes to !map
+  %p, %at = norm.roi_pool %d, %boxes bins [2, 2] : (!map, !boxes) -> (!bins, !indices)
+  return %p, %at : !bins, !indices
+}
+
+// CHECK-LABEL: @keeps_quantize_after_roi_pool_of_floats
+// CHECK-NEXT: norm.roi_pool {{.*}} -> tensor<?x4x2x2xf32>
+// CHECK-NEXT: norm.quantize
+func.func @keeps_quantize_after_roi_pool_of_floats(%d: !map, %boxes: !boxes) -> !bin_codes {
+  %p = norm.roi_pool %d, %boxes bins [2, 2] : (!map, !boxes) -> !bins
+  %y = norm.quantize %p : !bins to !bin_codes
+  return %y : !bin_codes
+}
+
+// CHECK-LABEL: @keeps_dequantize_of_boxes
+// CHECK-NEXT: %[[BOXES:[a-z0-9_]+]] = norm.dequantize
+// CHECK-NEXT: norm.roi_pool %{{[a-z0-9_]+}}, %[[BOXES]]
+// CHECK-NEXT: return
+func.func @keeps_dequantize_of_boxes(%d: !map, %q: tensor<?x5x!quant.uniform<i8:f32, 0.5>>) -> !bins {
+  %boxes = norm.dequantize %q : tensor<?x5x!quant.uniform<i8:f32, 0.5>> to !boxes
+  %p = norm.roi_pool %d, %boxes bins [2, 2] : (!map, !boxes) -> !bins
+  return %p : !bins
+}

@@ -113,3 +113,61 @@ func.func @leaves_linalg_alone(%x: !x) -> !x {
   %y = norm.tanh %e : !x
   return %y : !x
 }
+
+// CHECK-LABEL: @dequantizes_an_output_without_rounding_it
+// CHECK-NEXT: norm.dequantize {{.*}} to tensor<?x2x8xf32>
+// CHECK-NEXT: return
+func.func @dequantizes_an_output_without_rounding_it(%q: !q) -> !x {
+  %y = norm.dequantize %q : !q to !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @keeps_weight_of_l2_normalize
+// CHECK: norm.l2_normalize {{.*}} : (tensor<?x2x8xf16>, tensor<2xf32>) -> tensor<?x2x8xf16>
+func.func @keeps_weight_of_l2_normalize(%x: !x, %c: !c) -> !x {
+  %y = norm.l2_normalize %x, %c eps(1.0e-10 in_root) : (!x, !c) -> !x
+  return %y : !x
+}
+
+!map = tensor<1x2x8x8xf32>
+!boxes = tensor<?x5xf32>
+!bins = tensor<?x2x2x2xf32>
+
+// CHECK-LABEL: @keeps_boxes_and_argmax
+// CHECK-SAME: (%[[BOXES:[a-z0-9_]+]]:
+// CHECK: norm.roi_pool %{{[a-z0-9_]+}}, %[[BOXES]] {{.*}} -> (tensor<?x2x2x2xf16>, tensor<?x2x2x2xi32>)
+func.func @keeps_boxes_and_argmax(%boxes: !boxes, %x: !map) -> !bins {
+  %y, %at = norm.roi_pool %x, %boxes bins [2, 2] : (!map, !boxes) -> (!bins, tensor<?x2x2x2xi32>)
+  return %y : !bins
+}
+
+// CHECK-LABEL: @keeps_ops_that_compute_boxes
+// CHECK: %[[SCALED:[a-z0-9_]+]] = norm.mul {{.*}} -> tensor<?x5xf32>
+// CHECK-NEXT: %[[BOXES:[a-z0-9_]+]] = norm.relu %[[SCALED]] : tensor<?x5xf32>{{$}}
+// CHECK-NEXT: norm.roi_pool %{{[a-z0-9_]+}}, %[[BOXES]]
+func.func @keeps_ops_that_compute_boxes(%x: !map, %given: !boxes) -> !bins {
+  %scaled = norm.mul %given, %given : (!boxes, !boxes) -> !boxes
+  %boxes = norm.relu %scaled : !boxes
+  %y = norm.roi_pool %x, %boxes bins [2, 2] : (!map, !boxes) -> !bins
+  return %y : !bins
+}
+
+// CHECK-LABEL: @keeps_boxes_that_are_also_returned
+// CHECK: %[[BOXES:[a-z0-9_]+]] = norm.relu %{{[a-z0-9_]+}} : tensor<?x5xf32>{{$}}
+// CHECK-NEXT: norm.roi_pool %{{[a-z0-9_]+}}, %[[BOXES]]
+func.func @keeps_boxes_that_are_also_returned(%x: !map, %given: !boxes) -> (!bins, !boxes) {
+  %boxes = norm.relu %given : !boxes
+  %y = norm.roi_pool %x, %boxes bins [2, 2] : (!map, !boxes) -> !bins
+  return %y, %boxes : !bins, !boxes
+}
+
+// CHECK-LABEL: @rounds_a_scale_that_is_also_data
+// CHECK: %[[HALF:[a-z0-9_]+]] = norm.relu %{{[a-z0-9_]+}} : tensor<2xf16>
+// CHECK-NEXT: %[[SCALE:[a-z0-9_]+]] = norm.cast %[[HALF]]
+// CHECK-NEXT: norm.instance_norm %{{[a-z0-9_]+}}, %[[SCALE]]
+func.func @rounds_a_scale_that_is_also_data(%x: !x, %c: !c) -> (!x, !c) {
+  %scale = norm.relu %c : !c
+  %y = norm.instance_norm %x, %scale, %c : (!x, !c, !c) -> !x
+  %data = norm.tanh %scale : !c
+  return %y, %data : !x, !c
+}
