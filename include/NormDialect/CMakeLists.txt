@@ -3,6 +3,7 @@ include_directories(${MLIR_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/include)
 set(LLVM_TARGET_DEFINITIONS NormOps.td)
 mlir_tablegen(NormOps.h.inc -gen-op-decls)
 mlir_tablegen(NormOps.cpp.inc -gen-op-defs)
+mlir_tablegen(NormOps.md -gen-dialect-doc -dialect=norm)
 
 set(LLVM_TARGET_DEFINITIONS NormDialect.td)
 mlir_tablegen(NormDialect.h.inc -gen-dialect-decls -dialect=norm)
@@ -20,3 +21,10 @@ set(LLVM_TARGET_DEFINITIONS Passes.td)
 mlir_tablegen(Passes.h.inc -gen-pass-decls -name Norm)
 
 add_public_tablegen_target(NormGenerated)
+
+set(op_reference
+  -DGENERATED=${CMAKE_CURRENT_BINARY_DIR}/NormOps.md -DREFERENCE=${PROJECT_SOURCE_DIR}/docs/ops.md
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/OpReference.cmake)
+add_custom_target(update-op-reference COMMAND ${CMAKE_COMMAND} -DUPDATE=ON ${op_reference} VERBATIM)
+add_dependencies(update-op-reference NormGenerated)
+set(NORM_CHECK_OP_REFERENCE ${CMAKE_COMMAND} ${op_reference} PARENT_SCOPE)
