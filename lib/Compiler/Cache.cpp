@@ -32,6 +32,16 @@ void compileTo(Program &program, const CompileOptions &options, const std::strin
   library.keep();
 }
 
+/// A crash or a full disk can leave a damaged entry, which counts as absent.
+bool usedEntry(const std::string &path, llvm::function_ref<void(const std::string &)> use) try {
+  if (utime(path.c_str(), nullptr) != 0)
+    return false;
+  use(path);
+  return true;
+} catch (const std::runtime_error &) {
+  return false;
+}
+
 } // namespace
 
 void withLibrary(Program &program, const CompileOptions &options, const std::string &cacheFolder,
@@ -44,13 +54,13 @@ void withLibrary(Program &program, const CompileOptions &options, const std::str
   }
   // Pruning only touches files with this prefix, and removes those least recently used.
   std::string path = folder + "/llvmcache-" + cacheKey(program, options) + ".so";
-  if (utime(path.c_str(), nullptr) != 0) {
-    llvm::CachePruningPolicy policy;
-    policy.Interval = std::chrono::seconds(0);
-    policy.MaxSizeBytes = uint64_t{4} << 30;
-    llvm::pruneCache(folder, policy);
-    compileTo(program, options, path);
-  }
+  if (usedEntry(path, use))
+    return;
+  llvm::CachePruningPolicy policy;
+  policy.Interval = std::chrono::seconds(0);
+  policy.MaxSizeBytes = uint64_t{4} << 30;
+  llvm::pruneCache(folder, policy);
+  compileTo(program, options, path);
   use(path);
 }
 

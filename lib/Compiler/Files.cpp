@@ -1,6 +1,7 @@
 #include "Compiler/Files.h"
 
 #include "llvm/ADT/SmallString.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Signals.h"
 
@@ -58,8 +59,13 @@ void OutputFile::keep() {
 }
 
 TemporaryFolder::TemporaryFolder() {
-  llvm::SmallString<128> created;
-  checkWritten(fs::createUniqueDirectory("normc", created), "a temporary folder");
+  llvm::SmallString<128> parent, created;
+  llvm::sys::path::system_temp_directory(/*erasedOnReboot=*/true, parent);
+  // LLVM and lld, which write here, would fill in the percent signs.
+  if (parent.str().contains('%'))
+    parent = P_tmpdir;
+  checkWritten(fs::createUniqueDirectory(parent + "/normc", created),
+               "a temporary folder in " + std::string(parent));
   path = created.str();
 }
 

@@ -12,7 +12,7 @@ std::unique_ptr<llvm::MemoryBuffer> readFile(const std::string &path);
 /// Appears under its name on keep(), and not at all otherwise.
 class OutputFile {
 public:
-  explicit OutputFile(std::string path);
+  explicit OutputFile(std::string name);
   OutputFile(const OutputFile &) = delete;
   OutputFile &operator=(const OutputFile &) = delete;
   ~OutputFile();

@@ -7,7 +7,8 @@ namespace {
 Item buildLpNormalization(Node &node) {
   node.expect("p", 2);
   auto normalize = [&](Value input) {
-    return node.build<L2NormalizeOp>(input, input, Value(), APFloat(0.F), EpsilonPlace::in_root, false);
+    return node.build<L2NormalizeOp>(input, input, Value(), APFloat(0.F), EpsilonPlace::in_root,
+                                     false);
   };
   Item input = node.tensor(0);
   SmallVector<Size> sizes = node.sizesOf(0);
@@ -27,18 +28,22 @@ Item buildNormalizePlugin(Node &node) {
   Value input = node.tensor(0);
   HostTensor weights = node.reals("weights");
   bool isShared = node.integer("channelShared", 0) != 0;
-  int64_t expected = isShared || tensorType(input).getRank() < 2 ? 1 : tensorType(input).getDimSize(1);
-  require(ShapedType::isDynamic(expected) || weights.count() == expected, "the attribute 'weights' has ",
-          weights.count(), " values but must have ", expected, isShared ? " with channelShared" : ", one per channel");
-  return node.build<L2NormalizeOp>(input, input, node.materialize(std::move(weights)), APFloat(node.real("eps", 0)),
-                                   EpsilonPlace::in_root, node.integer("acrossSpatial", 0) != 0);
+  int64_t expected =
+      isShared || tensorType(input).getRank() < 2 ? 1 : tensorType(input).getDimSize(1);
+  require(ShapedType::isDynamic(expected) || weights.count() == expected,
+          "the attribute 'weights' has ", weights.count(), " values but must have ", expected,
+          isShared ? " with channelShared" : ", one per channel");
+  return node.build<L2NormalizeOp>(input, input, node.materialize(std::move(weights)),
+                                   APFloat(node.real("eps", 0)), EpsilonPlace::in_root,
+                                   node.integer("acrossSpatial", 0) != 0);
 }
 
 } // namespace
 
 ArrayRef<Rule> l2Rules() {
-  static constexpr Rule kRules[] = {{"LpNormalization", buildLpNormalization},
-                                    {.type = "Normalize_TRT", .build = buildNormalizePlugin, .isPlugin = true}};
+  static constexpr Rule kRules[] = {
+      {"LpNormalization", buildLpNormalization},
+      {.type = "Normalize_TRT", .build = buildNormalizePlugin, .isPlugin = true}};
   return kRules;
 }
 

@@ -42,7 +42,7 @@ struct Model {
 /// A model prepared on a device, with its inputs in place there.
 class Execution {
 public:
-  Execution(Device device, const Model &model, llvm::ArrayRef<Array> inputs);
+  Execution(Device chosen, const Model &model, llvm::ArrayRef<Array> inputs);
 
   std::vector<Array> run();
   /// The milliseconds of each run.

@@ -4,6 +4,7 @@
 #include "Compiler/Files.h"
 #include "Report.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Path.h"
 
 #include <list>
@@ -66,6 +67,31 @@ Array asCodes(Array integers, NormTensor form) {
   return codes;
 }
 
+/// The longest name wins, since names may have equals signs too.
+const Port *portNamedIn(llvm::StringRef argument, llvm::ArrayRef<Port> ports) {
+  const Port *found = nullptr;
+  for (const Port &port : ports)
+    if (argument.starts_with(port.name + '=') && (!found || port.name.size() > found->name.size()))
+      found = &port;
+  return found;
+}
+
+/// Tells a path with an equals sign in it from NAME=FILE.
+bool isPath(llvm::StringRef argument) {
+  namespace fs = llvm::sys::fs;
+  return argument.starts_with("/") || argument.starts_with(".") || fs::exists(argument) ||
+         fs::is_directory(llvm::sys::path::parent_path(argument));
+}
+
+/// The same for every spelling of a file that need not exist yet.
+std::string placeOf(const std::string &file) {
+  llvm::SmallString<128> folder(llvm::sys::path::parent_path(file)), place;
+  if (llvm::sys::fs::real_path(folder.empty() ? "." : folder.str(), place))
+    return file;
+  llvm::sys::path::append(place, llvm::sys::path::filename(file));
+  return std::string(place);
+}
+
 } // namespace
 
 InputShapes parseShapes(llvm::ArrayRef<std::string> arguments) {
@@ -75,7 +101,9 @@ InputShapes parseShapes(llvm::ArrayRef<std::string> arguments) {
     auto [entry, isNew] = shapes.try_emplace(name.str());
     if (!isNew)
       throw std::runtime_error("--shape names '" + name.str() + "' twice");
-    for (llvm::StringRef word : llvm::split(sizes, 'x'))
+    llvm::SmallVector<llvm::StringRef> words;
+    sizes.split(words, 'x');
+    for (llvm::StringRef word : words)
       if (int64_t &size = entry->second.emplace_back(); word.getAsInteger(10, size) || size < 0)
         throw std::runtime_error("--shape takes NAME=1x3x512x512, not '" + argument + "'");
   }
@@ -86,18 +114,14 @@ std::vector<std::string> assignFiles(llvm::ArrayRef<std::string> arguments,
                                      llvm::ArrayRef<Port> ports, const std::string &kind) {
   std::vector<std::string> files(ports.size()), unnamed;
   for (const std::string &argument : arguments) {
-    const Port *port = llvm::find_if(
-        ports, [&](const Port &each) { return argument.starts_with(each.name + '='); });
-    if (port != ports.end()) {
+    if (const Port *port = portNamedIn(argument, ports)) {
       if (!std::exchange(files[port - ports.begin()], argument.substr(port->name.size() + 1))
                .empty())
         throw std::runtime_error("the " + kind + " '" + port->name + "' is given twice");
       continue;
     }
-    // A path may have an equals sign too, but then it starts with a folder or is there already.
     auto [name, rest] = llvm::StringRef(argument).split('=');
-    if (!rest.empty() && !name.starts_with("/") && !name.starts_with(".") &&
-        !llvm::sys::fs::exists(argument))
+    if (!rest.empty() && !isPath(argument))
       throw std::runtime_error("the model has no " + kind + " '" + name.str() + "', only " +
                                listNames(ports));
     unnamed.push_back(argument);
@@ -156,11 +180,12 @@ void checkOutputName(const std::string &file) { formatOf(file); }
 
 void writeOutputs(llvm::ArrayRef<std::string> files, std::vector<Array> outputs) {
   std::list<OutputFile> written;
+  llvm::StringSet<> places;
   for (size_t index = 0; index < files.size(); ++index) {
     const std::string &file = files[index];
     if (file.empty())
       continue;
-    if (llvm::count(files, file) > 1)
+    if (!places.insert(placeOf(file)).second)
       throw std::runtime_error(file + ": two outputs cannot share a file");
     OutputFile &output = written.emplace_back(file);
     naming(file, [&] { formatOf(file).write(std::move(outputs[index]), output.stream()); });
