@@ -89,7 +89,7 @@ class Normc:
             self(*arguments, **environment)
         assert set(Path().rglob("*")) == before
         for phrase in saying:
-            assert phrase in self.stderr
+            assert str(phrase) in self.stderr
 
     def refuses_model(self, model, *saying):
         path = save(model)

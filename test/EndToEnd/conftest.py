@@ -8,6 +8,10 @@ from command import BUILD, ROOT, Normc
 from benchmarks.runtime import Runtime
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

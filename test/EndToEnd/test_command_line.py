@@ -222,7 +222,7 @@ def test_bench(normc, device):
 
 
 def cached(folder):
-    return {file.name: file.stat().st_ino for file in Path(folder).glob("models/*")}
+    return {file.name: file.stat().st_ino for file in Path(folder).glob("models/*.so")}
 
 
 def test_cache_is_reused_until_the_model_or_an_option_changes(normc, graph):

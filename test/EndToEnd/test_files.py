@@ -128,7 +128,7 @@ def test_odd_names_in_any_order(normc, names):
     np.save("1.npy", graph.inputs[1])
     inputs = ("-i", f"{second}=1.npy", "-i", "0.npy", "--shape", f"{second}=2x3")
     outputs = ("-o", "relu.npy", "-o", f"{results[0]}=sub.npy")
-    normc("run", *inputs, *outputs, "model.mlir", "--device", "cpu")
+    normc("run", *inputs, *outputs, "--device", "cpu", "model.mlir")
     np.testing.assert_array_equal(
         [np.load("sub.npy"), np.load("relu.npy")], graph.expected(*results)
     )

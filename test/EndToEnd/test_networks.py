@@ -50,9 +50,10 @@ def test_style_transfer(normc, trained, target, precision, record_property):
     assert_close([result], [stylised(trained)], NETWORK_ERROR[precision])
 
 
-def test_style_transfer_from_picture_to_picture(normc, trained):
+@on_both_devices
+def test_style_transfer_from_picture_to_picture(normc, trained, device):
     files = ("-i", trained / "astronaut.png", "-o", "out.png")
-    normc("run", trained / "style_mosaic.onnx", "--device", "cpu", *PHOTO_SHAPE, *files)
+    normc("run", trained / "style_mosaic.onnx", "--device", device, *PHOTO_SHAPE, *files)
     assert np.abs(read_picture("out.png") - stylised(trained).clip(0, 255)).max() < 1
 
 
@@ -141,6 +142,7 @@ def assert_fused_and_f16(steps):
 
 
 @pytest.mark.gpu
+@pytest.mark.long
 def test_full_size_unet(normc, monkeypatch, record_property):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -218,7 +220,7 @@ def group_norms():
     affine = nn.GroupNorm(2, 8)
     nn.init.normal_(affine.weight)
     nn.init.normal_(affine.bias)
-    plain = [nn.GroupNorm(4, 8, affine=False), nn.InstanceNorm2d(8)]
+    plain = [nn.GroupNorm(4, 8, affine=False), Function(functional.instance_norm)]
     return nn.Sequential(nn.Conv2d(3, 8, 3), affine, nn.SiLU(), nn.Conv2d(8, 8, 1), *plain)
 
 

@@ -81,6 +81,7 @@ class Grower:
         return self.graph.op("Reshape", flat, self.graph.op("Shape", x)), shape
 
 
+@pytest.mark.long
 @hypothesis.settings(
     max_examples=100,
     derandomize=True,
