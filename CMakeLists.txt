@@ -32,6 +32,7 @@ if(NORM_CUDA AND CMAKE_CUDA_COMPILER)
   set(NORM_WITH_CUDA ON)
 endif()
 
+add_subdirectory(lib/Tiling)
 add_subdirectory(lib/Runtime)
 add_subdirectory(examples)
 

@@ -303,6 +303,59 @@ typedef struct NormRoiPoolDesc {
   float spatialScale;
 } NormRoiPoolDesc;
 
+/* The first half of an instance norm. Inputs: a float x, scale[C] and bias[C]. Output: linear f32
+ * coefficients [N, C, 3], a pivot, a gain and an offset for each channel of each sample, such that
+ * norm(x) = (x - pivot) * gain + offset. The pivot is any value near the mean. */
+typedef struct NormStatisticsDesc {
+  uint32_t structSize;
+  float epsilon;
+  /* For group norm. Zero is one group per channel. */
+  int64_t groups;
+} NormStatisticsDesc;
+
+/* The second half. Inputs: a float x, its coefficients, and an optional residual. The residual and
+ * the output are those of NormInstanceNormDesc. */
+typedef struct NormApplyDesc {
+  uint32_t structSize;
+  NormActivation activation;
+  NormActivation finalActivation;
+} NormApplyDesc;
+
+enum { NORM_MAX_SOURCES = 2 };
+
+/* What a fused convolution does to a tensor as it loads it, in this order. */
+typedef struct NormSource {
+  int32_t hasCoefficients;
+  /* Only with coefficients. */
+  NormActivation activation;
+  /* Repeats each element this often along each spatial axis. Zero means 1. */
+  int32_t upsampling[NORM_MAX_SPATIAL_RANK];
+} NormSource;
+
+/* A convolution of one group, with the work around it. The sources are joined along the channels,
+ * rounded to the filter's type, padded, and convolved.
+ *
+ * Inputs: the filter; bias[K] if `hasBias`; for each source a tensor, and its coefficients if it has
+ * them; and with a second output, the next norm's scale[K] and bias[K]. Outputs: y, and optionally
+ * the coefficients of y as it is stored. The sources and y may have any float type and layout.
+ *
+ * Where one kernel does all of it, a value of a source with at most four channels that is not finite
+ * may also spoil the next three results along the last axis. */
+typedef struct NormFusedConvolutionDesc {
+  uint32_t structSize;
+  int32_t transposed;
+  NormWindow window;
+  /* NORM_PAD_CONSTANT for zeros. NORM_PAD_REFLECT if not transposed, by less than the size. */
+  int32_t padMode;
+  int32_t hasBias;
+  NormActivation activation;
+  uint32_t sourceCount;
+  NormSource sources[NORM_MAX_SOURCES];
+  /* Those of NormStatisticsDesc. */
+  float epsilon;
+  int64_t groups;
+} NormFusedConvolutionDesc;
+
 NORM_API NormStatus normCreateInstanceNorm(NormContext *context, const NormInstanceNormDesc *desc,
                                            const NormOperands *operands, NormOp **op);
 NORM_API NormStatus normCreateElementwise(NormContext *context, const NormElementwiseDesc *desc,
@@ -323,6 +376,13 @@ NORM_API NormStatus normCreateL2Normalize(NormContext *context, const NormL2Norm
                                           const NormOperands *operands, NormOp **op);
 NORM_API NormStatus normCreateRoiPool(NormContext *context, const NormRoiPoolDesc *desc,
                                       const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateStatistics(NormContext *context, const NormStatisticsDesc *desc,
+                                         const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateApply(NormContext *context, const NormApplyDesc *desc,
+                                    const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateFusedConvolution(NormContext *context,
+                                               const NormFusedConvolutionDesc *desc,
+                                               const NormOperands *operands, NormOp **op);
 
 NORM_API size_t normOpWorkspace(const NormOp *op);
 /* The names of the kernels that a run launches, joined by '+'. */

@@ -1,0 +1,190 @@
+#include "Tiling/ConvolutionTiling.h"
+
+#include <algorithm>
+
+namespace normtiling {
+namespace {
+
+using Axis = ConvolutionShape::Axis;
+
+int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+class Tiler {
+public:
+  Tiler(const ConvolutionShape &shape, const TilingLimits &limits, Variant variant, bool isLine)
+      : shape(shape), limits(limits), tiling{.variant = variant, .isLine = isLine} {}
+
+  std::optional<ConvolutionTiling> tile() {
+    if (!assignAxes() || !layOutStage() || !listStages() || !fitSharedMemory() || !shareOutUnits())
+      return std::nullopt;
+    tiling.microseconds = estimateMicroseconds(shape, tiling);
+    return tiling;
+  }
+
+private:
+  const Axis &march() const { return tiling.axes[0]; }
+  const Axis &rows() const { return tiling.axes[1]; }
+  const Axis &columns() const { return tiling.axes[2]; }
+
+  bool assignAxes() {
+    auto &axes = tiling.axes = shape.axes;
+    outputColumns = ceilDiv(shape.outputChannels, kChunkChannels) * kChunkChannels;
+    // With the kernel equal to the stride, each tap is just more output channels.
+    for (Axis &axis : axes) {
+      if (!shape.transposed)
+        break;
+      if (axis.taps != axis.stride || axis.dilation != 1)
+        return false;
+      outputColumns *= axis.taps;
+      axis = {axis.positions};
+    }
+    if (tiling.isLine && shape.isPointwise)
+      axes = {Axis{}, Axis{}, Axis{axes[0].positions * axes[1].positions * axes[2].positions}};
+    else if (tiling.isLine && axes[0].positions == 1 && axes[0].taps == 1)
+      axes = {axes[1], Axis{}, axes[2]};
+    else if (tiling.isLine)
+      return false;
+    constexpr int64_t kLongestWindow = 1024;
+    if (std::ranges::any_of(axes, [](const Axis &axis) {
+          return axis.taps * axis.dilation > kLongestWindow || axis.stride > kLongestWindow;
+        }))
+      return false;
+    int taps = tiling.variant.marchTaps;
+    return taps == 1 || (march().taps == taps && march().stride == 1 && march().dilation == 1);
+  }
+
+  static int halo(const Axis &axis) { return int((axis.taps - 1) * axis.dilation / axis.stride); }
+
+  bool layOutStage() {
+    tiling.tileRows = tiling.isLine ? 1 : kPatchSide;
+    tiling.tileColumns = kTilePixels / tiling.tileRows;
+    Axis across = columns();
+    // A narrow product takes four taps along the row, and its last slot holds the last two.
+    if (shape.isNarrow())
+      across.taps = ceilDiv(across.taps, 4) * 4 - 1;
+    tiling.rowPitch = tiling.tileColumns + halo(across);
+    tiling.slots = (tiling.tileRows + halo(rows())) * tiling.rowPitch;
+    if (shape.isNarrow()) {
+      tiling.chunkPitch = int(2 / across.stride);
+      tiling.stageBytes = int(ceilDiv(tiling.slots, 8)) * 8 * kChunkBytes;
+      return across.stride <= 2 && across.dilation == 1 && tiling.slots <= kMaxSlots * kStageChunks;
+    }
+    // Two slots more than a multiple of eight keeps the four chunks in different banks.
+    tiling.chunkPitch = int(ceilDiv(tiling.slots - 2, 8)) * 8 + 2;
+    tiling.stageBytes = kStageChunks * tiling.chunkPitch * kChunkBytes;
+    return tiling.slots <= kMaxSlots;
+  }
+
+  /// The taps of an axis whose inputs lie in one phase of its stride.
+  static std::vector<int> tapsInPhase(const Axis &axis, int phase) {
+    std::vector<int> taps;
+    for (int tap = 0; tap < axis.taps; ++tap)
+      if (tap * axis.dilation % axis.stride == phase)
+        taps.push_back(tap);
+    return taps;
+  }
+
+  std::vector<int> columnTaps(int phase) const {
+    if (!shape.isNarrow())
+      return tapsInPhase(columns(), phase);
+    std::vector<int> taps;
+    for (int tap = 0; phase == 0 && tap < columns().taps; tap += 4)
+      taps.push_back(tap);
+    return taps;
+  }
+
+  bool listStages() {
+    if (shape.inputChannels() > int64_t{kMaxProducts} * kProductChannels)
+      return false;
+    for (int plane = 0; plane < (tiling.variant.marchTaps == 1 ? march().taps : 1); ++plane)
+      for (int rowPhase = 0; rowPhase < rows().stride; ++rowPhase)
+        for (int columnPhase = 0; columnPhase < columns().stride; ++columnPhase) {
+          addStages(plane, rowPhase, columnPhase);
+          if (tiling.stages.size() > kMaxStages || tiling.products.size() > kMaxProducts)
+            return false;
+        }
+    return std::ranges::none_of(shape.sources, [](const ConvolutionShape::Source &source) {
+      return source.isNormalized && source.channels % kChunkChannels != 0;
+    });
+  }
+
+  void addStages(int marchTap, int rowPhase, int columnPhase) {
+    const std::vector<int> down = tapsInPhase(rows(), rowPhase), across = columnTaps(columnPhase);
+    if (down.empty() || across.empty())
+      return;
+    int before = 0;
+    for (size_t source = 0; source < shape.sources.size(); ++source) {
+      const auto channels = int(shape.sources[source].channels);
+      const auto chunks = int(ceilDiv(channels, kChunkChannels));
+      for (int first = 0; first < chunks; first += kStageChunks) {
+        Stage stage{int16_t(source),
+                    int16_t(first),
+                    int16_t(std::min(kStageChunks, chunks - first)),
+                    int16_t(marchTap * march().dilation),
+                    int16_t(rowPhase),
+                    int16_t(columnPhase),
+                    0};
+        for (int row : down)
+          for (int column : across)
+            for (int chunk = 0; chunk < stage.chunks; chunk += 2, ++stage.products) {
+              int channel = (first + chunk) * kChunkChannels;
+              int64_t slot = row * rows().dilation / rows().stride * tiling.rowPitch +
+                             column * columns().dilation / columns().stride;
+              tiling.products.push_back({int16_t(int64_t{chunk} * tiling.chunkPitch + slot),
+                                         {int16_t(marchTap), int16_t(row), int16_t(column)},
+                                         int16_t(before + channel),
+                                         int16_t(std::min(kProductChannels, channels - channel))});
+            }
+        tiling.stages.push_back(stage);
+      }
+      before += channels;
+    }
+  }
+
+  bool fitSharedMemory() {
+    const Variant variant = tiling.variant;
+    tiling.weightBytes = int(tiling.products.size()) * variant.marchTaps * variant.width * 2 * kChunkBytes;
+    int room = limits.sharedBytes - kHeaderBytes - tiling.weightBytes;
+    tiling.ring = std::min(room / tiling.stageBytes, kMaxRing);
+    return tiling.ring >= 2;
+  }
+
+  bool shareOutUnits() {
+    int64_t slices = ceilDiv(outputColumns, tiling.variant.width);
+    tiling.tilesDown = ceilDiv(rows().positions, tiling.tileRows);
+    tiling.tilesAcross = ceilDiv(columns().positions, tiling.tileColumns);
+    tiling.units = shape.batch * tiling.tilesDown * tiling.tilesAcross * march().positions;
+    // The kernel numbers the units, and the pixels of a plane, in 32 bits.
+    double plane = double(rows().positions * rows().stride + kTilePixels) *
+                   double(columns().positions * columns().stride + kTilePixels);
+    bool isHuge = tiling.isLine ? columns().positions * columns().stride > INT32_MAX / 2
+                                : plane > INT32_MAX / 2.0;
+    if (slices > limits.multiprocessors || tiling.units > INT32_MAX / 2 || tiling.units == 0 || isHuge)
+      return false;
+    tiling.slices = int(slices);
+    tiling.unitsPerBlock = ceilDiv(tiling.units, limits.multiprocessors / slices);
+    tiling.blocksPerSlice = int(ceilDiv(tiling.units, tiling.unitsPerBlock));
+    return true;
+  }
+
+  const ConvolutionShape &shape;
+  const TilingLimits &limits;
+  ConvolutionTiling tiling;
+  /// The width of the whole product.
+  int64_t outputColumns = 0;
+};
+
+} // namespace
+
+std::vector<ConvolutionTiling> tileConvolution(const ConvolutionShape &shape,
+                                               const TilingLimits &limits) {
+  std::vector<ConvolutionTiling> tilings;
+  for (Variant variant : kVariants)
+    for (bool isLine : {false, true})
+      if (std::optional<ConvolutionTiling> tiling = Tiler(shape, limits, variant, isLine).tile())
+        tilings.push_back(std::move(*tiling));
+  std::ranges::stable_sort(tilings, {}, &ConvolutionTiling::microseconds);
+  return tilings;
+}
+
+} // namespace normtiling

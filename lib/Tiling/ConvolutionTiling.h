@@ -1,0 +1,79 @@
+// How the fused convolution kernel divides its work.
+//
+// A block holds one slice of the filter in shared memory, and marches a tile of 256 pixels along
+// one axis. Each step loads a few stages, each up to 32 channels of one plane with its halo, runs
+// the products of each stage, and retires one plane of the output.
+#pragma once
+
+#include "Tiling/ConvolutionShape.h"
+
+namespace normtiling {
+
+inline constexpr int kTilePixels = 256, kPatchSide = 16;
+/// A chunk is eight channels of a pixel. A stage is stored as [chunk][slot].
+inline constexpr int kChunkBytes = 16, kChunkChannels = 8, kStageChunks = 4;
+/// The depth of one product.
+inline constexpr int kProductChannels = 16;
+/// A narrow source has one chunk for each slot, of four channels of two neighbouring pixels.
+inline constexpr int kNarrowChannels = 4;
+inline constexpr int kMaxSlots = 352, kMaxStages = 48, kMaxProducts = 176, kMaxRing = 8;
+/// Barriers and the slice's bias, at the start of shared memory.
+inline constexpr int kHeaderBytes = 512;
+
+/// One of the compiled kernels. Its products are marchTaps * width wide: with few output channels
+/// the tensor cores would wait for shared memory, so one input plane feeds several output planes.
+struct Variant {
+  int marchTaps, width;
+};
+inline constexpr Variant kVariants[]{{3, 32}, {3, 16}, {1, 64}, {1, 32}, {9, 8}, {7, 8}};
+
+struct Stage {
+  int16_t source, firstChunk, chunks;
+  /// From the window's start, in the input. A stride splits rows and columns into phases, so that
+  /// neighbouring outputs still read neighbouring slots.
+  int16_t plane, rowPhase, columnPhase;
+  int16_t products;
+};
+
+struct Product {
+  /// Of the first output's operand, in chunks from the start of the stage.
+  int16_t offset;
+  int16_t taps[3];
+  /// Among the filter's input channels.
+  int16_t firstChannel, channels;
+};
+
+struct ConvolutionTiling {
+  Variant variant;
+  /// A tile is a patch of 16 rows, or one line. Lines march down the height.
+  bool isLine;
+  /// March, row and column. A pointwise convolution in lines has all its pixels in the last.
+  std::array<ConvolutionShape::Axis, 3> axes;
+  int tileRows, tileColumns;
+  /// In slots: a row of a stage, a stage, and from a chunk to the next.
+  int rowPitch, slots, chunkPitch;
+  /// Stages that shared memory holds at once.
+  int ring;
+  int stageBytes, weightBytes;
+  std::vector<Stage> stages;
+  std::vector<Product> products;
+
+  /// A unit is one plane of one tile. Each block takes a run of them, for one slice.
+  int64_t tilesDown, tilesAcross, units, unitsPerBlock;
+  int slices, blocksPerSlice;
+  double microseconds;
+
+  int sharedBytes() const { return kHeaderBytes + weightBytes + ring * stageBytes; }
+};
+
+struct TilingLimits {
+  int multiprocessors = 132, sharedBytes = 227 << 10;
+};
+
+/// The ways to run the shape, the fastest first.
+std::vector<ConvolutionTiling> tileConvolution(const ConvolutionShape &shape,
+                                               const TilingLimits &limits);
+
+double estimateMicroseconds(const ConvolutionShape &shape, const ConvolutionTiling &tiling);
+
+} // namespace normtiling
