@@ -1,8 +1,9 @@
-"""Runs clang-tidy on all that the build compiles, or on the units whose paths hold an argument.
+"""Runs clang-tidy on all that the build compiles, or on the sources whose paths hold an argument.
 
 The build compiles each MLIR library as one unit, which also keeps this quick.
 """
 
+import functools
 import json
 import os
 import re
@@ -14,6 +15,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
+
+
+@functools.cache
+def gcc_headers() -> str:
+    """The folder of omp.h, which clang-tidy comes without."""
+    return subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
 
 
 def clang_flags(command: str) -> list[str]:
@@ -28,12 +35,24 @@ def clang_flags(command: str) -> list[str]:
         elif word.startswith(("-D", "-I", "-std=", "-fopenmp")):
             flags.append(word)
     if nvcc := next((Path(word) for word in words if word.endswith("/nvcc")), None):
-        flags += ["-xcuda", "--cuda-host-only", f"--cuda-path={nvcc.parents[1]}"]
+        toolkit = nvcc.parents[1]
+        flags += ["-xcuda", "--cuda-host-only", f"--cuda-path={toolkit}"]
+        flags += [f"-isystem{toolkit}/include/cccl", f"-include{ROOT}/.ci/MissingIntrinsics.cuh"]
+    if "-fopenmp" in flags:
+        flags.append(f"-idirafter{gcc_headers()}")
     return flags
+
+
+def sources(unit: dict[str, str]) -> str:
+    """The unit's path, or the includes of a unity build."""
+    return Path(unit["file"]).read_text() if "/Unity/" in unit["file"] else unit["file"]
 
 
 def findings(unit: dict[str, str]) -> list[str]:
     options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+    if unit["file"].endswith(".cu"):
+        # Kernels count within a tile in 32 bits, which is faster.
+        options.append("--checks=-bugprone-implicit-widening-of-multiplication-result")
     command = ["clang-tidy-22", *options, unit["file"], "--", "-w", *clang_flags(unit["command"])]
     result = subprocess.run(command, cwd=unit["directory"], capture_output=True, text=True)
     if result.returncode == 0:
@@ -46,7 +65,7 @@ def main(patterns: list[str]) -> int:
         unit
         for unit in json.loads((BUILD / "compile_commands.json").read_text())
         if not unit["file"].endswith(".pb.cc")
-        and any(pattern in unit["file"] for pattern in patterns or [""])
+        and any(pattern in sources(unit) for pattern in patterns or [""])
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         # A header's findings recur in every unit that includes it.
