@@ -26,6 +26,7 @@ struct Kernel {
 /// Device memory that outlives the back end that allocated it.
 using Memory = std::shared_ptr<void>;
 
+struct FusedConvolution;
 struct Operand;
 class Recipe;
 
@@ -57,6 +58,10 @@ public:
 
   virtual Kernel copy(size_t bytes) const = 0;
   virtual Kernel instanceNorm(const InstanceNormProblem &problem) const = 0;
+  /// From x, scale and bias to coefficients.
+  virtual Kernel statistics(const InstanceNormProblem &problem) const;
+  /// From x, coefficients and maybe a residual to y.
+  virtual Kernel apply(const InstanceNormProblem &problem) const;
   virtual Kernel l2Normalize(const L2NormalizeProblem &problem) const = 0;
   virtual Kernel roiPool(const RoiPoolProblem &problem) const = 0;
   virtual Kernel elementwise(const ElementwiseProblem &problem) const = 0;
@@ -70,6 +75,8 @@ public:
   virtual Operand addConvolution(Recipe &recipe, const ConvolutionProblem &problem,
                                  const Operand &input, const Operand &filter,
                                  const Operand &output) = 0;
+  /// Adds the whole call and returns true, or adds nothing and leaves it to be composed.
+  virtual bool addFusedConvolution(Recipe &, const FusedConvolution &) { return false; }
 
   void setOption(const std::string &name, const std::string &value);
 
@@ -86,6 +93,7 @@ std::unique_ptr<Backend> createCpuBackend();
 std::unique_ptr<Backend> createCudaBackend(int ordinal);
 
 inline constexpr const char *kArchOption = "cuda.arch";
+inline constexpr const char *kConvolutionOption = "cuda.convolution";
 inline constexpr const char *kInstanceNormOption = "cuda.instance_norm";
 
 } // namespace normrt

@@ -20,6 +20,7 @@ add_library(NormRuntime SHARED
   Ops/Convert.cpp
   Ops/Convolution.cpp
   Ops/Elementwise.cpp
+  Ops/FusedConvolution.cpp
   Ops/InstanceNorm.cpp
   Ops/L2Normalize.cpp
   Ops/Ops.cpp

@@ -92,6 +92,21 @@ NormStatus normCreateRoiPool(NormContext *context, const NormRoiPoolDesc *desc,
   return create(context, NORM_OP_ROI_POOL, desc, operands, op);
 }
 
+NormStatus normCreateStatistics(NormContext *context, const NormStatisticsDesc *desc,
+                                const NormOperands *operands, NormOp **op) {
+  return create(context, NORM_OP_STATISTICS, desc, operands, op);
+}
+
+NormStatus normCreateApply(NormContext *context, const NormApplyDesc *desc,
+                           const NormOperands *operands, NormOp **op) {
+  return create(context, NORM_OP_APPLY, desc, operands, op);
+}
+
+NormStatus normCreateFusedConvolution(NormContext *context, const NormFusedConvolutionDesc *desc,
+                                      const NormOperands *operands, NormOp **op) {
+  return create(context, NORM_OP_FUSED_CONVOLUTION, desc, operands, op);
+}
+
 size_t normOpWorkspace(const NormOp *op) { return op ? op->signature.workspaceBytes : 0; }
 
 const char *normOpKernels(const NormOp *op) { return op ? op->op.kernelNames().c_str() : ""; }

@@ -21,6 +21,8 @@ public:
 
   Kernel copy(size_t bytes) const override;
   Kernel instanceNorm(const InstanceNormProblem &problem) const override;
+  Kernel statistics(const InstanceNormProblem &problem) const override;
+  Kernel apply(const InstanceNormProblem &problem) const override;
   Kernel l2Normalize(const L2NormalizeProblem &problem) const override;
   Kernel roiPool(const RoiPoolProblem &problem) const override;
   Kernel elementwise(const ElementwiseProblem &problem) const override;

@@ -24,22 +24,29 @@ public:
         // int8 is normalised as codes, which are exact.
         codes{problem.input.type} {}
 
-  size_t scratchBytes() const {
-    return allChannels() * (pieces * sizeof(Moments) + sizeof(ChannelAffine));
+  size_t affineBytes() const { return allChannels() * sizeof(ChannelAffine); }
+  size_t scratchBytes() const { return allChannels() * pieces * sizeof(Moments) + affineBytes(); }
+
+  void normalize(const KernelArguments &arguments) const {
+    applyAll(arguments, measure(arguments), 3);
   }
 
-  void operator()(const KernelArguments &arguments) const {
-    auto *moments = static_cast<Moments *>(arguments.scratch);
-    auto *affines = reinterpret_cast<ChannelAffine *>(moments + allChannels() * pieces);
-    int64_t groups = geometry.batch * geometry.channels / problem.channelsPerGroup;
-    int64_t tasks = geometry.slabs() * pieces * tiles;
-    int64_t taskSize = geometry.slabSize() / pieces / tiles;
+  void writeCoefficients(const KernelArguments &arguments) const {
+    const ChannelAffine *affines = measure(arguments);
+    auto *coefficients = static_cast<ChannelAffine *>(arguments.outputs[0]);
+    for (int64_t sample = 0; sample < geometry.batch; ++sample)
+      std::copy_n(affines + sample * geometry.paddedChannels(), geometry.channels,
+                  coefficients + sample * geometry.channels);
+  }
 
+  void applyCoefficients(const KernelArguments &arguments) const {
+    const auto *coefficients = static_cast<const ChannelAffine *>(arguments.inputs[1]);
+    auto *affines = static_cast<ChannelAffine *>(arguments.scratch);
     std::fill_n(affines, allChannels(), ChannelAffine{});
-    parallelFor(groups, 16, [&](int64_t group) { choosePivots(arguments, group, affines); });
-    parallelFor(tasks, taskSize, [&](int64_t task) { sum(arguments, cut(task), affines, moments); });
-    parallelFor(groups, 16, [&](int64_t group) { finish(arguments, group, moments, affines); });
-    parallelFor(tasks, taskSize, [&](int64_t task) { apply(arguments, cut(task), affines); });
+    for (int64_t sample = 0; sample < geometry.batch; ++sample)
+      std::copy_n(coefficients + sample * geometry.channels, geometry.channels,
+                  affines + sample * geometry.paddedChannels());
+    applyAll(arguments, affines, 2);
   }
 
 private:
@@ -53,6 +60,29 @@ private:
   };
 
   int64_t allChannels() const { return geometry.slabs() * geometry.lanes; }
+
+  template <class Body> void forEachTask(Body body) const {
+    parallelFor(geometry.slabs() * pieces * tiles, geometry.slabSize() / pieces / tiles,
+                [&](int64_t task) { body(cut(task)); });
+  }
+
+  /// Returns an entry for every padded channel, in the scratch.
+  const ChannelAffine *measure(const KernelArguments &arguments) const {
+    auto *moments = static_cast<Moments *>(arguments.scratch);
+    auto *affines = reinterpret_cast<ChannelAffine *>(moments + allChannels() * pieces);
+    int64_t groups = geometry.batch * geometry.channels / problem.channelsPerGroup;
+    std::fill_n(affines, allChannels(), ChannelAffine{});
+    parallelFor(groups, 16, [&](int64_t group) { choosePivots(arguments, group, affines); });
+    forEachTask([&](const Task &task) { sum(arguments, task, affines, moments); });
+    parallelFor(groups, 16, [&](int64_t group) { finish(arguments, group, moments, affines); });
+    return affines;
+  }
+
+  void applyAll(const KernelArguments &arguments, const ChannelAffine *affines,
+                int residualIndex) const {
+    const void *residual = problem.hasResidual ? arguments.inputs[residualIndex] : nullptr;
+    forEachTask([&](const Task &task) { apply(arguments, task, affines, residual); });
+  }
 
   Task cut(int64_t task) const {
     int64_t slab = task / tiles / pieces, firstLane = task % tiles * width;
@@ -140,8 +170,8 @@ private:
     }
   }
 
-  void apply(const KernelArguments &arguments, const Task &task,
-             const ChannelAffine *affines) const {
+  void apply(const KernelArguments &arguments, const Task &task, const ChannelAffine *affines,
+             const void *residual) const {
     Run pivots, gains, offsets, staging, y;
     spread(task, affines, &ChannelAffine::pivot, pivots);
     spread(task, affines, &ChannelAffine::gain, gains);
@@ -150,10 +180,9 @@ private:
       affineRun(readRun(codes, arguments.inputs[0], offset, count, staging.data()), pivots.data(),
                 gains.data(), offsets.data(), y.data(), count);
       activateRun(problem.activation, y.data(), count);
-      if (problem.hasResidual) {
-        const float *residual =
-            readRun(problem.output, arguments.inputs[3], offset, count, staging.data());
-        combineRun(NORM_ADD, y.data(), residual, y.data(), count);
+      if (residual) {
+        const float *addend = readRun(problem.output, residual, offset, count, staging.data());
+        combineRun(NORM_ADD, y.data(), addend, y.data(), count);
         activateRun(problem.finalActivation, y.data(), count);
       }
       writeRun(problem.output, arguments.outputs[0], offset, count, y.data());
@@ -171,7 +200,19 @@ private:
 
 Kernel CpuBackend::instanceNorm(const InstanceNormProblem &problem) const {
   InstanceNorm norm(problem);
-  return {"instance_norm", norm, norm.scratchBytes()};
+  return {"instance_norm", std::bind_front(&InstanceNorm::normalize, norm), norm.scratchBytes()};
+}
+
+Kernel CpuBackend::statistics(const InstanceNormProblem &problem) const {
+  InstanceNorm norm(problem);
+  return {"norm_statistics", std::bind_front(&InstanceNorm::writeCoefficients, norm),
+          norm.scratchBytes()};
+}
+
+Kernel CpuBackend::apply(const InstanceNormProblem &problem) const {
+  InstanceNorm norm(problem);
+  return {"norm_apply", std::bind_front(&InstanceNorm::applyCoefficients, norm),
+          norm.affineBytes()};
 }
 
 } // namespace normrt::cpu

@@ -49,6 +49,12 @@ void addOp(Recipe &recipe, NormOpKind kind, const void *descriptor, const OpOper
     return dispatch(addL2Normalize, recipe, descriptor, operands);
   case NORM_OP_ROI_POOL:
     return dispatch(addRoiPool, recipe, descriptor, operands);
+  case NORM_OP_STATISTICS:
+    return dispatch(addStatistics, recipe, descriptor, operands);
+  case NORM_OP_APPLY:
+    return dispatch(addApply, recipe, descriptor, operands);
+  case NORM_OP_FUSED_CONVOLUTION:
+    return dispatch(addFusedConvolution, recipe, descriptor, operands);
   default:
     fail(NORM_UNSUPPORTED, "this runtime is too old to know op ", kind);
   }

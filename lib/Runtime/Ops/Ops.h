@@ -5,6 +5,8 @@
 #include "NormRuntime/NormLibrary.h"
 #include "Recipe.h"
 
+#include <optional>
+
 namespace normrt {
 
 struct OpOperands {
@@ -26,6 +28,10 @@ void addResize(Recipe &recipe, const NormResizeDesc &desc, const OpOperands &ope
 void addPool(Recipe &recipe, const NormPoolDesc &desc, const OpOperands &operands);
 void addL2Normalize(Recipe &recipe, const NormL2NormalizeDesc &desc, const OpOperands &operands);
 void addRoiPool(Recipe &recipe, const NormRoiPoolDesc &desc, const OpOperands &operands);
+void addStatistics(Recipe &recipe, const NormStatisticsDesc &desc, const OpOperands &operands);
+void addApply(Recipe &recipe, const NormApplyDesc &desc, const OpOperands &operands);
+void addFusedConvolution(Recipe &recipe, const NormFusedConvolutionDesc &desc,
+                         const OpOperands &operands);
 
 // Pieces that ops are composed of.
 
@@ -44,6 +50,19 @@ void deliver(Recipe &recipe, const Operand &result, const Operand &output);
 Operand zeroExtended(Recipe &recipe, const Operand &operand, const std::vector<int64_t> &before,
                      const std::vector<int64_t> &shape);
 
+struct ExplicitPadding {
+  std::vector<int64_t> before, shape;
+};
+/// Takes the padding out of `problem`, and returns it as padding of `larger`: the input, or the
+/// output if transposed.
+ExplicitPadding takePadding(ConvolutionProblem &problem, const Tensor &larger, bool onlyLopsided);
+/// Backend::addConvolution for padding that may differ on the two sides of an axis.
+Operand convolved(Recipe &recipe, ConvolutionProblem problem, const Operand &input,
+                  const Operand &filter, const Operand &output);
+/// Adds the bias to a convolution's result, activates it and delivers it.
+void finishConvolution(Recipe &recipe, const Operand &result, const std::optional<Operand> &bias,
+                       NormActivation activation, const Operand &output);
+
 // Checks that several ops make.
 
 void requireSpatial(const Tensor &tensor, const char *name);
@@ -53,6 +72,11 @@ void requireShape(const Tensor &tensor, const std::vector<int64_t> &shape, const
 void requirePerChannel(const Tensor &tensor, int64_t channels, const char *name);
 void requireActivation(NormActivation activation);
 void requireEpsilon(float epsilon);
+void requireCoefficients(const Tensor &coefficients, const Tensor &x);
+
+InstanceNormProblem readStatistics(const NormStatisticsDesc &desc, const OpOperands &operands);
+ConvolutionProblem readConvolution(const NormConvolutionDesc &desc, const Tensor &x,
+                                   const Tensor &filter, const Tensor &y);
 
 /// Spatial axis `axis` of a window, without its sizes.
 WindowAxis readWindowAxis(const NormWindow &window, int axis, int64_t taps);
