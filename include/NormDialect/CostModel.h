@@ -15,10 +15,18 @@ struct Target {
 };
 
 /// Kernels whose time is a fixed part and a part for each byte moved.
-enum class KernelClass : uint8_t { Norm, L2Normalize, RoiPool, Elementwise, Transpose, Concat, Gather };
+enum class KernelClass : uint8_t {
+  Norm,
+  L2Normalize,
+  RoiPool,
+  Elementwise,
+  Transpose,
+  Concat,
+  Gather
+};
 
 struct LayoutChoice {
-  /// Of the data operands, and of the results.
+  /// Of the data operands, and of the data results.
   Layout operands, results;
   double microseconds;
 };
@@ -35,12 +43,17 @@ public:
 
   /// Those that all of the op's data tensors can have. Of two equally fast ones the first wins.
   SmallVector<Layout> possibleLayouts(Operation *op) const;
-  /// A choice for each possible layout of an op that reads its operands and writes its results once.
+  /// A choice for each possible layout of an op that reads its operands and writes its results
+  /// once.
   SmallVector<LayoutChoice> streamingChoices(Operation *op, KernelClass kernel) const;
 
   double streamingTime(KernelClass kernel, Value tensor, Layout layout, double bytesMoved) const;
   /// Zero if no element moves.
   double conversionTime(Value tensor, Layout from, Layout to) const;
+  /// Of a conversion that an op makes for itself, which also changes the type if `isRetyped`.
+  double hiddenConversionTime(Value tensor, Layout from, Layout to, bool isRetyped = false) const;
+  /// Of reading a tensor once for its statistics.
+  double statisticsTime(Value tensor, Layout layout) const;
   /// `products` counts the multiplications without padding.
   double convolutionTime(Value input, Value result, Layout layout, double products, int64_t groups,
                          bool tf32) const;

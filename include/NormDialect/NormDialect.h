@@ -43,6 +43,12 @@ inline auto tensorOperands(Operation *op) {
   });
 }
 
+/// Records the sizes of all the op's results.
+void recordResultSizes(ComputeOp op, SizeResolver &resolver);
+
+/// What holds the statistics of a tensor of this type.
+RankedTensorType coefficientsType(RankedTensorType tensor);
+
 /// A `cast`, `quantize` or `dequantize`, as the element types demand, or `value` itself.
 Value convertElements(OpBuilder &builder, Location location, Value value, Type element);
 

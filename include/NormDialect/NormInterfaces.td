@@ -8,11 +8,16 @@ class Norm_Interface<string name> : OpInterface<name> { let cppNamespace = "::ml
 def Norm_ComputeOp : Norm_Interface<"ComputeOp"> {
   let description = "What the passes need to know of any op of the dialect.";
   let methods = [
-    InterfaceMethod<"The sizes of the results, which all have one shape.",
+    InterfaceMethod<"The sizes of the first result.",
       "::llvm::SmallVector<::mlir::norm::Size>", "inferSizes", (ins "const SizeResolver &":$resolver), "",
       "return resolver.sizesOf($_op->getOperand(0));">,
+    InterfaceMethod<"The sizes of any result.",
+      "::llvm::SmallVector<::mlir::norm::Size>", "inferResultSizes",
+      (ins "unsigned":$index, "const SizeResolver &":$resolver), "", "return $_op.inferSizes(resolver);">,
     InterfaceMethod<"How a tensor operand follows the op's layout and precision.",
       "::mlir::norm::OperandRole", "getOperandRole", (ins "unsigned":$index), "", "return OperandRole::Data;">,
+    InterfaceMethod<"The same for a result.",
+      "::mlir::norm::OperandRole", "getResultRole", (ins "unsigned":$index), "", "return OperandRole::Data;">,
     InterfaceMethod<"The layouts that the op can run in, linear first, each with its estimated time.",
       "::llvm::SmallVector<::mlir::norm::LayoutChoice>", "getLayoutChoices", (ins "const CostModel &":$costs)>,
     InterfaceMethod<"Whether the result's layout is free of the data operands'.",

@@ -12,6 +12,7 @@ def Norm_FloatTensor : RankedTensorOf<[Norm_Float]>;
 def Norm_Int8Tensor : RankedTensorOf<[Norm_Int8]>;
 def Norm_Tensor : RankedTensorOf<[Norm_Float, Norm_Int8]>;
 def Norm_Vector : 1DTensorOf<[Norm_Float]>;
+def Norm_Coefficients : 3DTensorOf<[F32]>;
 
 // `compute` and `fusing` list the interface methods whose defaults the op replaces.
 class Norm_Op<string mnemonic, list<string> compute = [], list<Trait> traits = []>
@@ -67,6 +68,59 @@ def Norm_InstanceNormOp : Norm_Op<"instance_norm", ["getOperandRole", "canRunInP
   let assemblyFormat = [{
     $input `,` $scale `,` $bias (`eps` `(` $epsilon^ `)`)? (`groups` `(` $groups^ `)`)?
   }] # Syntax<>.activation # [{
+    (`plus` `(` $residual^ `)`)? (`then` `(` custom<Activation>($final_activation)^ `)`)?
+  }] # Syntax<>.allTypes;
+  let hasVerifier = 1;
+}
+
+def Norm_StatisticsOp : Norm_Op<"statistics",
+    ["inferSizes", "getOperandRole", "getResultRole", "canChangeLayout"]> {
+  let summary = "The first half of an instance norm";
+  let description = [{
+    Gives linear f32 coefficients [N, C, 3]: a pivot, a gain and an offset for each channel of each
+    sample, such that `instance_norm`'s
+
+        z = (x − pivot) · gain + offset
+
+    The pivot is any value near the mean. The constraints are C1 to C4 of `instance_norm`.
+
+    ```mlir
+    %c = norm.statistics %x, %scale, %bias eps(1.0e-5)
+        : (tensor<?x32x64x64xf16>, tensor<32xf32>, tensor<32xf32>) -> tensor<?x32x3xf32>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input, Norm_Vector:$scale, Norm_Vector:$bias,
+                       DefaultValuedAttr<F32Attr, "1e-5f">:$epsilon, OptionalAttr<I64Attr>:$groups);
+  let results = (outs Norm_Coefficients:$result);
+  let assemblyFormat = [{
+    $input `,` $scale `,` $bias (`eps` `(` $epsilon^ `)`)? (`groups` `(` $groups^ `)`)?
+  }] # Syntax<>.allTypes;
+  let hasVerifier = 1;
+}
+
+def Norm_ApplyOp : Norm_Op<"apply", ["getOperandRole", "canRunInPlace"],
+    [Fusing<["absorbActivation", "absorbResidual", "getFused"]>]> {
+  let summary = "The second half of an instance norm, with what follows it";
+  let description = [{
+    With the coefficients that `statistics` or `fused_convolution` gives:
+
+        y = final_activation(activation((x − pivot) · gain + offset) + residual)
+
+    - C1: the input has rank 3 to 5.
+    - C2: the coefficients are [N, C, 3].
+    - C3: the residual has the result's type, and a final activation needs one.
+
+    ```mlir
+    %y = norm.apply %x, %c act(relu)
+        : (tensor<?x32x64x64xf16>, tensor<?x32x3xf32>) -> tensor<?x32x64x64xf16>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input, Norm_Coefficients:$coefficients,
+                       Optional<Norm_Tensor>:$residual,
+                       OptionalAttr<Norm_ActivationAttr>:$activation,
+                       OptionalAttr<Norm_ActivationAttr>:$final_activation);
+  let results = (outs Norm_Tensor:$result);
+  let assemblyFormat = "$input `,` $coefficients" # Syntax<>.activation # [{
     (`plus` `(` $residual^ `)`)? (`then` `(` custom<Activation>($final_activation)^ `)`)?
   }] # Syntax<>.allTypes;
   let hasVerifier = 1;
@@ -364,6 +418,77 @@ def Norm_ConvolutionTransposeOp : Norm_Convolution<"convolution_transpose",
 
     - C5: the output padding is less than the stride or the dilation.
   }];
+}
+
+def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
+    ["inferSizes", "inferResultSizes", "getOperandRole", "getResultRole", "canChangeLayout"],
+    [AttrSizedOperandSegments, Fusing<["getFused"]>]> {
+  let summary = "A convolution of one group, with the work around it";
+  let description = [{
+    Takes these steps in order. All but the convolution are optional.
+
+    | Clause | Step |
+    |---|---|
+    | `apply(%c)` and `act`, in a source | Normalises and activates it, as `norm.apply` does |
+    | `repeat`, in a source | Repeats each element this often along each spatial axis |
+    | a second `source` | Joins the two along the channels |
+    | | Rounds to the filter's type |
+    | `pad_before`, `pad_after`, `pad` | Pads with zeros, or with `pad(reflect)` by reflection |
+    | the filter and the bias | Convolves as `convolution` does, or with `transposed` as `convolution_transpose` |
+    | `act` | Activates, and rounds to the result's type |
+    | `statistics(%scale, %bias)` | Gives `norm.statistics` of the stored result as a second result |
+
+    `pad(constant)` also means zeros, and records that they were an op of their own. The sources and
+    the result may each have any float type and layout.
+
+    - C1: the filter has rank 3 to 5 and a static shape, and the sources have its rank.
+    - C2: each window attribute and `repeat` has one entry per spatial axis, in range.
+    - C3: a source's coefficients are [N, C, 3], and its activation needs them.
+    - C4: the repeated sources differ only in their channels, which add up to the filter's.
+    - C5: there is one bias per channel of the result.
+    - C6: padding is constant, or reflects less than the size in a convolution that is not transposed.
+    - C7: the second result comes with a scale and a bias, under the constraints of `statistics`.
+
+    ```mlir
+    %y, %next = norm.fused_convolution %w
+        source(%low apply(%c) act(relu) repeat [2, 2]) source(%skip)
+        pad_before [1, 1] pad_after [1, 1] pad(reflect) statistics(%scale, %bias)
+        : (tensor<8x24x3x3xf16>, tensor<1x16x4x4xf16>, tensor<1x16x3xf32>, tensor<1x8x8x8xf16>,
+           tensor<8xf32>, tensor<8xf32>) -> (tensor<1x8x8x8xf16>, tensor<1x8x3xf32>)
+    ```
+  }];
+  // The operands are in the order of the runtime's.
+  let arguments = !con(
+      (ins Norm_FloatTensor:$filter, Optional<Norm_Vector>:$bias,
+           Norm_FloatTensor:$first, Optional<Norm_Coefficients>:$first_coefficients,
+           Optional<Norm_FloatTensor>:$second, Optional<Norm_Coefficients>:$second_coefficients,
+           Optional<Norm_Vector>:$norm_scale, Optional<Norm_Vector>:$norm_bias,
+           OptionalAttr<Norm_ActivationAttr>:$first_activation,
+           OptionalAttr<DenseI64ArrayAttr>:$first_repeat,
+           OptionalAttr<Norm_ActivationAttr>:$second_activation,
+           OptionalAttr<DenseI64ArrayAttr>:$second_repeat, UnitAttr:$transposed),
+      windowAttributes,
+      (ins OptionalAttr<Norm_PadModeAttr>:$pad_mode, OptionalAttr<Norm_ActivationAttr>:$activation,
+           DefaultValuedAttr<F32Attr, "1e-5f">:$epsilon, OptionalAttr<I64Attr>:$groups));
+  let results = (outs Norm_FloatTensor:$result, Optional<Norm_Coefficients>:$coefficients);
+  let assemblyFormat = [{
+    (`transposed` $transposed^)? $filter (`,` $bias^)?
+    `source` `(` custom<Source>($first, $first_coefficients, $first_activation, $first_repeat) `)`
+    (`source` `(` custom<Source>($second, $second_coefficients, $second_activation, $second_repeat)^ `)`)?
+  }] # Syntax<>.window # "(`pad` `(` $pad_mode^ `)`)?" # Syntax<>.activation # [{
+    (`statistics` `(` $norm_scale^ `,` $norm_bias `)`)? (`eps` `(` $epsilon^ `)`)?
+    (`groups` `(` $groups^ `)`)?
+  }] # Syntax<>.allTypes;
+  let extraClassDeclaration = [{
+    /// All but the tensor may be null.
+    struct Source {
+      Value tensor, coefficients;
+      ActivationAttr activation;
+      DenseI64ArrayAttr repeat;
+    };
+    SmallVector<Source, NORM_MAX_SOURCES> getSources();
+  }];
+  let hasVerifier = 1;
 }
 
 def Norm_PoolOp : Norm_Op<"pool", ["inferSizes"], [AllElementTypesMatch<["input", "result"]>]> {

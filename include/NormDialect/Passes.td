@@ -53,6 +53,17 @@ def NormFuse : Pass<"norm-fuse", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::norm::NormDialect"];
 }
 
+def NormFuseConvolutions : Pass<"norm-fuse-convolutions", "::mlir::func::FuncOp"> {
+  let summary = "Move norms, padding, upsampling and concats into convolutions, where that pays";
+  let description = [{
+    Chooses which convolutions become a `fused_convolution`, what each absorbs, and which norms are
+    split into `statistics` and `apply`, for the lowest estimated time of the whole function. Only
+    f16 and bf16 on sm_90 have a kernel that makes it pay, so other targets are left as they are.
+  }];
+  let options = [deviceOption, archOption];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
 def NormAssignLayouts : Pass<"norm-assign-layouts", "::mlir::func::FuncOp"> {
   let summary = "Choose the layouts with the lowest estimated time for the whole function";
   let description = [{

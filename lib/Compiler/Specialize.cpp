@@ -27,8 +27,9 @@ LogicalResult setShape(func::FuncOp function, StringRef name, ArrayRef<int64_t> 
 
 /// Sizes that an op takes as operands stay dynamic, and are computed when the model is prepared.
 LogicalResult inferResults(ComputeOp op) {
-  SmallVector<int64_t> shape = staticShape(op.inferSizes(SizeResolver()));
-  for (Value result : op->getResults()) {
+  for (OpResult result : op->getResults()) {
+    SmallVector<int64_t> shape =
+        staticShape(op.inferResultSizes(result.getResultNumber(), SizeResolver()));
     RankedTensorType type = tensorType(result);
     for (auto [size, declared] : llvm::zip_equal(shape, type.getShape())) {
       if (ShapedType::isStatic(size) && size < 0)

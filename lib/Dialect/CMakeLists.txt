@@ -4,6 +4,7 @@ add_library(NormDialect STATIC
   ConversionOps.cpp
   CostModel.cpp
   ElementwiseOps.cpp
+  FusedConvolutionOp.cpp
   Layout.cpp
   NormDialect.cpp
   NormalizationOps.cpp
@@ -14,4 +15,4 @@ add_library(NormDialect STATIC
   WindowOps.cpp)
 set_target_properties(NormDialect PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(NormDialect PUBLIC
-  NormHeaders MLIRArithDialect MLIRIR MLIRQuantDialect MLIRTensorDialect)
+  NormHeaders NormTiling MLIRArithDialect MLIRIR MLIRQuantDialect MLIRTensorDialect)

@@ -23,17 +23,18 @@ constexpr double kHiddenConversionPenalty = 1.1;
 
 /// For two cores. Only the ratios matter.
 KernelCost cpuCost(KernelClass kernel, Layout layout) {
-  double perMegabyte = kernel == KernelClass::Transpose                          ? 200
+  double perMegabyte = kernel == KernelClass::Transpose                            ? 200
                        : kernel == KernelClass::Gather && layout == Layout::Linear ? 150
-                       : kernel == KernelClass::Norm                             ? 90
-                                                                                 : 60;
+                       : kernel == KernelClass::Norm                               ? 90
+                                                                                   : 60;
   return {kernel, 4, layout, 2, perMegabyte};
 }
 
 /// The row for these, or failing that for the nearest layout.
 KernelCost cudaCost(KernelClass kernel, int64_t bytes, Layout layout) {
   auto mismatch = [&](const KernelCost &row) {
-    return std::tuple(row.kernel != kernel, (row.layout == Layout::Linear) != (layout == Layout::Linear),
+    return std::tuple(row.kernel != kernel,
+                      (row.layout == Layout::Linear) != (layout == Layout::Linear),
                       row.elementBytes != bytes, row.layout != layout);
   };
   return *std::ranges::min_element(kCudaCosts, {}, mismatch);
@@ -61,8 +62,7 @@ void CostModel::propagate(Operation *op) {
   if (auto compute = dyn_cast<ComputeOp>(op)) {
     for (OpOperand &operand : tensorOperands(op))
       nominal.recordSizes(operand.get(), llvm::to_vector_of<Size>(nominalShape(operand.get())));
-    for (Value result : op->getResults())
-      nominal.recordSizes(result, compute.inferSizes(nominal));
+    recordResultSizes(compute, nominal);
   } else if (auto dim = dyn_cast<tensor::DimOp>(op)) {
     std::optional<int64_t> axis = dim.getConstantIndex();
     auto type = dyn_cast<RankedTensorType>(dim.getSource().getType());
@@ -84,7 +84,8 @@ void CostModel::propagate(Operation *op) {
     auto same = dyn_cast<Value>(folded[0]);
     Attribute result = same ? nominalScalar(same) : cast<Attribute>(folded[0]);
     scalars[op->getResult(0)] = result;
-    if (auto integer = dyn_cast_or_null<IntegerAttr>(result); integer && integer.getType().isIndex())
+    if (auto integer = dyn_cast_or_null<IntegerAttr>(result);
+        integer && integer.getType().isIndex())
       nominal.recordValue(op->getResult(0), integer.getInt());
   }
 }
@@ -112,7 +113,10 @@ double CostModel::bytes(Value tensor, Layout layout) const {
 }
 
 SmallVector<Layout> CostModel::possibleLayouts(Operation *op) const {
-  SmallVector<Value> tensors(op->getResults());
+  SmallVector<Value> tensors;
+  for (OpResult result : op->getResults())
+    if (cast<ComputeOp>(op).getResultRole(result.getResultNumber()) == OperandRole::Data)
+      tensors.push_back(result);
   for (OpOperand &operand : tensorOperands(op))
     if (cast<ComputeOp>(op).getOperandRole(operand.getOperandNumber()) == OperandRole::Data)
       tensors.push_back(operand.get());
@@ -121,7 +125,8 @@ SmallVector<Layout> CostModel::possibleLayouts(Operation *op) const {
   if (target.isCuda && !tensorType(tensors[0]).getElementType().isF32())
     std::swap(layouts[1], layouts[2]);
   llvm::erase_if(layouts, [&](Layout layout) {
-    return llvm::any_of(tensors, [&](Value tensor) { return !canHaveLayout(tensorType(tensor), layout); });
+    return llvm::any_of(tensors,
+                        [&](Value tensor) { return !canHaveLayout(tensorType(tensor), layout); });
   });
   return layouts;
 }
@@ -157,6 +162,21 @@ double CostModel::conversionTime(Value tensor, Layout from, Layout to) const {
                        bytes(tensor, from) + bytes(tensor, to));
 }
 
+double CostModel::hiddenConversionTime(Value tensor, Layout from, Layout to, bool isRetyped) const {
+  double time = conversionTime(tensor, from, to);
+  if (time == 0 && isRetyped)
+    time = streamingTime(KernelClass::Elementwise, tensor, from, 2 * bytes(tensor, from));
+  return time * kHiddenConversionPenalty;
+}
+
+double CostModel::statisticsTime(Value tensor, Layout layout) const {
+  // Measured on an H100.
+  constexpr double kFixedMicroseconds = 7, kMicrosecondsPerMegabyte = 0.35;
+  if (!target.isCuda)
+    return streamingTime(KernelClass::Norm, tensor, layout, bytes(tensor, layout));
+  return kFixedMicroseconds + kMicrosecondsPerMegabyte * bytes(tensor, layout) / 1e6;
+}
+
 double CostModel::convolutionTime(Value input, Value result, Layout layout, double products,
                                   int64_t groups, bool tf32) const {
   // Products per microsecond that cuDNN reaches on an H100, and oneDNN on two cores.
@@ -176,7 +196,7 @@ double CostModel::convolutionTime(Value input, Value result, Layout layout, doub
   for (Value tensor : {input, result})
     if (canHaveLayout(tensorType(tensor), native))
       time += streamingTime(KernelClass::Elementwise, tensor, native, bytes(tensor, native)) +
-              conversionTime(tensor, layout, native) * kHiddenConversionPenalty;
+              hiddenConversionTime(tensor, layout, native);
   return time;
 }
 

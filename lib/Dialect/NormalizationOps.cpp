@@ -1,34 +1,87 @@
 #include "Dialect/OpSupport.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 namespace mlir::norm {
 namespace {
 
 LogicalResult verifyEpsilon(Operation *op, const APFloat &epsilon) {
   if (!epsilon.isFinite() || epsilon.convertToFloat() < 0)
-    return op->emitOpError() << "epsilon must be finite and not negative, but is " << epsilon.convertToFloat();
+    return op->emitOpError() << "epsilon must be finite and not negative, but is "
+                             << epsilon.convertToFloat();
   return success();
+}
+
+// What follows the norm is the same in `instance_norm` and `apply`.
+
+template <class Op> LogicalResult verifyResidual(Op op) {
+  if (op.getResidual() && op.getResidual().getType() != op.getType())
+    return op.emitOpError() << "residual is " << op.getResidual().getType() << " but the result is "
+                            << op.getType();
+  if (op.getFinalActivation() && !op.getResidual())
+    return op.emitOpError("has a final activation but no residual");
+  return success();
+}
+
+template <class Op> bool appendActivation(Op op, ActivationAttr activation) {
+  if (!op.getResidual())
+    return detail::setActivationOnce(op, activation);
+  if (op.getFinalActivation())
+    return false;
+  op.setFinalActivationAttr(activation);
+  return true;
+}
+
+template <class Op> bool appendResidual(Op op, Value residual) {
+  if (op.getResidual())
+    return false;
+  op.getResidualMutable().assign(residual);
+  return true;
+}
+
+template <class Op> SmallVector<StringRef> namesOfAppended(Op op) {
+  SmallVector<StringRef> names = detail::namesOf(op.getActivationAttr());
+  if (op.getResidual())
+    names.push_back("add");
+  names.append(detail::namesOf(op.getFinalActivationAttr()));
+  return names;
 }
 
 } // namespace
 
+LogicalResult verifyNormParameters(Operation *op, RankedTensorType input, Value scale, Value bias,
+                                   const APFloat &epsilon, std::optional<uint64_t> groups) {
+  int64_t channels = input.getDimSize(1);
+  if (failed(verifyPerChannel(op, "scale", scale, channels)) || // C2
+      failed(verifyPerChannel(op, "bias", bias, channels)))
+    return failure();
+  if (failed(verifyEpsilon(op, epsilon))) // C3
+    return failure();
+  auto count = int64_t(groups.value_or(1));
+  if (count < 1 || (ShapedType::isStatic(channels) && channels % count != 0)) // C4
+    return op->emitOpError() << count << " groups do not divide the channels of " << input;
+  return success();
+}
+
+RankedTensorType coefficientsType(RankedTensorType tensor) {
+  return RankedTensorType::get({tensor.getDimSize(0), tensor.getDimSize(1), kCoefficientCount},
+                               Float32Type::get(tensor.getContext()));
+}
+
+LogicalResult verifyCoefficients(Operation *op, Value tensor, Value coefficients) {
+  RankedTensorType needed = coefficientsType(tensorType(tensor));
+  if (failed(verifyCompatibleShape(needed, coefficients.getType())))
+    return op->emitOpError() << "coefficients are " << coefficients.getType() << " but must be "
+                             << needed;
+  return success();
+}
+
 LogicalResult InstanceNormOp::verify() {
   RankedTensorType input = getInput().getType();
-  if (failed(verifySpatialRank(*this, input))) // C1
+  if (failed(verifySpatialRank(*this, input)) || // C1
+      failed(verifyNormParameters(*this, input, getScale(), getBias(), getEpsilon(), getGroups())))
     return failure();
-  int64_t channels = input.getDimSize(1);
-  if (failed(verifyPerChannel(*this, "scale", getScale(), channels)) || // C2
-      failed(verifyPerChannel(*this, "bias", getBias(), channels)))
-    return failure();
-  if (failed(verifyEpsilon(*this, getEpsilon()))) // C3
-    return failure();
-  auto groups = int64_t(getGroups().value_or(1));
-  if (groups < 1 || (ShapedType::isStatic(channels) && channels % groups != 0)) // C4
-    return emitOpError() << groups << " groups do not divide the channels of " << input;
-  if (getResidual() && getResidual().getType() != getType()) // C5
-    return emitOpError() << "residual is " << getResidual().getType() << " but the result is " << getType();
-  if (getFinalActivation() && !getResidual())
-    return emitOpError("has a final activation but no residual");
-  return success();
+  return verifyResidual(*this); // C5
 }
 
 OperandRole InstanceNormOp::getOperandRole(unsigned index) {
@@ -50,20 +103,10 @@ RuntimeCall InstanceNormOp::getRuntimeCall() {
 }
 
 bool InstanceNormOp::absorbActivation(ActivationAttr activation) {
-  if (!getResidual())
-    return detail::setActivationOnce(*this, activation);
-  if (getFinalActivation())
-    return false;
-  setFinalActivationAttr(activation);
-  return true;
+  return appendActivation(*this, activation);
 }
 
-bool InstanceNormOp::absorbResidual(Value residual) {
-  if (getResidual())
-    return false;
-  getResidualMutable().assign(residual);
-  return true;
-}
+bool InstanceNormOp::absorbResidual(Value residual) { return appendResidual(*this, residual); }
 
 bool InstanceNormOp::canReadInt8(unsigned index) { return index == 0; }
 bool InstanceNormOp::canWriteInt8() { return !getResidual(); }
@@ -72,13 +115,68 @@ bool InstanceNormOp::ignoresChannelOffsets(unsigned index) {
   return index == 0 && (!getGroups() || int64_t(*getGroups()) == getType().getDimSize(1));
 }
 
-SmallVector<StringRef> InstanceNormOp::getFused() {
-  SmallVector<StringRef> names = detail::namesOf(getActivationAttr());
-  if (getResidual())
-    names.push_back("add");
-  names.append(detail::namesOf(getFinalActivationAttr()));
-  return names;
+SmallVector<StringRef> InstanceNormOp::getFused() { return namesOfAppended(*this); }
+
+LogicalResult StatisticsOp::verify() {
+  RankedTensorType input = getInput().getType();
+  if (failed(verifySpatialRank(*this, input)))
+    return failure();
+  return verifyNormParameters(*this, input, getScale(), getBias(), getEpsilon(), getGroups());
 }
+
+SmallVector<Size> StatisticsOp::inferSizes(const SizeResolver &resolver) {
+  SmallVector<Size> sizes = resolver.sizesOf(getInput());
+  return {sizes[0], sizes[1], kCoefficientCount};
+}
+
+OperandRole StatisticsOp::getOperandRole(unsigned index) {
+  return index == 0 ? OperandRole::Data : OperandRole::Parameter;
+}
+
+OperandRole StatisticsOp::getResultRole(unsigned /*index*/) { return OperandRole::Parameter; }
+
+bool StatisticsOp::canChangeLayout() { return true; }
+
+SmallVector<LayoutChoice> StatisticsOp::getLayoutChoices(const CostModel &costs) {
+  return llvm::map_to_vector(costs.possibleLayouts(*this), [&](Layout layout) {
+    return LayoutChoice{layout, Layout::Linear, costs.statisticsTime(getInput(), layout)};
+  });
+}
+
+RuntimeCall StatisticsOp::getRuntimeCall() {
+  return {NORM_OP_STATISTICS, NormStatisticsDesc{.epsilon = getEpsilon().convertToFloat(),
+                                                 .groups = int64_t(getGroups().value_or(0))}};
+}
+
+LogicalResult ApplyOp::verify() {
+  if (failed(verifySpatialRank(*this, getInput().getType())) ||         // C1
+      failed(verifyCoefficients(*this, getInput(), getCoefficients()))) // C2
+    return failure();
+  return verifyResidual(*this); // C3
+}
+
+OperandRole ApplyOp::getOperandRole(unsigned index) {
+  return index == 1 ? OperandRole::Parameter : OperandRole::Data;
+}
+
+SmallVector<LayoutChoice> ApplyOp::getLayoutChoices(const CostModel &costs) {
+  return costs.streamingChoices(*this, KernelClass::Elementwise);
+}
+
+bool ApplyOp::canRunInPlace() { return true; }
+
+RuntimeCall ApplyOp::getRuntimeCall() {
+  return {NORM_OP_APPLY, NormApplyDesc{.activation = toRuntime(getActivationAttr()),
+                                       .finalActivation = toRuntime(getFinalActivationAttr())}};
+}
+
+bool ApplyOp::absorbActivation(ActivationAttr activation) {
+  return appendActivation(*this, activation);
+}
+
+bool ApplyOp::absorbResidual(Value residual) { return appendResidual(*this, residual); }
+
+SmallVector<StringRef> ApplyOp::getFused() { return namesOfAppended(*this); }
 
 LogicalResult L2NormalizeOp::verify() {
   RankedTensorType input = getInput().getType();

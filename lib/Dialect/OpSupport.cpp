@@ -23,28 +23,35 @@ LogicalResult verifyTensor(Operation *op, RankedTensorType type) {
 }
 
 LogicalResult verifyResultShape(ComputeOp op) {
-  SmallVector<int64_t> inferred = staticShape(op.inferSizes(SizeResolver()));
-  for (Value result : op->getResults()) {
+  for (OpResult result : op->getResults()) {
+    SmallVector<int64_t> inferred =
+        staticShape(op.inferResultSizes(result.getResultNumber(), SizeResolver()));
     if (succeeded(verifyCompatibleShape(inferred, tensorType(result).getShape())))
       continue;
     InFlightDiagnostic error = op.emitOpError() << "has the result " << result.getType()
                                                 << " but its operands give the sizes ";
     llvm::interleave(
         inferred, error,
-        [&](int64_t size) { error << (ShapedType::isDynamic(size) ? "?" : std::to_string(size)); }, "x");
+        [&](int64_t size) { error << (ShapedType::isDynamic(size) ? "?" : std::to_string(size)); },
+        "x");
     return error;
   }
   return success();
 }
 
 LogicalResult verifyLayouts(ComputeOp op) {
+  for (auto [index, result] : llvm::enumerate(op->getResults()))
+    if (op.getResultRole(index) != OperandRole::Data && tensorType(result).getEncoding())
+      return op.emitOpError() << "result " << index << " must be linear, but is "
+                              << layoutName(tensorType(result));
   RankedTensorType result = tensorType(op->getResult(0));
   for (OpOperand &operand : tensorOperands(op)) {
     RankedTensorType type = tensorType(operand.get());
     unsigned index = operand.getOperandNumber();
     if (op.getOperandRole(index) != OperandRole::Data) {
       if (layoutOf(type) != Layout::Linear)
-        return op.emitOpError() << "operand " << index << " must be linear, but is " << layoutName(type);
+        return op.emitOpError() << "operand " << index << " must be linear, but is "
+                                << layoutName(type);
     } else if (layoutOf(type) != layoutOf(result) && !op.canChangeLayout()) {
       return op.emitOpError() << "operand " << index << " is " << layoutName(type)
                               << " but the result is " << layoutName(result)
@@ -66,9 +73,15 @@ LogicalResult detail::verifyComputeOp(Operation *op) {
   return success(succeeded(verifyResultShape(compute)) && succeeded(verifyLayouts(compute)));
 }
 
+void recordResultSizes(ComputeOp op, SizeResolver &resolver) {
+  for (OpResult result : op->getResults())
+    resolver.recordSizes(result, op.inferResultSizes(result.getResultNumber(), resolver));
+}
+
 LogicalResult verifySpatialRank(Operation *op, RankedTensorType input) {
   if (input.getRank() < 3 || input.getRank() > 5)
-    return op->emitOpError() << "input has rank " << input.getRank() << " but must have rank 3 to 5";
+    return op->emitOpError() << "input has rank " << input.getRank()
+                             << " but must have rank 3 to 5";
   return success();
 }
 

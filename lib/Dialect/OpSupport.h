@@ -17,9 +17,29 @@ inline bool conflict(int64_t first, int64_t second) {
 LogicalResult verifySpatialRank(Operation *op, RankedTensorType input);
 LogicalResult verifyPerChannel(Operation *op, StringRef name, Value vector, int64_t channels);
 
+/// A pivot, a gain and an offset.
+inline constexpr int64_t kCoefficientCount = 3;
+/// Those of a norm of `input`, whose rank has been checked.
+LogicalResult verifyNormParameters(Operation *op, RankedTensorType input, Value scale, Value bias,
+                                   const APFloat &epsilon, std::optional<uint64_t> groups);
+LogicalResult verifyCoefficients(Operation *op, Value tensor, Value coefficients);
+
 /// The syntax of an activation, without brackets.
 ParseResult parseActivation(AsmParser &parser, ActivationAttr &activation);
 void printActivation(AsmPrinter &printer, Operation *op, ActivationAttr activation);
+
+/// The syntax of a fused convolution's source, without brackets.
+using OptionalOperand = std::optional<OpAsmParser::UnresolvedOperand>;
+ParseResult parseSource(OpAsmParser &parser, OpAsmParser::UnresolvedOperand &tensor,
+                        OptionalOperand &coefficients, ActivationAttr &activation,
+                        DenseI64ArrayAttr &repeat);
+inline ParseResult parseSource(OpAsmParser &parser, OptionalOperand &tensor,
+                               OptionalOperand &coefficients, ActivationAttr &activation,
+                               DenseI64ArrayAttr &repeat) {
+  return parseSource(parser, tensor.emplace(), coefficients, activation, repeat);
+}
+void printSource(OpAsmPrinter &printer, Operation *op, Value tensor, Value coefficients,
+                 ActivationAttr activation, DenseI64ArrayAttr repeat);
 
 namespace detail {
 

@@ -1,68 +1,15 @@
 // Convolution, its transpose, and pooling.
 #include "Dialect/OpSupport.h"
+#include "Dialect/Window.h"
 
 namespace mlir::norm {
 namespace {
 
-/// The runtime's limit on any one number of a window.
-constexpr int64_t kMaxWindowEntry = int64_t{1} << 18;
-
-using OptionalList = std::optional<ArrayRef<int64_t>>;
-
-LogicalResult verifyList(Operation *op, StringRef name, OptionalList list, int64_t lowest) {
-  int64_t axes = tensorType(op->getOperand(0)).getRank() - 2;
-  if (list && std::ssize(*list) != axes)
-    return op->emitOpError() << name << " has " << list->size() << " entries but there are " << axes
-                             << " spatial axes";
-  for (int64_t entry : list.value_or(ArrayRef<int64_t>()))
-    if (entry < lowest || entry > kMaxWindowEntry)
-      return op->emitOpError() << name << " has the entry " << entry << ", which is not in " << lowest
-                               << " to 2^18";
-  return success();
-}
-
-/// A window with its defaults filled in.
-struct Window : NormWindow {
-  template <class Op> Window(Op op, ArrayRef<int64_t> taps) : NormWindow{}, taps(taps) {
-    auto fill = [&](int64_t *entries, OptionalList list, int64_t fallback) {
-      for (size_t axis = 0; axis < taps.size(); ++axis)
-        entries[axis] = list ? (*list)[axis] : fallback;
-    };
-    fill(strides, op.getStrides(), 1);
-    fill(dilations, op.getDilations(), 1);
-    fill(padBefore, op.getPadBefore(), 0);
-    fill(padAfter, op.getPadAfter(), 0);
-  }
-
-  /// How much longer the window is than the padding.
-  int64_t reach(size_t axis) const {
-    return (taps[axis] - 1) * dilations[axis] + 1 - padBefore[axis] - padAfter[axis];
-  }
-
-  /// Sizes too small for one window give zero or less.
-  Size count(size_t axis, const Size &size, bool ceil) const {
-    int64_t stride = strides[axis];
-    if (!ceil)
-      return (size + (stride - reach(axis))) / stride;
-    return min((size + (2 * stride - 1 - reach(axis))) / stride,
-               (size + (padBefore[axis] + stride - 1)) / stride);
-  }
-
-  ArrayRef<int64_t> taps;
-};
-
-template <class Op> LogicalResult verifyWindow(Op op, ArrayRef<int64_t> taps) {
-  return success(succeeded(verifyList(op, "the window", taps, 1)) &&
-                 succeeded(verifyList(op, "strides", op.getStrides(), 1)) &&
-                 succeeded(verifyList(op, "dilations", op.getDilations(), 1)) &&
-                 succeeded(verifyList(op, "pad_before", op.getPadBefore(), 0)) &&
-                 succeeded(verifyList(op, "pad_after", op.getPadAfter(), 0)));
-}
-
 LogicalResult verifyFits(ComputeOp op) {
   for (const Size &size : llvm::drop_begin(op.inferSizes(SizeResolver()), 2))
     if (size.isStatic() && size.staticValue() < 1)
-      return op.emitOpError() << "input " << op->getOperand(0).getType() << " is too small for the window";
+      return op.emitOpError() << "input " << op->getOperand(0).getType()
+                              << " is too small for the window";
   return success();
 }
 
@@ -81,9 +28,10 @@ template <class Op> LogicalResult verifyConvolution(Op op) {
   RankedTensorType input = op.getInput().getType(), filter = op.getFilter().getType();
   if (failed(verifySpatialRank(op, input))) // C1
     return failure();
-  if (filter.getRank() != input.getRank() || !filter.hasStaticShape() || filter.getNumElements() == 0)
-    return op.emitOpError() << "filter is " << filter << " but must be static, not empty, and of rank "
-                            << input.getRank();
+  if (filter.getRank() != input.getRank() || !filter.hasStaticShape() ||
+      filter.getNumElements() == 0)
+    return op.emitOpError() << "filter is " << filter
+                            << " but must be static, not empty, and of rank " << input.getRank();
   if (failed(verifyWindow(op, filter.getShape().drop_front(2)))) // C2
     return failure();
   auto groups = int64_t(op.getGroups());
@@ -91,9 +39,10 @@ template <class Op> LogicalResult verifyConvolution(Op op) {
     return op.emitOpError() << groups << " groups do not divide the filter " << filter;
   int64_t channels = kIsTransposed<Op> ? filter.getDimSize(0) : filter.getDimSize(1) * groups;
   if (conflict(input.getDimSize(1), channels))
-    return op.emitOpError() << "input has " << input.getDimSize(1) << " channels but the filter takes "
-                            << channels;
-  return op.getBias() ? verifyPerChannel(op, "bias", op.getBias(), resultChannels(op)) : success(); // C4
+    return op.emitOpError() << "input has " << input.getDimSize(1)
+                            << " channels but the filter takes " << channels;
+  return op.getBias() ? verifyPerChannel(op, "bias", op.getBias(), resultChannels(op))
+                      : success(); // C4
 }
 
 template <class Op> NormConvolutionDesc describeConvolution(Op op) {
@@ -106,7 +55,8 @@ template <class Op> NormConvolutionDesc describeConvolution(Op op) {
 
 template <class Op> SmallVector<LayoutChoice> convolutionChoices(Op op, const CostModel &costs) {
   // Each pixel of the smaller side meets every weight once.
-  SmallVector<int64_t> shape = costs.nominalShape(kIsTransposed<Op> ? op.getInput() : op.getResult());
+  SmallVector<int64_t> shape =
+      costs.nominalShape(kIsTransposed<Op> ? op.getInput() : op.getResult());
   shape[1] = op.getFilter().getType().getNumElements();
   double products = 1;
   for (int64_t size : shape)
@@ -139,15 +89,19 @@ SmallVector<LayoutChoice> ConvolutionOp::getLayoutChoices(const CostModel &costs
   return convolutionChoices(*this, costs);
 }
 
-RuntimeCall ConvolutionOp::getRuntimeCall() { return {NORM_OP_CONVOLUTION, describeConvolution(*this)}; }
+RuntimeCall ConvolutionOp::getRuntimeCall() {
+  return {NORM_OP_CONVOLUTION, describeConvolution(*this)};
+}
 
 LogicalResult ConvolutionTransposeOp::verify() {
-  if (failed(verifyConvolution(*this)) || failed(verifyList(*this, "output_padding", getOutputPadding(), 0)))
+  if (failed(verifyConvolution(*this)) ||
+      failed(verifyList(*this, "output_padding", getOutputPadding(), 0)))
     return failure();
   Window window = windowOf(*this);
   for (auto [axis, extra] : llvm::enumerate(getOutputPadding().value_or(ArrayRef<int64_t>())))
     if (extra >= std::max(window.strides[axis], window.dilations[axis])) // C5
-      return emitOpError() << "output padding " << extra << " must be less than the stride or the dilation";
+      return emitOpError() << "output padding " << extra
+                           << " must be less than the stride or the dilation";
   return verifyFits(*this);
 }
 
@@ -190,7 +144,8 @@ SmallVector<LayoutChoice> PoolOp::getLayoutChoices(const CostModel &costs) {
 }
 
 RuntimeCall PoolOp::getRuntimeCall() {
-  NormPoolDesc desc{.kind = int32_t(getKind()), .window = Window(*this, getTaps()), .ceilMode = getCeil()};
+  NormPoolDesc desc{
+      .kind = int32_t(getKind()), .window = Window(*this, getTaps()), .ceilMode = getCeil()};
   llvm::copy(getTaps(), desc.taps);
   return {NORM_OP_POOL, desc};
 }

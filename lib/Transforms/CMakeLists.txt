@@ -1,9 +1,12 @@
 add_library(NormTransforms STATIC
   AssignLayouts.cpp
+  ConvolutionForms.cpp
   Description.cpp
   ExportLibrary.cpp
   FactorGraph.cpp
   Fuse.cpp
+  FuseConvolutions.cpp
+  FusionProblem.cpp
   LayoutProblem.cpp
   LayoutRewrite.cpp
   LibraryTables.cpp
@@ -11,9 +14,11 @@ add_library(NormTransforms STATIC
   Pipeline.cpp
   PlanMemory.cpp
   Recognize.cpp
+  Repetitions.cpp
   ResolveSizes.cpp
   SetPrecision.cpp
-  StripLayouts.cpp)
+  StripLayouts.cpp
+  SymbolicSizes.cpp)
 set_target_properties(NormTransforms PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(NormTransforms PUBLIC
   NormDialect MLIRArithToLLVM MLIRArithTransforms MLIRFuncDialect MLIRFuncToLLVM MLIRLLVMDialect

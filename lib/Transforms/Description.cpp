@@ -43,11 +43,19 @@ json::Array listFused(ComputeOp op) {
   return names;
 }
 
+/// A fused convolution's first operand is its filter.
+Value mainOperand(ComputeOp op) {
+  for (OpOperand &operand : tensorOperands(op))
+    if (op.getOperandRole(operand.getOperandNumber()) == OperandRole::Data)
+      return operand.get();
+  return op->getOperand(0);
+}
+
 /// Whether the op is given the values of int8 codes, because it has no int8 kernel.
 bool readsDequantized(ComputeOp op) {
-  auto conversion =
-      isa<ConversionOp>(*op) ? nullptr : op->getOperand(0).getDefiningOp<ConversionOp>();
-  if (!conversion || !getElementTypeOrSelf(op->getOperand(0)).isFloat())
+  Value input = mainOperand(op);
+  auto conversion = isa<ConversionOp>(*op) ? nullptr : input.getDefiningOp<ConversionOp>();
+  if (!conversion || !getElementTypeOrSelf(input).isFloat())
     return false;
   for (; conversion; conversion = conversion->getOperand(0).getDefiningOp<ConversionOp>())
     if (isInt8(getElementTypeOrSelf(conversion->getOperand(0))))
@@ -64,7 +72,7 @@ json::Object describeStep(ComputeOp op, const CostModel &costs) {
     step["reason"] = asText(reason.str());
   if (readsDequantized(op))
     step["reason"] = "has no int8 kernel, so it computes in " +
-                     elementName(getElementTypeOrSelf(op->getOperand(0))).str();
+                     elementName(getElementTypeOrSelf(mainOperand(op))).str();
   return step;
 }
 

@@ -33,6 +33,9 @@ LayoutProblem::Port LayoutProblem::producerOf(Value tensor) const {
   auto found = variables.find(tensor.getDefiningOp());
   if (found == variables.end())
     return {fixedVariable(), {layoutOf(tensorType(tensor))}};
+  if (tensor.getDefiningOp<ComputeOp>().getResultRole(cast<OpResult>(tensor).getResultNumber()) !=
+      OperandRole::Data)
+    return {fixedVariable(), {Layout::Linear}};
   return {found->second,
           llvm::map_to_vector(choices[found->second],
                               [](const LayoutChoice &choice) { return choice.results; })};

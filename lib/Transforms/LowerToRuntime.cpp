@@ -17,8 +17,10 @@ namespace {
 class PlanFunction {
 public:
   PlanFunction(ModuleOp module, StringRef name)
-      : builder(ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody())), module(module) {
-    auto type = builder.getFunctionType(LLVM::LLVMPointerType::get(module.getContext()), builder.getI32Type());
+      : builder(ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody())),
+        module(module) {
+    auto type = builder.getFunctionType(LLVM::LLVMPointerType::get(module.getContext()),
+                                        builder.getI32Type());
     auto function = func::FuncOp::create(builder, name, type);
     builder.setInsertionPointToStart(function.addEntryBlock());
     plan = function.getArgument(0);
@@ -33,7 +35,8 @@ public:
     func::FuncOp &callee = callees[name];
     if (!callee) {
       auto declarer = ImplicitLocOpBuilder::atBlockBegin(module.getLoc(), module.getBody());
-      callee = func::FuncOp::create(declarer, name, builder.getFunctionType(ValueRange(arguments), results));
+      callee = func::FuncOp::create(declarer, name,
+                                    builder.getFunctionType(ValueRange(arguments), results));
       callee.setPrivate();
     }
     return func::CallOp::create(builder, callee, arguments);
@@ -57,7 +60,8 @@ private:
 class PrepareEmitter {
 public:
   PrepareEmitter(ModuleOp module, const LibraryTables &tables)
-      : function(module, kPrepareSymbol), builder(function.builder), resolver(&builder), tables(tables) {}
+      : function(module, kPrepareSymbol), builder(function.builder), resolver(&builder),
+        tables(tables) {}
 
   LogicalResult emit(func::FuncOp source) {
     for (BlockArgument argument : source.getArguments())
@@ -75,7 +79,8 @@ public:
 
 private:
   Value asInt64(const Size &size) {
-    return builder.createOrFold<arith::IndexCastOp>(builder.getI64Type(), size.materialize(builder));
+    return builder.createOrFold<arith::IndexCastOp>(builder.getI64Type(),
+                                                    size.materialize(builder));
   }
 
   void readInputSizes(BlockArgument argument) {
@@ -83,30 +88,34 @@ private:
     for (auto [axis, size] : llvm::enumerate(sizes)) {
       if (size.isStatic())
         continue;
-      Value read = function.call("normPlanInputSize", builder.getI64Type(),
-                                 {function.integer(argument.getArgNumber()), function.integer(int64_t(axis))})
-                       .getResult(0);
+      Value read =
+          function
+              .call("normPlanInputSize", builder.getI64Type(),
+                    {function.integer(argument.getArgNumber()), function.integer(int64_t(axis))})
+              .getResult(0);
       size = Size(arith::IndexCastOp::create(builder, builder.getIndexType(), read), builder);
     }
     resolver.recordSizes(argument, sizes);
   }
 
   void prepare(ComputeOp op) {
-    for (Value result : op->getResults()) {
+    for (OpResult result : op->getResults()) {
       if (tensorType(result).hasStaticShape())
         continue;
-      SmallVector<Size> sizes = op.inferSizes(resolver);
+      SmallVector<Size> sizes = op.inferResultSizes(result.getResultNumber(), resolver);
       resolver.recordSizes(result, sizes);
       for (auto [axis, size] : llvm::enumerate(sizes))
         if (tensorType(result).isDynamicDim(axis))
-          function.call("normPlanSetSize", {}, {function.integer(tables.valueIndex(result)),
-                                                function.integer(int64_t(axis)), asInt64(size)});
+          function.call("normPlanSetSize", {},
+                        {function.integer(tables.valueIndex(result)),
+                         function.integer(int64_t(axis)), asInt64(size)});
     }
     if (op.isView())
       return;
     for (const RuntimeCall::DynamicField &field : op.getRuntimeCall().dynamicFields)
-      function.call("normPlanSetField", {}, {function.integer(step), function.integer(int64_t(field.offset)),
-                                             asInt64(resolver.valueOf(field.value))});
+      function.call("normPlanSetField", {},
+                    {function.integer(step), function.integer(int64_t(field.offset)),
+                     asInt64(resolver.valueOf(field.value))});
     function.callStep("normPlanPrepareStep", step++);
   }
 
@@ -119,7 +128,8 @@ private:
         return failure();
       copies.map(dim.getResult(), resolver.sizesOf(dim.getSource())[*axis].materialize(builder));
     } else if (isa<arith::ArithDialect>(op.getDialect()) &&
-               llvm::all_of(op.getOperands(), [&](Value operand) { return copies.contains(operand); })) {
+               llvm::all_of(op.getOperands(),
+                            [&](Value operand) { return copies.contains(operand); })) {
       builder.clone(op, copies);
     } else {
       return failure();
@@ -150,7 +160,8 @@ void emitTables(ModuleOp module, const LibraryTables &tables) {
   for (auto [name, bytes] : llvm::zip_equal(kTableSymbols, contents))
     LLVM::GlobalOp::create(builder, LLVM::LLVMArrayType::get(builder.getI8Type(), bytes.size()),
                            /*isConstant=*/true, LLVM::Linkage::Internal, name,
-                           bytes.empty() ? Attribute(builder.getStringAttr("")) : bytes, NORM_WEIGHT_ALIGNMENT);
+                           bytes.empty() ? Attribute(builder.getStringAttr("")) : bytes,
+                           NORM_WEIGHT_ALIGNMENT);
 }
 
 FailureOr<func::FuncOp> findEntry(ModuleOp module) {
@@ -158,12 +169,14 @@ FailureOr<func::FuncOp> findEntry(ModuleOp module) {
     return function.isPublic() && !function.isExternal();
   });
   if (entries.size() != 1)
-    return emitError(module.getLoc()) << "a model is one public function, but there are " << entries.size();
+    return emitError(module.getLoc())
+           << "a model is one public function, but there are " << entries.size();
   func::FuncOp entry = entries.front();
   for (ArrayRef<Type> types : {entry.getArgumentTypes(), entry.getResultTypes()})
     for (Type type : types)
       if (!isRuntimeTensor(type))
-        return emitError(entry.getLoc()) << "a model cannot have an input or output of type " << type;
+        return emitError(entry.getLoc())
+               << "a model cannot have an input or output of type " << type;
   if (!entry.getBody().hasOneBlock())
     return emitError(entry.getLoc()) << "a model cannot have branches";
   return entry;

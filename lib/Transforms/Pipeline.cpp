@@ -20,6 +20,7 @@ void buildPipeline(OpPassManager &manager, const PipelineOptions &options) {
   function.addPass(createNormStripLayouts());
   function.addPass(createCanonicalizerPass());
   function.addPass(createNormFuse());
+  function.addPass(createNormFuseConvolutions({options.device, options.arch}));
   function.addPass(createNormAssignLayouts({options.device, options.arch}));
   if (!options.lower)
     return;

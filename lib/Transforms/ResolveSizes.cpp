@@ -26,11 +26,8 @@ struct ResolveSizes : impl::NormResolveSizesBase<ResolveSizes> {
     getOperation().walk([&](Operation *op) {
       builder.setInsertionPoint(op);
       builder.setLoc(op->getLoc());
-      if (auto compute = dyn_cast<ComputeOp>(op)) {
-        for (Value result : op->getResults())
-          resolver.recordSizes(result, compute.inferSizes(resolver));
-        return;
-      }
+      if (auto compute = dyn_cast<ComputeOp>(op))
+        return recordResultSizes(compute, resolver);
       auto dim = dyn_cast<tensor::DimOp>(op);
       if (!dim || !dim.getSource().getDefiningOp<ComputeOp>())
         return;

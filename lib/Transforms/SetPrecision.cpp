@@ -24,10 +24,12 @@ bool allKeepOwnType(Operation *op, const DenseSet<Operation *> &exempt) {
 }
 
 /// The ops that compute parameters of others, and no data. Rounding a box would move its bins.
+/// An op that makes parameters out of data, such as statistics, reads that data like any other.
 DenseSet<Operation *> findParameterOps(ArrayRef<ComputeOp> ops) {
   DenseSet<Operation *> found;
   for (ComputeOp op : llvm::reverse(ops))
-    if (llvm::any_of(op->getUsers(), llvm::IsaPred<ComputeOp>) && allKeepOwnType(op, found))
+    if (op.getResultRole(0) != OperandRole::Parameter &&
+        llvm::any_of(op->getUsers(), llvm::IsaPred<ComputeOp>) && allKeepOwnType(op, found))
       found.insert(op);
   return found;
 }
@@ -48,8 +50,9 @@ public:
         return failure();
     // It also writes any type, so no cast need follow it on the way out.
     if (!readsAnyType || !allKeepOwnType(op, exempt))
-      for (Value result : op->getResults())
-        retypeResult(result);
+      for (OpResult result : op->getResults())
+        if (op.getResultRole(result.getResultNumber()) != OperandRole::Parameter)
+          retypeResult(result);
     if (isa<ConversionOp>(*op) && !isa<ConvertLayoutOp>(op) &&
         op->getOperand(0).getType() == op->getResult(0).getType()) {
       op->replaceAllUsesWith(op->getOperands());

@@ -1,0 +1,278 @@
+#include "Dialect/OpSupport.h"
+#include "Dialect/Window.h"
+#include "Tiling/ConvolutionShape.h"
+
+namespace mlir::norm {
+namespace {
+
+using Source = FusedConvolutionOp::Source;
+
+ArrayRef<int64_t> tapsOf(FusedConvolutionOp op) {
+  return op.getFilter().getType().getShape().drop_front(2);
+}
+
+OptionalList repeatOf(const Source &source) {
+  return source.repeat ? OptionalList(source.repeat.asArrayRef()) : std::nullopt;
+}
+
+SmallVector<Size> repeatedSizes(const Source &source, const SizeResolver &resolver) {
+  SmallVector<Size> sizes = resolver.sizesOf(source.tensor);
+  for (auto [axis, count] : llvm::enumerate(repeatOf(source).value_or(ArrayRef<int64_t>())))
+    sizes[2 + axis] = sizes[2 + axis] * count;
+  return sizes;
+}
+
+/// Of what is padded and convolved.
+SmallVector<Size> joinedSizes(FusedConvolutionOp op, const SizeResolver &resolver) {
+  auto sources = op.getSources();
+  SmallVector<Size> sizes = repeatedSizes(sources[0], resolver);
+  for (const Source &source : llvm::drop_begin(sources))
+    for (auto [axis, other] : llvm::enumerate(repeatedSizes(source, resolver)))
+      if (axis == 1)
+        sizes[axis] = sizes[axis] + other;
+      else if (other.isStatic())
+        sizes[axis] = other;
+  return sizes;
+}
+
+LogicalResult verifySource(FusedConvolutionOp op, const Source &source) {
+  int64_t rank = op.getFilter().getType().getRank();
+  if (tensorType(source.tensor).getRank() != rank) // C1
+    return op.emitOpError() << "has the source " << source.tensor.getType()
+                            << " but a filter of rank " << rank;
+  if (failed(verifyList(op, "repeat", repeatOf(source), 1))) // C2
+    return failure();
+  if (source.coefficients) // C3
+    return verifyCoefficients(op, source.tensor, source.coefficients);
+  if (source.activation)
+    return op.emitOpError("activates a source that has no coefficients");
+  return success();
+}
+
+LogicalResult verifyJoin(FusedConvolutionOp op) {
+  auto sources = op.getSources();
+  SmallVector<int64_t> first = staticShape(repeatedSizes(sources.front(), SizeResolver()));
+  SmallVector<int64_t> last = staticShape(repeatedSizes(sources.back(), SizeResolver()));
+  for (size_t axis = 0; axis < first.size(); ++axis)
+    if (axis != 1 && conflict(first[axis], last[axis]))
+      return op.emitOpError() << "cannot join sources of sizes " << first[axis] << " and "
+                              << last[axis] << " along axis " << axis;
+  int64_t given = joinedSizes(op, SizeResolver())[1].staticValue();
+  int64_t taken = op.getFilter().getType().getDimSize(op.getTransposed() ? 0 : 1);
+  if (conflict(given, taken))
+    return op.emitOpError() << "sources have " << given << " channels but the filter takes "
+                            << taken;
+  return success();
+}
+
+LogicalResult verifyPadding(FusedConvolutionOp op) {
+  PadMode mode = op.getPadMode().value_or(PadMode::constant);
+  if (mode == PadMode::constant)
+    return success();
+  if (mode != PadMode::reflect || op.getTransposed())
+    return op.emitOpError() << "cannot pad in the mode " << stringifyPadMode(mode);
+  Window window(op, tapsOf(op));
+  SmallVector<int64_t> shape = staticShape(joinedSizes(op, SizeResolver()));
+  for (auto [axis, size] : llvm::enumerate(llvm::drop_begin(shape, 2))) {
+    int64_t amount = std::max(window.padBefore[axis], window.padAfter[axis]);
+    if (ShapedType::isStatic(size) && amount >= size)
+      return op.emitOpError() << "cannot reflect " << amount << " elements of " << size;
+  }
+  return success();
+}
+
+LogicalResult verifyStatistics(FusedConvolutionOp op) {
+  bool hasStatistics = bool(op.getCoefficients());
+  if (bool(op.getNormScale()) != hasStatistics || bool(op.getNormBias()) != hasStatistics)
+    return op.emitOpError("needs a scale, a bias and a second result for statistics, or none");
+  if (!hasStatistics)
+    return success();
+  RankedTensorType result = op.getResult().getType();
+  if (failed(verifySpatialRank(op, result)))
+    return failure();
+  return verifyNormParameters(op, result, op.getNormScale(), op.getNormBias(), op.getEpsilon(),
+                              op.getGroups());
+}
+
+bool hasNarrowSource(FusedConvolutionOp op, const CostModel &costs) {
+  normtiling::ConvolutionShape shape;
+  for (const Source &source : op.getSources())
+    shape.sources.push_back({costs.nominalShape(source.tensor)[1], bool(source.coefficients)});
+  return shape.isNarrow();
+}
+
+bool differsFromFilter(FusedConvolutionOp op, Value tensor) {
+  return tensorType(tensor).getElementType() != op.getFilter().getType().getElementType();
+}
+
+/// Of moving a source or the result, which the kernel converts if it is not what it works on.
+double transferTime(FusedConvolutionOp op, Value tensor, Layout layout, Layout native,
+                    const CostModel &costs) {
+  if (!canHaveLayout(tensorType(tensor), native))
+    native = Layout::Linear;
+  bool isRetyped = native != Layout::Linear && differsFromFilter(op, tensor);
+  return normtiling::streamingMicroseconds(costs.bytes(tensor, native)) +
+         costs.hiddenConversionTime(tensor, layout, native, isRetyped);
+}
+
+} // namespace
+
+ParseResult parseSource(OpAsmParser &parser, OpAsmParser::UnresolvedOperand &tensor,
+                        OptionalOperand &coefficients, ActivationAttr &activation,
+                        DenseI64ArrayAttr &repeat) {
+  auto has = [&](StringRef keyword) { return succeeded(parser.parseOptionalKeyword(keyword)); };
+  if (parser.parseOperand(tensor))
+    return failure();
+  if (has("apply") &&
+      (parser.parseLParen() || parser.parseOperand(coefficients.emplace()) || parser.parseRParen()))
+    return failure();
+  if (has("act") &&
+      (parser.parseLParen() || parseActivation(parser, activation) || parser.parseRParen()))
+    return failure();
+  return has("repeat") ? parser.parseCustomAttributeWithFallback(repeat) : success();
+}
+
+void printSource(OpAsmPrinter &printer, Operation *op, Value tensor, Value coefficients,
+                 ActivationAttr activation, DenseI64ArrayAttr repeat) {
+  printer << tensor;
+  if (coefficients)
+    printer << " apply(" << coefficients << ')';
+  if (activation) {
+    printer << " act(";
+    printActivation(printer, op, activation);
+    printer << ')';
+  }
+  if (repeat) {
+    printer << " repeat ";
+    printer.printStrippedAttrOrType(repeat);
+  }
+}
+
+SmallVector<Source, NORM_MAX_SOURCES> FusedConvolutionOp::getSources() {
+  SmallVector<Source, NORM_MAX_SOURCES> sources{
+      {getFirst(), getFirstCoefficients(), getFirstActivationAttr(), getFirstRepeatAttr()}};
+  if (getSecond())
+    sources.push_back(
+        {getSecond(), getSecondCoefficients(), getSecondActivationAttr(), getSecondRepeatAttr()});
+  return sources;
+}
+
+LogicalResult FusedConvolutionOp::verify() {
+  RankedTensorType filter = getFilter().getType();
+  if (filter.getRank() < 3 || filter.getRank() > 5 || !filter.hasStaticShape() || // C1
+      llvm::is_contained(filter.getShape(), 0))
+    return emitOpError() << "filter is " << filter
+                         << " but must be static, not empty, and of rank 3 to 5";
+  if (failed(verifyWindow(*this, tapsOf(*this)))) // C2
+    return failure();
+  if (!getSecond() && (getSecondCoefficients() || getSecondActivation() || getSecondRepeat()))
+    return emitOpError("describes a second source but has none");
+  for (const Source &source : getSources())
+    if (failed(verifySource(*this, source)))
+      return failure();
+  if (failed(verifyJoin(*this))) // C4
+    return failure();
+  SmallVector<int64_t> shape = staticShape(inferSizes(SizeResolver()));
+  if (getBias() && failed(verifyPerChannel(*this, "bias", getBias(), shape[1]))) // C5
+    return failure();
+  if (failed(verifyPadding(*this))) // C6
+    return failure();
+  for (int64_t size : llvm::drop_begin(shape, 2))
+    if (ShapedType::isStatic(size) && size < 1)
+      return emitOpError() << "source " << getFirst().getType() << " is too small for the window";
+  return verifyStatistics(*this); // C7
+}
+
+SmallVector<Size> FusedConvolutionOp::inferSizes(const SizeResolver &resolver) {
+  SmallVector<Size> sizes = joinedSizes(*this, resolver);
+  sizes[1] = getFilter().getType().getDimSize(getTransposed() ? 1 : 0);
+  Window window(*this, tapsOf(*this));
+  for (size_t axis = 0; axis < window.taps.size(); ++axis) {
+    Size &size = sizes[2 + axis];
+    int64_t stride = window.strides[axis];
+    size = getTransposed() ? size * stride + (window.reach(axis) - stride)
+                           : window.count(axis, size, false);
+  }
+  return sizes;
+}
+
+SmallVector<Size> FusedConvolutionOp::inferResultSizes(unsigned index,
+                                                       const SizeResolver &resolver) {
+  SmallVector<Size> sizes = inferSizes(resolver);
+  return index == 0 ? sizes : SmallVector<Size>{sizes[0], sizes[1], kCoefficientCount};
+}
+
+OperandRole FusedConvolutionOp::getOperandRole(unsigned index) {
+  unsigned first = getFirstMutable().getOperandNumber();
+  unsigned second = first + (getFirstCoefficients() ? 2 : 1);
+  if (index == first || (index == second && getSecond()))
+    return OperandRole::Data;
+  return index == 0 ? OperandRole::Linear : OperandRole::Parameter;
+}
+
+OperandRole FusedConvolutionOp::getResultRole(unsigned index) {
+  return index == 0 ? OperandRole::Data : OperandRole::Parameter;
+}
+
+bool FusedConvolutionOp::canChangeLayout() { return true; }
+
+// The products take the same time in every choice, so they are left out.
+SmallVector<LayoutChoice> FusedConvolutionOp::getLayoutChoices(const CostModel &costs) {
+  SmallVector<Layout> layouts = costs.possibleLayouts(*this);
+  llvm::erase_if(layouts, [](Layout layout) {
+    return layout != Layout::Linear && layout != Layout::ChannelLast8;
+  });
+  Layout read = hasNarrowSource(*this, costs) ? Layout::Linear : Layout::ChannelLast8;
+  SmallVector<LayoutChoice> choices;
+  for (Layout sources : layouts)
+    for (Layout result : layouts) {
+      Layout written = getCoefficients() ? Layout::ChannelLast8 : result;
+      double time = transferTime(*this, getResult(), result, written, costs);
+      for (const Source &source : getSources())
+        time += transferTime(*this, source.tensor, sources, read, costs);
+      choices.push_back({sources, result, time});
+    }
+  return choices;
+}
+
+RuntimeCall FusedConvolutionOp::getRuntimeCall() {
+  static_assert(offsetof(NormFusedConvolutionDesc, groups) ==
+                offsetof(NormFusedConvolutionDesc, epsilon) + sizeof(float));
+  NormFusedConvolutionDesc desc{.transposed = getTransposed(),
+                                .window = Window(*this, tapsOf(*this)),
+                                .padMode = int32_t(getPadMode().value_or(PadMode::constant)),
+                                .hasBias = bool(getBias()),
+                                .activation = toRuntime(getActivationAttr()),
+                                .epsilon = getEpsilon().convertToFloat(),
+                                .groups = int64_t(getGroups().value_or(0))};
+  for (const Source &source : getSources()) {
+    NormSource &entry = desc.sources[desc.sourceCount++];
+    entry = {.hasCoefficients = bool(source.coefficients),
+             .activation = toRuntime(source.activation)};
+    llvm::copy(repeatOf(source).value_or(ArrayRef<int64_t>()), entry.upsampling);
+  }
+  return {NORM_OP_FUSED_CONVOLUTION, desc};
+}
+
+SmallVector<StringRef> FusedConvolutionOp::getFused() {
+  SmallVector<StringRef> names;
+  auto addIf = [&](auto isPresent, StringRef name) {
+    if (isPresent)
+      names.push_back(name);
+  };
+  for (const Source &source : getSources()) {
+    addIf(differsFromFilter(*this, source.tensor), "cast");
+    addIf(source.coefficients, "instance_norm");
+    names.append(detail::namesOf(source.activation));
+    addIf(source.repeat, "resize");
+  }
+  addIf(getSecond(), "concat");
+  addIf(getPadMode(), "pad");
+  addIf(getBias(), "bias");
+  names.append(detail::namesOf(getActivationAttr()));
+  addIf(getCoefficients(), "statistics");
+  addIf(differsFromFilter(*this, getResult()), "cast");
+  return names;
+}
+
+} // namespace mlir::norm

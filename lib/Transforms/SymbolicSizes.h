@@ -1,0 +1,49 @@
+#pragma once
+
+#include "NormDialect/NormDialect.h"
+
+#include <map>
+
+namespace mlir::norm {
+
+/// Proves relations between the sizes in a function, dynamic ones included. While it lives, the
+/// function's values have extra uses, and the function must not change.
+class SymbolicSizes : private OpBuilder::Listener {
+public:
+  explicit SymbolicSizes(Operation *function);
+
+  /// The whole number by which `larger` exceeds `smaller` along the axis, whatever the inputs are.
+  std::optional<int64_t> ratio(Value larger, Value smaller, size_t axis);
+
+private:
+  /// factor * unknown + offset. A constant has neither a factor nor an unknown.
+  struct Term {
+    size_t unknown = 0;
+    int64_t factor = 0, offset = 0;
+    auto operator<=>(const Term &) const = default;
+  };
+
+  void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint previous) override;
+  void record(Operation *op);
+  std::optional<Term> evaluate(Operation *op);
+  std::optional<Term> evaluateBinary(Operation *op);
+  std::optional<Term> evaluateScaled(Value real);
+  /// term * factor + offset, unless that overflows.
+  static std::optional<Term> transformed(Term term, int64_t factor, int64_t offset);
+  Term termOf(Value scalar);
+  Term termOf(const Size &size);
+  Term newUnknown() { return {++unknownCount, 1, 0}; }
+
+  /// Receives the arithmetic with which ops infer their sizes.
+  Block scratch;
+  ImplicitLocOpBuilder builder;
+  SizeResolver resolver;
+
+  size_t unknownCount = 0;
+  DenseMap<Value, Term> terms;
+  /// These two give equal computations the same unknown.
+  DenseMap<std::pair<Value, int64_t>, Term> givenSizes;
+  std::map<std::tuple<StringRef, Term, Term>, Term> operations;
+};
+
+} // namespace mlir::norm
