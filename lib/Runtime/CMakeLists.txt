@@ -66,6 +66,9 @@ if(NORM_WITH_CUDA)
     CUDA/Sample.cu
     CUDA/Transpose.cu
     CUDA/TuningCache.cpp
+    CUDA/FusedConvolution/Dispatch.cpp
+    CUDA/FusedConvolution/MergeStatistics.cu
+    CUDA/FusedConvolution/PackFilter.cu
     CUDA/InstanceNorm/Dispatch.cpp
     CUDA/InstanceNorm/Estimate.cpp
     CUDA/InstanceNorm/Resident.cu
@@ -77,6 +80,12 @@ if(NORM_WITH_CUDA)
     CUDA/L2Normalize/ShortRows.cu)
   target_compile_definitions(NormRuntime PRIVATE NORM_WITH_CUDA)
   target_include_directories(NormRuntime SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  # wgmma exists on sm_90 alone.
+  add_library(NormHopper OBJECT CUDA/FusedConvolution/Kernel.cu)
+  set_target_properties(NormHopper PROPERTIES CUDA_ARCHITECTURES 90a-real CUDA_VISIBILITY_PRESET hidden)
+  target_include_directories(NormHopper PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(NormHopper PRIVATE NormTiling)
+  target_link_libraries(NormRuntime PRIVATE NormHopper NormTiling)
   # With the static CUDA runtime, and cuDNN loaded on demand, the library loads without a driver.
   target_link_libraries(NormRuntime PRIVATE CUDA::cudart_static)
 endif()

@@ -8,15 +8,31 @@
 
 namespace normrt {
 
-/// An element of a group near its mean. Sums are taken about it, so that a large mean costs no
-/// accuracy and a constant group sums to exactly zero. The median of three scattered elements
-/// keeps an outlier, such as a zero-padded corner, from being that element.
-/// `read(channel, pixel)` counts channels from the group's first.
-template <class Read> NORM_HOST_DEVICE float choosePivot(int64_t channels, int64_t plane, Read read) {
-  float a = read(0, plane * 53 / 256);
-  float b = read(channels / 2, plane * 139 / 256);
-  float c = read(channels - 1, plane * 199 / 256);
+/// A pivot is an element of a group near its mean. Sums are taken about it, so that a large mean
+/// costs no accuracy and a constant group sums to exactly zero. The median of three scattered
+/// elements keeps an outlier, such as a zero-padded corner, from being that element.
+inline constexpr int kPivotSamples = 3;
+
+NORM_HOST_DEVICE int64_t pivotPixel(int sample, int64_t plane) {
+  return plane * (sample == 0 ? 53 : sample == 1 ? 139 : 199) / 256;
+}
+
+/// Counted from the group's first.
+template <class Integer> NORM_HOST_DEVICE Integer pivotChannel(int sample, Integer channels) {
+  return sample == 0 ? 0 : sample == 1 ? channels / 2 : channels - 1;
+}
+
+NORM_HOST_DEVICE float median(float a, float b, float c) {
   return fmaxf(fminf(a, b), fminf(fmaxf(a, b), c));
+}
+
+/// With `read(channel, pixel)`.
+template <class Read>
+NORM_HOST_DEVICE float choosePivot(int64_t channels, int64_t plane, Read read) {
+  auto at = [&](int sample) {
+    return read(pivotChannel(sample, channels), pivotPixel(sample, plane));
+  };
+  return median(at(0), at(1), at(2));
 }
 
 /// The norm of one channel: z = (x - pivot) * gain + offset.

@@ -18,13 +18,14 @@ TEST_P(Convert, EveryPairOfLayoutsAndTypes) {
             check(convertCase(x, {toType, to, 0.02F, 5}));
       }
   expectCudaKernels({"copy", "elementwise_x8", "elementwise_x4"});
-  for (const std::string from : {"transpose_x8", "transpose_x4", "transpose_x1"})
-    expectCudaKernels({from + "_x8", from + "_x4", from + "_x1"});
+  for (const std::string from : {"transpose_channels", "transpose_wrapping"})
+    expectCudaKernels({from + "_pixels", from + "_channels", from + "_wrapping"});
+  expectCudaKernels({"transpose_pixels_channels", "transpose_pixels_wrapping"});
 }
 
 TEST_P(Convert, NarrowShortAndManyTiles) {
   for (const Shape &shape : {Shape{2, 1, 9001}, Shape{1, 3, 4104}, Shape{3, 1031, 1},
-                             Shape{1, 2100, 3}, Shape{2, 72, 600}})
+                             Shape{1, 2100, 3}, Shape{2, 72, 600}, Shape{2, 99, 601}})
     for (NormLayout from : kLayouts) {
       const Tensor x = random.tensor(shape, {NORM_F16, from});
       for (NormLayout to : kLayouts)
@@ -97,7 +98,9 @@ TEST_P(Convert, QuantisesTiesToEvenAndSaturates) {
         Array x{{1, 2, 602}, {INFINITY, -INFINITY, 1e30, -1e30}};
         for (int halfSteps = -600; halfSteps < 600; ++halfSteps)
           x.values.push_back(halfSteps * 0.5 * scale);
-        check(convertCase(x, {NORM_I8, layout, scale, zeroPoint, zeroPoint == 0 ? -127 : -128}));
+        for (int32_t lowest : {-127, -128})
+          if (lowest <= zeroPoint)
+            check(convertCase(x, {NORM_I8, layout, scale, zeroPoint, lowest}));
       }
 }
 

@@ -28,7 +28,7 @@ TEST_P(Elementwise, EveryActivationInEveryTypeAndLayout) {
         check(elementwiseCase({.activation = {kind, 0.1F}},
                               {random.tensor(shape, {type, layout}, -6, 6)}, shape,
                               {type, layout}));
-  expectCudaKernels({"elementwise_x8", "elementwise_x4"});
+  expectCudaKernels({"elementwise_x8", "elementwise_x4", "elementwise_table"});
 }
 
 TEST_P(Elementwise, ActivationsKeepNaNAndSurviveExtremes) {

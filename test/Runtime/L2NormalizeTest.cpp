@@ -38,8 +38,9 @@ TEST_P(L2Normalize, EveryTypeLayoutAndChannelCount) {
     for (NormLayout layout : kLayouts)
       for (const Shape &shape : shapes)
         checkBothModes({.epsilon = kEpsilon}, weighted(shape, {type, layout}));
-  for (std::string kernel : {"l2_normalize_columns", "l2_normalize_short_rows"})
-    expectCudaKernels({kernel + "_x8", kernel + "_x4", kernel + "_x1"});
+  expectCudaKernels({"l2_normalize_columns_aligned", "l2_normalize_columns_shifted",
+                     "l2_normalize_columns_blocked", "l2_normalize_short_rows_x8",
+                     "l2_normalize_short_rows_x4", "l2_normalize_short_rows_x1"});
 }
 
 TEST_P(L2Normalize, LongVectorsAndWidePlanes) {
@@ -48,7 +49,8 @@ TEST_P(L2Normalize, LongVectorsAndWidePlanes) {
       for (const Shape &shape : {Shape{2, 1031, 5}, Shape{1, 9001, 2}, Shape{2, 70001, 1},
                                  Shape{2, 3, 9001}, Shape{1, 96, 38, 38}})
         checkBothModes({.epsilon = kEpsilon}, weighted(shape, {type, layout}));
-  expectCudaKernels({"l2_normalize_block_rows", "l2_normalize_team_rows"});
+  for (std::string kernel : {"l2_normalize_block_rows_by_", "l2_normalize_team_rows_by_"})
+    expectCudaKernels({kernel + "lane", kernel + "slab", kernel + "element"});
 }
 
 TEST_P(L2Normalize, RanksThatOnlyTheLinearLayoutHas) {

@@ -46,12 +46,12 @@ NORM_TEST_ON(RoiPool, NORM_CPU, NORM_CUDA);
 TEST_P(RoiPool, EveryTypeLayoutAndChannelCount) {
   for (NormType type : kNumericTypes)
     for (NormLayout layout : kLayouts)
-      for (int64_t channels : {1, 3, 20, 64, 131}) {
+      for (int64_t channels : {1, 3, 20, 64, 131, 256}) {
         const Tensor x = random.tensor({2, channels, 11, 13}, {type, layout, 0.03F, -7});
         const Shape boxes = channels % 2 == 0 ? Shape{7, 5} : Shape{2, 4, 4};
         checkEveryOutput({.spatialScale = 0.0625F}, x, random.boxes(boxes, x.shape, 0.0625), 3, 4);
       }
-  expectCudaKernels({"roi_pool_x8", "roi_pool_x4", "roi_pool_x1"});
+  expectCudaKernels({"roi_pool_x8", "roi_pool_x4", "roi_pool_x4_paired", "roi_pool_x1"});
 }
 
 TEST_P(RoiPool, OneBinToMoreBinsThanPixels) {

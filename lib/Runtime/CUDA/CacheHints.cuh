@@ -49,30 +49,6 @@ public:
 #endif
   }
 
-  /// The data is there after this thread's next finishCopies().
-  template <class Vector>
-  __device__ __forceinline__ void copyToShared(Vector *to, const Vector *from) const {
-#if __CUDA_ARCH__ >= 800
-    auto address = uint32_t(__cvta_generic_to_shared(to));
-    if constexpr (Vector::kBytes == 16)
-      asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(address),
-                   "l"(from), "l"(policy)
-                   : "memory");
-    else
-      asm volatile("cp.async.ca.shared.global.L2::cache_hint [%0], [%1], 8, %2;" ::"r"(address),
-                   "l"(from), "l"(policy)
-                   : "memory");
-#else
-    *to = *from;
-#endif
-  }
-
-  __device__ __forceinline__ static void finishCopies() {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-  }
-
 private:
   [[maybe_unused]] uint64_t policy = 0;
 };

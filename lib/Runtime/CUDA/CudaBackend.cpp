@@ -8,9 +8,11 @@ namespace normrt {
 namespace cuda {
 namespace {
 
+template <auto Destroy> struct Destroyer {
+  void operator()(auto handle) const { Destroy(handle); }
+};
 template <class Handle, auto Destroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
-                              decltype([](Handle handle) { Destroy(handle); })>;
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
 
 class DeviceScope {
 public:

@@ -37,6 +37,8 @@ public:
 
   Kernel copy(size_t bytes) const override;
   Kernel instanceNorm(const InstanceNormProblem &problem) const override;
+  Kernel statistics(const InstanceNormProblem &problem) const override;
+  Kernel apply(const InstanceNormProblem &problem) const override;
   Kernel l2Normalize(const L2NormalizeProblem &problem) const override;
   Kernel roiPool(const RoiPoolProblem &problem) const override;
   Kernel elementwise(const ElementwiseProblem &problem) const override;
@@ -47,6 +49,7 @@ public:
   Kernel pool(const PoolProblem &problem) const override;
   Operand addConvolution(Recipe &recipe, const ConvolutionProblem &problem, const Operand &input,
                          const Operand &filter, const Operand &output) override;
+  bool addFusedConvolution(Recipe &recipe, const FusedConvolution &call) override;
 
   /// The milliseconds between the ends of consecutive calls of `enqueue`, without a graph.
   std::vector<float> timeLaunches(const std::function<void(void *)> &enqueue, size_t count) const;

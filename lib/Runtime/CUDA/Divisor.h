@@ -2,26 +2,46 @@
 
 #include "Arithmetic.h"
 
+#include <cstdlib>
+#include <type_traits>
+
 namespace normrt::cuda {
 
-/// Divides by multiplying. The GPU has no integer divider, and sizes are 64 bits wide.
-struct Divisor {
-  Divisor() = default;
-  explicit Divisor(int64_t value) : value(value), reciprocal(UINT64_MAX / uint64_t(value)) {}
+/// Divides by multiplying: the GPU has no integer divider.
+template <class Integer> struct BasicDivisor {
+  using Unsigned = std::make_unsigned_t<Integer>;
+
+  BasicDivisor() = default;
+  explicit BasicDivisor(int64_t value)
+      : value(Integer(value)), reciprocal(~Unsigned{} / Unsigned(value)) {}
 
 #ifdef __CUDACC__
   /// Divides `number`, which is not negative, in place. Returns the remainder.
-  __device__ int64_t peel(int64_t &number) const {
-    auto quotient = int64_t(__umul64hi(number, reciprocal));
-    int64_t remainder = number - quotient * value;
+  __device__ Integer peel(Integer &number) const {
+    Integer quotient =
+        sizeof(Integer) == 8 ? __umul64hi(number, reciprocal) : __umulhi(number, reciprocal);
+    Integer remainder = number - quotient * value;
     bool isShort = remainder >= value;
     number = quotient + (isShort ? 1 : 0);
     return isShort ? remainder - value : remainder;
   }
+  __device__ Integer remainder(Integer number) const { return peel(number); }
+  __device__ Integer quotient(Integer number) const {
+    peel(number);
+    return number;
+  }
 #endif
 
-  int64_t value = 1;
-  uint64_t reciprocal = UINT64_MAX;
+  Integer value = 1;
+  Unsigned reciprocal = ~Unsigned{};
 };
+
+using Divisor = BasicDivisor<int64_t>;
+using SmallDivisor = BasicDivisor<int>;
+
+inline int knob(const char *name, int otherwise) { // KNOB
+  const char *text = getenv(name);
+  return text ? atoi(text) : otherwise;
+}
 
 } // namespace normrt::cuda

@@ -46,12 +46,14 @@ template <int Kind> __device__ float combine(float a, float b) {
                             : activate<NORM_LEAKY_RELU>(a, b);
 }
 
+__device__ int64_t channelAt(const ElementwiseParameters &p, int64_t element) {
+  const int64_t lane = p.lanes.peel(element);
+  return p.blocks.value == 1 ? lane : p.blocks.remainder(p.plane.quotient(element)) * p.lanes.value + lane;
+}
+
 __device__ uint32_t paddingAt(const ElementwiseParameters &p, int64_t element) {
-  if (!p.problem.geometry.isPadded())
-    return 0;
-  int64_t lane = p.lanes.peel(element);
-  p.plane.peel(element);
-  return paddingFrom(p.blocks.peel(element) * p.lanes.value + lane, p.problem.geometry.channels);
+  const Geometry &geometry = p.problem.geometry;
+  return geometry.isPadded() ? paddingFrom(channelAt(p, element), geometry.channels) : 0;
 }
 
 /// Computes `Count` vectors, a block apart, of those before `end`.
@@ -100,6 +102,52 @@ __global__ __launch_bounds__(kBlockSize) void elementwiseKernel(
     compute<1, 1>(p, whole + threadIdx.x, p.elements);
 }
 
+constexpr int kTableVector = 16, kTableVectorsPerThread = 4;
+
+/// An activation from int8 to int8 is a table of 256 codes, one from each thread.
+__global__ __launch_bounds__(kBlockSize) void tableKernel(
+    const __grid_constant__ ElementwiseParameters p) {
+  static_assert(kBlockSize == 256);
+  using Codes = Pack<NORM_I8, kTableVector>;
+  auto element = [&](int slot) {
+    return ((int64_t(blockIdx.x) * kTableVectorsPerThread + slot) * kBlockSize + threadIdx.x) * kTableVector;
+  };
+  Codes codes[kTableVectorsPerThread];
+#pragma unroll
+  for (int slot = 0; slot < kTableVectorsPerThread; ++slot)
+    if (element(slot) < p.elements)
+      codes[slot] = Codes::loadWithin(p.inputs[0], element(slot), p.elements);
+
+  __shared__ uint8_t table[kBlockSize];
+  float value[1]{Pack<NORM_I8, 1>{{threadIdx.x}}.value(p.problem.inputs[0], 0)};
+  activate(p.problem.activation, value);
+  storeValues(p.problem.output, table, threadIdx.x, value);
+  __syncthreads();
+
+#pragma unroll
+  for (int slot = 0; slot < kTableVectorsPerThread; ++slot) {
+    if (element(slot) >= p.elements)
+      return;
+    Codes result{};
+#pragma unroll
+    for (int index = 0; index < kTableVector; ++index)
+      result.insertBits(index, table[codes[slot].bits(index)]);
+    if (p.problem.geometry.isPadded()) {
+      const int64_t live = p.problem.geometry.channels - channelAt(p, element(slot));
+#pragma unroll
+      for (int word = 0; word < Codes::kWords; ++word)
+        result.words[word] &= __funnelshift_lc(~0U, 0, 8 * int(clampIndex(live - 4 * word, 0, 4)));
+    }
+    result.storeSome(p.output, element(slot), 0, int(min(p.elements - element(slot), int64_t{kTableVector})));
+  }
+}
+
+bool fitsTable(const ElementwiseProblem &problem) {
+  return problem.kind == NORM_UNARY && problem.inputs[0].type == NORM_I8 &&
+         problem.output.type == NORM_I8 && problem.rank == 1 && problem.strides[0][0] == 1 &&
+         (!problem.geometry.isPadded() || problem.geometry.lanes % kTableVector == 0);
+}
+
 int chooseVectorSize(const ElementwiseProblem &problem) {
   int last = problem.rank - 1, size = vectorSize(problem.output.type);
   for (int input = 0; input < problem.inputCount; ++input) {
@@ -134,13 +182,19 @@ Kernel CudaBackend::elementwise(const ElementwiseProblem &problem) const {
   auto *kernel =
       withConstant<8, 4, 1>(size, [](auto size) { return elementwiseKernel<decltype(size)::value>; });
   int64_t blocks = ceilDiv(shared.elements, int64_t{kBlockSize} * size * vectorsPerThread(size));
+  std::string name = join("elementwise_x", size);
+  if (fitsTable(problem)) {
+    kernel = tableKernel;
+    blocks = ceilDiv(shared.elements, int64_t{kBlockSize} * kTableVector * kTableVectorsPerThread);
+    name = "elementwise_table";
+  }
   auto run = [=](const KernelArguments &arguments) {
     ElementwiseParameters parameters = shared;
     std::copy_n(arguments.inputs, shared.problem.inputCount, parameters.inputs);
     parameters.output = arguments.outputs[0];
     launch(kernel, {blocks}, arguments.stream, parameters);
   };
-  return {join("elementwise_x", size), run};
+  return {name, run};
 }
 
 } // namespace normrt::cuda

@@ -32,6 +32,16 @@ void launch(void (*kernel)(Parameters...), LaunchShape shape, void *stream,
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 
+/// Allows all that the device has: plans share the kernel, so none may lower its limit.
+template <class... Parameters> void allowLargeSharedMemory(void (*kernel)(Parameters...)) {
+  int device = 0, bytes = 0;
+  check(cudaGetDevice(&device), "find the current device");
+  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
+        "describe the device");
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+        "give a kernel its shared memory");
+}
+
 template <int Value> using Int = std::integral_constant<int, Value>;
 
 /// Calls `body` with the one of `First, Rest...` that equals `value`, or with the last, as a type.

@@ -8,103 +8,119 @@
 namespace normrt::cuda {
 namespace {
 
-constexpr int kMaxBinsPerBlock = 64;
+constexpr int kMaxBinsPerBlock = 64, kMaxThreads = 512;
 
 struct RoiParameters {
   RoiPoolProblem problem;
-  /// The threads that share a bin, a power of two.
-  int width;
+  /// The threads that share a bin are a power of two.
+  int widthBits;
   int binsPerBlock;
-  Divisor channelChunks, binChunks, pooledWidth, lanes;
+  SmallDivisor channelChunks, binChunks;
+  Divisor pooledWidth, lanes;
+  int64_t pixelBytes;
   const void *input;
   const float *boxes;
   void *output, *argmax;
 };
 
-/// The first maximum of each of a thread's channels.
-template <NormType Type, int Size> struct Maxima {
-  using Vector = Pack<Type, Size>;
+/// Worked out once for all channels.
+struct alignas(16) Bin {
+  /// Counted from the first pixel of the first image's first slab.
+  int64_t firstPixel;
+  int rows, columns;
+};
 
-  /// Visits the bin in row-major order, with several loads in flight.
+/// The first maximum of each of a thread's channels, which are `Count` vectors.
+template <NormType Type, int Size, int Count> struct Maxima {
+  using Vector = Pack<Type, Size>;
+  static constexpr int kChannels = Size * Count;
+
+  /// Visits the bin in row-major order, with several loads in flight. `pixel` counts from the
+  /// bin's first.
   template <class Body>
-  __device__ __forceinline__ static void forEachPixel(const RoiPoolProblem &problem, const char *map, BinRange rows,
-                                                      BinRange columns, Body body) {
+  __device__ __forceinline__ void forEachValue(const RoiParameters &p, Body body) const {
     constexpr int kAhead = 4;
-    const int width = int(columns.end - columns.begin);
-    const int64_t pixelBytes = problem.input.lanes * elementBytes(Type), gap = problem.width - width;
-    int64_t pixel = rows.begin * problem.width + columns.begin;
-    const int64_t end = width > 0 ? rows.end * problem.width : 0;
-    for (int left = width; pixel < end;) {
-      Vector vectors[kAhead];
-      int32_t pixels[kAhead];
+    const int64_t gap = p.problem.width - bin.columns + 1, gapBytes = gap * p.pixelBytes;
+    const char *from = corner;
+    for (int rows = bin.rows, columns = bin.columns, pixel = 0; rows > 0;) {
+      Vector vectors[kAhead][Count];
+      int pixels[kAhead];
 #pragma unroll
       for (int slot = 0; slot < kAhead; ++slot) {
-        // Meeting a pixel again changes no maximum.
-        vectors[slot] = slot == 0 || pixel < end ? Vector::load(map + pixel * pixelBytes, 0) : vectors[0];
-        pixels[slot] = int32_t(pixel);
-        const bool endsRow = --left == 0;
-        pixel += endsRow ? gap + 1 : 1;
-        left = endsRow ? width : left;
+#pragma unroll
+        for (int vector = 0; vector < Count; ++vector)
+          vectors[slot][vector] = Vector::load(from + vector * vectorStride, 0);
+        pixels[slot] = pixel;
+        // Past the end it stays at the last pixel: meeting one again changes no maximum.
+        if (--columns > 0) {
+          from += p.pixelBytes, pixel += 1;
+        } else if (--rows > 0) {
+          from += gapBytes, pixel += int(gap);
+          columns = bin.columns;
+        }
       }
 #pragma unroll
-      for (int slot = 0; slot < kAhead; ++slot)
-        body(vectors[slot], pixels[slot]);
+      for (int index = 0; index < kAhead * kChannels; ++index)
+        body(index % kChannels, vectors[index / kChannels][index / Size % Count].number(index % Size),
+             pixels[index / kChannels]);
     }
   }
 
-  __device__ __forceinline__ Maxima(const RoiPoolProblem &problem, const char *map, BinRange rows, BinRange columns) {
+  __device__ __forceinline__ Maxima(const RoiParameters &p, const char *corner, int64_t vectorStride, Bin bin)
+      : corner(corner), vectorStride(vectorStride), bin(bin) {
 #pragma unroll
-    for (int index = 0; index < Size; ++index) {
+    for (int index = 0; index < kChannels; ++index) {
       best[index] = -INFINITY;
       where[index] = -1;
     }
-    forEachPixel(problem, map, rows, columns, [&](const Vector &vector, int32_t pixel) {
-#pragma unroll
-      for (int index = 0; index < Size; ++index) {
-        float value = vector.number(index);
-        where[index] = value > best[index] ? pixel : where[index];
-        // Unlike fmaxf, a comparison keeps the first of two zeros that differ in sign.
-        best[index] = Type == NORM_I8 ? fmaxf(value, best[index]) : value > best[index] ? value : best[index];
-      }
+    forEachValue(p, [&](int index, float value, int pixel) {
+      where[index] = value > best[index] ? pixel : where[index];
+      // Unlike fmaxf, a comparison keeps the first of two zeros that differ in sign.
+      best[index] = Type == NORM_I8 ? fmaxf(value, best[index]) : value > best[index] ? value : best[index];
     });
-    uint32_t unset = 0;
+    float least = best[0];
 #pragma unroll
-    for (int index = 0; index < Size; ++index)
-      unset |= best[index] == -INFINITY ? 1U << index : 0;
-    if (unset != 0)
-      settle(problem, map, rows, columns, unset);
+    for (float value : best)
+      least = fminf(least, value);
+    if (least == -INFINITY)
+      settle(p);
   }
 
   /// Tells a bin whose maximum is minus infinity from one that is empty or all NaN.
-  __device__ __forceinline__ void settle(const RoiPoolProblem &problem, const char *map, BinRange rows, BinRange columns,
-                                         uint32_t unset) {
-    if constexpr (Type != NORM_I8)
-      forEachPixel(problem, map, rows, columns, [&](const Vector &vector, int32_t pixel) {
+  __device__ __forceinline__ void settle(const RoiParameters &p) {
+    uint32_t unset = 0;
 #pragma unroll
-        for (int index = 0; index < Size; ++index)
-          if ((unset >> index & 1) != 0 && vector.number(index) == -INFINITY) {
-            where[index] = pixel;
-            unset &= ~(1U << index);
-          }
+    for (int index = 0; index < kChannels; ++index)
+      unset |= best[index] == -INFINITY ? 1U << index : 0;
+    if constexpr (Type != NORM_I8)
+      forEachValue(p, [&](int index, float value, int pixel) {
+        if ((unset >> index & 1) != 0 && value == -INFINITY) {
+          where[index] = pixel;
+          unset &= ~(1U << index);
+        }
       });
 #pragma unroll
-    for (int index = 0; index < Size; ++index)
+    for (int index = 0; index < kChannels; ++index)
       if ((unset >> index & 1) != 0)
-        best[index] = Type == NORM_I8 ? Vector::kCodeBias + problem.encoding.zeroPoint : 0;
+        best[index] = Type == NORM_I8 ? Vector::kCodeBias + p.problem.encoding.zeroPoint : 0;
   }
 
-  __device__ __forceinline__ Vector packed() const {
-    if constexpr (Type != NORM_I8)
-      return Vector::round({}, best);
-    Vector vector{};
+  __device__ __forceinline__ Vector packed(int vector) const {
+    float values[Size];
+    Vector codes{};
 #pragma unroll
-    for (int index = 0; index < Size; ++index)
-      vector.insertBits(index, (__float_as_uint(best[index]) ^ 0x80) & 0xff);
-    return vector;
+    for (int index = 0; index < Size; ++index) {
+      values[index] = best[vector * Size + index];
+      codes.insertBits(index, (__float_as_uint(values[index]) ^ 0x80) & 0xff);
+    }
+    return Type == NORM_I8 ? codes : Vector::round({}, values);
   }
 
-  float best[Size];
-  int32_t where[Size];
+  const char *const corner;
+  const int64_t vectorStride;
+  const Bin bin;
+  float best[kChannels];
+  int32_t where[kChannels];
 };
 
 /// The part of a linear result that a block computes, as [channel][bin].
@@ -113,11 +129,11 @@ struct Tile {
     constexpr int kSize = NORM_ALIGNMENT / elementBytes(Type);
     const int count = channels * bins;
     if (bins == plane && start % kSize == 0 && count % kSize == 0) {
-      for (int vector = threadIdx.x; vector < count / kSize; vector += kBlockSize)
+      for (int vector = threadIdx.x; vector < count / kSize; vector += blockDim.x)
         __stcs(static_cast<uint4 *>(result) + start / kSize + vector, static_cast<const uint4 *>(shared)[vector]);
       return;
     }
-    for (int element = threadIdx.x; element < count; element += kBlockSize)
+    for (int element = threadIdx.x; element < count; element += blockDim.x)
       Pack<Type, 1>::load(shared, element).store(result, start + element / bins * plane + element % bins);
   }
 
@@ -125,43 +141,58 @@ struct Tile {
   int channels, bins;
 };
 
-template <NormType Type, int Size, bool WithArgmax>
-__global__ __launch_bounds__(kBlockSize, 4) void roiPoolKernel(const __grid_constant__ RoiParameters p) {
+/// A thread's second vector is a width further along the lanes.
+template <NormType Type, int Size, int Count, bool WithArgmax>
+__global__ __launch_bounds__(kMaxThreads, 2) void roiPoolKernel(const __grid_constant__ RoiParameters p) {
   extern __shared__ __align__(16) char values[];
+  __shared__ Bin bins[kMaxBinsPerBlock];
+  __shared__ int32_t corners[kMaxBinsPerBlock];
   const RoiPoolProblem &problem = p.problem;
   const Geometry &input = problem.input, &output = problem.output;
-  const int chunk = p.width * Size, ownChannel = (threadIdx.x & (p.width - 1)) * Size;
+  const int span = Size << p.widthBits, chunk = Count * span, ownChannel = threadIdx.x * Size & (span - 1);
   auto *positions = reinterpret_cast<int32_t *>(values + roundUp(chunk * p.binsPerBlock * elementBytes(Type), NORM_ALIGNMENT));
 
-  int64_t box = blockIdx.x;
-  const int64_t firstChannel = p.channelChunks.peel(box) * chunk, firstBin = p.binChunks.peel(box) * p.binsPerBlock;
+  int box = blockIdx.x;
+  const int64_t firstChannel = int64_t{p.channelChunks.peel(box)} * chunk;
+  const int64_t firstBin = int64_t{p.binChunks.peel(box)} * p.binsPerBlock;
   const Tile tile{(box * input.channels + firstChannel) * output.plane + firstBin, output.plane,
                   int(clampIndex(input.channels - firstChannel, 0, chunk)),
                   int(clampIndex(output.plane - firstBin, 0, p.binsPerBlock))};
+  if (int(threadIdx.x) < tile.bins) {
+    const Roi roi = decodeRoi(problem, p.boxes, box);
+    int64_t row = firstBin + threadIdx.x, column = p.pooledWidth.peel(row);
+    const BinRange rows = roi.rows.bin(row, problem.height), columns = roi.columns.bin(column, problem.width);
+    const int64_t corner = rows.begin * problem.width + columns.begin;
+    const auto width = int(columns.end - columns.begin);
+    bins[threadIdx.x] = {roi.image * input.blocks * input.plane + corner,
+                         width > 0 ? int(rows.end - rows.begin) : 0, width};
+    corners[threadIdx.x] = int32_t(corner);
+  }
   const int64_t channel = firstChannel + ownChannel;
   int64_t block = channel;
   const int64_t lane = p.lanes.peel(block);
-  const Roi roi = decodeRoi(problem, p.boxes, box);
-  const char *map = static_cast<const char *>(p.input) +
-                    ((roi.image * input.blocks + block) * input.slabSize() + lane) * elementBytes(Type);
+  const char *map = static_cast<const char *>(p.input) + (block * input.slabSize() + lane) * elementBytes(Type);
+  __syncthreads();
 
-  const int bins = channel < output.paddedChannels() ? tile.bins : 0;
+  const int end = channel < output.paddedChannels() ? tile.bins : 0;
 #pragma unroll 1
-  for (int bin = threadIdx.x / p.width; bin < bins; bin += kBlockSize / p.width) {
-    int64_t row = firstBin + bin, column = p.pooledWidth.peel(row);
-    const Maxima<Type, Size> maxima(problem, map, roi.rows.bin(row, problem.height),
-                                                roi.columns.bin(column, problem.width));
-    const Pack<Type, Size> result = maxima.packed();
-    if (output.lanes > 1)
-      (result & Pack<Type, Size>::mask(paddingFrom(channel, input.channels)))
-          .store(p.output, ((box * output.blocks + block) * output.plane + firstBin + bin) * output.lanes + lane);
+  for (int index = threadIdx.x >> p.widthBits; index < end; index += blockDim.x >> p.widthBits) {
+    const Bin bin = bins[index];
+    const Maxima<Type, Size, Count> maxima(p, map + bin.firstPixel * p.pixelBytes, span * elementBytes(Type), bin);
 #pragma unroll
-    for (int index = 0; index < Size; ++index) {
-      const int element = (ownChannel + index) * tile.bins + bin;
-      if (output.lanes == 1)
-        Pack<Type, 1>{{result.bits(index)}}.store(values, element);
-      if constexpr (WithArgmax)
-        positions[element] = maxima.where[index];
+    for (int vector = 0; vector < Count; ++vector) {
+      const Pack<Type, Size> result = maxima.packed(vector);
+      if (output.lanes > 1)
+        (result & Pack<Type, Size>::mask(paddingFrom(channel + vector * span, input.channels)))
+            .store(p.output, ((box * output.blocks + block) * output.plane + firstBin + index) * output.lanes + lane + vector * span);
+#pragma unroll
+      for (int own = 0; own < Size; ++own) {
+        const int element = (ownChannel + vector * span + own) * tile.bins + index;
+        if (output.lanes == 1)
+          Pack<Type, 1>{{result.bits(own)}}.store(values, element);
+        if (const int32_t where = maxima.where[vector * Size + own]; WithArgmax)
+          positions[element] = where < 0 ? -1 : corners[index] + where;
+      }
     }
   }
   __syncthreads();
@@ -178,21 +209,31 @@ Kernel CudaBackend::roiPool(const RoiPoolProblem &problem) const {
   const int64_t lanes = problem.input.lanes, channels = problem.output.paddedChannels();
   const int size = lanes % vectorSize(type) == 0 ? vectorSize(type) : lanes % 4 == 0 ? 4 : 1;
   const int64_t bins = problem.output.plane, binChunks = ceilDiv(bins, kMaxBinsPerBlock);
+  const auto binsPerBlock = int(ceilDiv(bins, binChunks));
   // The argmax doubles the tile, and in a linear map it is the bins that are neighbours.
-  const int widest = lanes == 1 ? 4 : problem.hasArgmax ? 8 : kWarpSize;
+  const int widest = lanes == 1 ? 4 : problem.hasArgmax ? 8 : knob("ROI_WIDTH", 16);
   const auto width = int(std::min<int64_t>(nextPowerOfTwo(ceilDiv(channels, size)), widest));
-  const RoiParameters fixed{problem, width, int(ceilDiv(bins, binChunks)), Divisor(ceilDiv(channels, int64_t{width} * size)),
-                            Divisor(binChunks), Divisor(problem.pooledWidth), Divisor(lanes)};
-  const int64_t tile = int64_t{width} * size * fixed.binsPerBlock;
-  const LaunchShape shape{problem.boxes * binChunks * fixed.channelChunks.value, kBlockSize,
+  // Four channels are too little work for the walk through a bin.
+  const bool isPaired = type == NORM_F32 && size == 4 && !problem.hasArgmax && lanes % (2 * width * size) == 0 &&
+                        channels % (2 * width * size) == 0 && knob("ROI_PAIRED", 1);
+  const int64_t chunk = int64_t{width} * size * (isPaired ? 2 : 1), tile = chunk * binsPerBlock;
+  const int64_t channelChunks = ceilDiv(channels, chunk);
+  const RoiParameters fixed{problem, __builtin_ctz(width), binsPerBlock, SmallDivisor(channelChunks),
+                            SmallDivisor(binChunks), Divisor(problem.pooledWidth), Divisor(lanes),
+                            lanes * elementBytes(type)};
+  const int64_t rounds = ceilDiv(int64_t{binsPerBlock} * width, knob("ROI_THREADS", kBlockSize));
+  const LaunchShape shape{problem.boxes * binChunks * channelChunks,
+                          int(roundUp(std::max<int64_t>(ceilDiv(binsPerBlock, rounds) * width, binsPerBlock), kWarpSize)),
                           roundUp(tile * elementBytes(type), NORM_ALIGNMENT) + (problem.hasArgmax ? tile * sizeof(int32_t) : 0)};
   auto *kernel = withType(type, [&](auto typeTag) {
     constexpr NormType kType = decltype(typeTag)::value;
     return withConstant<vectorSize(kType), 4, 1>(size, [&](auto sizeTag) {
       constexpr int kSize = decltype(sizeTag)::value;
-      return problem.hasArgmax ? roiPoolKernel<kType, kSize, true> : roiPoolKernel<kType, kSize, false>;
+      return problem.hasArgmax ? roiPoolKernel<kType, kSize, 1, true> : roiPoolKernel<kType, kSize, 1, false>;
     });
   });
+  if (isPaired)
+    kernel = roiPoolKernel<NORM_F32, 4, 2, false>;
   auto run = [=](const KernelArguments &arguments) {
     RoiParameters parameters = fixed;
     parameters.input = arguments.inputs[0];
@@ -201,7 +242,7 @@ Kernel CudaBackend::roiPool(const RoiPoolProblem &problem) const {
     parameters.argmax = fixed.problem.hasArgmax ? arguments.outputs[1] : nullptr;
     launch(kernel, shape, arguments.stream, parameters);
   };
-  return {join("roi_pool_x", size), run};
+  return {join("roi_pool_x", size, isPaired ? "_paired" : ""), run};
 }
 
 } // namespace normrt::cuda

@@ -36,6 +36,28 @@ template <NormType Type, int Size> struct Pack {
       *reinterpret_cast<Pack *>(address) = *this;
   }
 
+  /// The same where the tensor, of `count` elements, may end inside the vector.
+  __device__ static Pack loadWithin(const void *tensor, int64_t element, int64_t count) {
+    if (element + Size <= count)
+      return load(tensor, element);
+    Pack pack{};
+#pragma unroll
+    for (int index = 0; index < Size; ++index)
+      if (element + index < count)
+        pack.insertBits(index, Pack<Type, 1>::load(tensor, element + index).words[0]);
+    return pack;
+  }
+
+  /// Stores the elements in [begin, end), a range that may reach outside the vector.
+  __device__ void storeSome(void *tensor, int64_t element, int begin, int end) const {
+    if (begin <= 0 && end >= Size)
+      return store(tensor, element);
+#pragma unroll
+    for (int index = 0; index < Size; ++index)
+      if (index >= begin && index < end)
+        Pack<Type, 1>{{bits(index)}}.store(tensor, element + index);
+  }
+
   __device__ uint32_t bits(int index) const {
     return words[index / kPerWord] >> (index % kPerWord * kElementBits) & kElementMask;
   }
@@ -87,6 +109,13 @@ template <NormType Type, int Size> struct Pack {
   __device__ static Pack round(const Encoding &encoding, const float (&values)[Size]) {
     auto at = [&](int index) { return values[index < Size ? index : 0]; };
     Pack pack;
+    if (Type == NORM_I8 && encoding.zeroPoint == 0 && encoding.highest - encoding.lowest == 255) {
+#pragma unroll
+      for (int word = 0; word < kWords; ++word)
+        pack.words[word] = saturatedPair(at(4 * word), at(4 * word + 1),
+                                         saturatedPair(at(4 * word + 2), at(4 * word + 3), 0));
+      return pack;
+    }
 #pragma unroll
     for (int word = 0; word < kWords; ++word) {
       int first = word * kPerWord;
@@ -125,6 +154,15 @@ private:
   template <class Pair> __device__ static uint32_t asWord(Pair pair) {
     uint32_t word;
     memcpy(&word, &pair, sizeof word);
+    return word;
+  }
+
+  /// Two codes below the low half of `upper`. From sm_86 on this is one instruction.
+  __device__ static uint32_t saturatedPair(float low, float high, uint32_t upper) {
+    uint32_t word;
+    asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %3;"
+        : "=r"(word)
+        : "r"(__float2int_rn(high)), "r"(__float2int_rn(low)), "r"(upper));
     return word;
   }
 

@@ -4,23 +4,46 @@
 #include "Error.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <optional>
 #include <set>
 
 namespace normrt::cuda {
 
-NormTiling::NormTiling(const Geometry &geometry, int vectorSize, int bandWidth, int threads, int team)
-    : vectorSize(vectorSize), width(bandWidth), threads(threads), team(team),
-      flat(geometry.lanes % vectorSize != 0), lanes(flat ? int(geometry.lanes) : width * vectorSize),
-      rowsPerBlock(threads / width), pitch(flat ? width : geometry.lanes / vectorSize),
-      stride(pitch * rowsPerBlock * team), bands(ceilDiv(geometry.lanes, lanes)),
-      blocks(geometry.blocks) {
-  units = geometry.slabs() * bands.value;
-  int64_t vectors = geometry.slabSize() / vectorSize;
+NormTiling::NormTiling(const InstanceNormProblem &problem, int vectorSize, int bandWidth,
+                       int threads, int teamSize)
+    : vectorSize(vectorSize), threads(threads), rowsPerBlock(threads / bandWidth), width(bandWidth),
+      team(teamSize), blocks(problem.geometry.blocks), channelsPerGroup(problem.channelsPerGroup) {
+  const Geometry &geometry = problem.geometry;
+  flat = geometry.lanes % vectorSize != 0;
+  isPadded = geometry.isPadded();
+  lanes = SmallDivisor(flat ? geometry.lanes : int64_t{bandWidth} * vectorSize);
+  bands = SmallDivisor(ceilDiv(geometry.lanes, lanes.value));
+  units = int(geometry.slabs() * bands.value);
+  blockBits = geometry.blocks == 1 ? 31 : std::countr_zero(uint64_t(geometry.lanes));
+  slabSize = geometry.slabSize();
+  for (int sample = 0; sample < kPivotSamples; ++sample)
+    pivotPixels[sample] = pivotPixel(sample, geometry.plane) * geometry.lanes;
+  share = 1 / float(problem.channelsPerGroup * geometry.plane);
+
+  pitch = flat ? bandWidth : geometry.lanes / vectorSize;
+  stride = pitch * rowsPerBlock * teamSize;
+  int64_t vectors = slabSize / vectorSize;
   // A slab that starts inside a vector may have one fewer.
-  fewestSweeps = (geometry.slabSize() % vectorSize == 0 ? vectors : std::max<int64_t>(vectors - 1, 0)) / stride;
-  sweeps = ceilDiv(vectors, stride);
+  int64_t fewest = slabSize % vectorSize == 0 ? vectors : std::max<int64_t>(vectors - 1, 0);
+  fewestSweeps = int(fewest / stride);
+  sweeps = int(ceilDiv(vectors, stride));
+
+  constexpr int kWarp = 32, kLeastSpan = 8;
+  span = bandWidth;
+  while (span < kLeastSpan)
+    span *= 2;
+  int partials = (span < kWarp ? threads / kWarp * span : rowsPerBlock * bandWidth) * vectorSize;
+  partsPerLane = partials / lanes.value;
+  int helpers = std::clamp(std::min(threads / lanes.value, partsPerLane / 4), 1, kWarp);
+  helperBits = int(std::bit_width(unsigned(helpers))) - 1;
+  bookkeepingBytes = int(roundUp(partialsOffset() + skewed(partials) * int64_t{8}, 16));
 }
 
 namespace {
@@ -29,29 +52,63 @@ namespace {
 struct Request {
   explicit Request(std::string text) {
     std::ranges::replace(text, ',', ' ');
-    std::istringstream(text) >> kernel >> width >> threads >> team >> experiment >> batchesInL2;
+    std::istringstream(text) >> kernel >> width >> threads >> team >> experiment >> slotsInL2;
   }
   bool allows(const char *name) const { return kernel.empty() || kernel == name; }
 
   std::string kernel;
-  int width = 0, threads = 0, team = 0, experiment = 0, batchesInL2 = -1;
+  int width = 0, threads = 0, team = 0, experiment = 0, slotsInL2 = -1;
 };
+
+/// A tiling numbers channels and sweeps in 32 bits.
+bool canBeTiled(const Geometry &geometry) {
+  return geometry.slabs() * geometry.lanes <= int64_t{1} << 30 && geometry.plane <= int64_t{1} << 35;
+}
+
+void requireTiling(const Geometry &geometry) {
+  if (!canBeTiled(geometry))
+    fail(NORM_UNSUPPORTED, "a norm on the GPU takes at most 2^30 channels in all samples, of 2^35 pixels");
+}
+
+int normVectorSize(const InstanceNormProblem &problem) { return elementBytes(problem.input.type) == 4 ? 4 : 8; }
+
+/// The vectors after which the lanes repeat.
+int64_t lanePeriod(const Geometry &geometry, int size) { return geometry.lanes / std::gcd<int64_t>(geometry.lanes, size); }
+
+NormTiling splitTiling(const InstanceNormProblem &problem, const DeviceLimits &limits) {
+  constexpr int kThreads = 256, kSweepsWorthABlock = 8;
+  const int kBlocksPerMultiprocessor = knob("SPLIT_BLOCKS", 4);
+  const Geometry &geometry = problem.geometry;
+  requireTiling(geometry);
+  const int size = normVectorSize(problem);
+  const int64_t period = lanePeriod(geometry, size);
+  const bool isFlat = geometry.lanes % size != 0, isScalar = isFlat && geometry.lanes > kThreads;
+  const int vectorSize = isScalar ? 1 : size;
+  const auto width = int(isScalar ? 64 : isFlat ? period : std::min<int64_t>(period, 32));
+  const NormTiling alone(problem, vectorSize, width, kThreads, 1);
+  int64_t team = std::min(ceilDiv(alone.sweeps, kSweepsWorthABlock),
+                          int64_t{limits.multiprocessors} * kBlocksPerMultiprocessor / alone.units);
+  return {problem, vectorSize, width, kThreads, int(std::max<int64_t>(team, 1))};
+}
 
 class Planner {
 public:
   Planner(const InstanceNormProblem &problem, const DeviceLimits &limits, const Request &request)
       : problem(problem), geometry(problem.geometry), limits(limits), request(request),
-        size(elementBytes(problem.input.type) == 4 ? 4 : 8) {}
+        size(normVectorSize(problem)) {}
 
   std::optional<Kernel> choose() {
     if (request.allows("rows") && rowsSupport(problem))
       offer(estimateRows(problem), [this] { return rowsNorm(problem); });
+    if (best && !canBeTiled(geometry))
+      return best();
+    requireTiling(geometry);
     if (request.allows("split"))
-      offer(estimateSplit(problem, limits), [this] { return splitNorm(problem, splitTiling()); });
+      offer(estimateSplit(problem, limits), [this] { return splitNorm(problem, splitTiling(problem, limits), NormPart::Whole); });
     if (ResidentPlan::supports(problem))
       for (int width : residentWidths())
         for (int threads = 32; threads <= ResidentPlan::kMaxThreads; threads *= 2)
-          if (threads >= width && (request.threads == 0 || request.threads == threads))
+          if (threads >= (isFlat() ? geometry.lanes : int64_t{width} * size) && (request.threads == 0 || request.threads == threads))
             offerTeams(width, threads);
     return best ? std::optional(best()) : std::nullopt;
   }
@@ -65,19 +122,7 @@ private:
   }
 
   bool isFlat() const { return geometry.lanes % size != 0; }
-  /// The vectors after which the lanes repeat.
-  int64_t period() const { return geometry.lanes / std::gcd<int64_t>(geometry.lanes, size); }
-
-  NormTiling splitTiling() const {
-    constexpr int kThreads = 256, kBlocksPerMultiprocessor = 8, kSweepsWorthABlock = 8;
-    bool isScalar = isFlat() && period() > kThreads;
-    int vectorSize = isScalar ? 1 : size;
-    auto width = int(isScalar ? 64 : isFlat() ? period() : std::min<int64_t>(period(), 32));
-    NormTiling alone(geometry, vectorSize, width, kThreads, 1);
-    int64_t team = std::min(ceilDiv(alone.sweeps, kSweepsWorthABlock),
-                            int64_t{limits.multiprocessors} * kBlocksPerMultiprocessor / alone.units);
-    return {geometry, vectorSize, width, kThreads, int(std::max<int64_t>(team, 1))};
-  }
+  int64_t period() const { return lanePeriod(geometry, size); }
 
   /// Widths at which a unit holds whole groups.
   std::set<int> residentWidths() const {
@@ -102,7 +147,7 @@ private:
       offerResident(Team::Cluster, width, threads, team);
     if (!request.allows("grid") || !limits.launchesCooperatively || threads < 128)
       return;
-    int64_t units = NormTiling(geometry, size, width, threads, 1).units;
+    int64_t units = NormTiling(problem, size, width, threads, 1).units;
     std::set<int> teams;
     for (int64_t atOnce = 1; atOnce <= std::min<int64_t>(units, limits.multiprocessors / 2); ++atOnce)
       teams.insert(int(limits.multiprocessors / atOnce));
@@ -111,20 +156,20 @@ private:
   }
 
   void offerResident(Team kind, int width, int threads, int team) {
-    NormTiling tiling(geometry, size, width, threads, team);
-    int64_t slotBytes = int64_t{threads} * size * elementBytes(problem.input.type);
-    int64_t room = limits.sharedPerBlock - tiling.bookkeepingBytes();
-    if (room < 0 || tiling.sweeps > INT32_MAX / 2 || (request.team != 0 && request.team != team))
+    NormTiling tiling(problem, size, width, threads, team);
+    int slotBytes = threads * size * int(elementBytes(problem.input.type));
+    int inboxBytes = (ResidentPlan::inboxParts(tiling, kind) * tiling.lanes.value + 1) * 8;
+    auto slotsOffset = int(roundUp(tiling.bookkeepingBytes + inboxBytes, 16));
+    auto room = int(limits.sharedPerBlock - slotsOffset);
+    if (room < 0 || (request.team != 0 && request.team != team))
       return;
-    int batch = ResidentPlan::batchSize(problem.input.type);
-    auto slots = int(std::clamp<int64_t>(tiling.sweeps - batch, 0, room / slotBytes));
-    int64_t teams = std::min<int64_t>(tiling.units, (kind == Team::Grid ? limits.multiprocessors : INT32_MAX) / team);
-    int64_t batchBytes = slotBytes * batch * limits.multiprocessors;
-    ResidentPlan plan{tiling, kind, teams, slots, int(limits.l2Bytes * 7 / 10 / batchBytes),
-                      tiling.bookkeepingBytes() + slots * slotBytes};
+    int slots = std::clamp(tiling.sweeps - ResidentPlan::batchSize(problem.input.type), 0, room / slotBytes);
+    int teams = kind == Team::Grid ? std::min(tiling.units, limits.multiprocessors / team) : tiling.units;
+    auto slotsInL2 = int(limits.l2Bytes / 2 / slotBytes / limits.multiprocessors);
+    ResidentPlan plan{tiling, kind, teams, slots, slotsInL2, slotsOffset, slotsOffset + slots * slotBytes};
     plan.experiment = request.experiment;
-    if (request.batchesInL2 >= 0)
-      plan.batchesInL2 = request.batchesInL2;
+    if (request.slotsInL2 >= 0)
+      plan.slotsInL2 = request.slotsInL2;
     offer(estimateResident(problem, plan, limits), [this, plan] { return residentNorm(problem, plan); });
   }
 
@@ -146,6 +191,14 @@ Kernel CudaBackend::instanceNorm(const InstanceNormProblem &problem) const {
     fail(NORM_UNSUPPORTED, kInstanceNormOption, " asks for '", requested,
          "', which cannot run this instance norm");
   return *kernel;
+}
+
+Kernel CudaBackend::statistics(const InstanceNormProblem &problem) const {
+  return splitNorm(problem, splitTiling(problem, limits()), NormPart::Statistics);
+}
+
+Kernel CudaBackend::apply(const InstanceNormProblem &problem) const {
+  return splitNorm(problem, splitTiling(problem, limits()), NormPart::Apply);
 }
 
 } // namespace normrt::cuda

@@ -22,7 +22,7 @@ double leastTraffic(const InstanceNormProblem &problem) {
 
 /// The share of the bandwidth that is left when each row of a unit is only this many bytes.
 double bandEfficiency(const InstanceNormProblem &problem, const NormTiling &tiling) {
-  int64_t bytes = tiling.lanes * elementBytes(problem.input.type);
+  int64_t bytes = tiling.lanes.value * elementBytes(problem.input.type);
   return tiling.bands.value == 1 || bytes >= 128 ? 1 : bytes >= 64 ? 0.93 : bytes >= 32 ? 0.6 : 0.3;
 }
 
@@ -46,22 +46,22 @@ double estimateResident(const InstanceNormProblem &problem, const ResidentPlan &
           : std::clamp<int64_t>(limits.sharedPerMultiprocessor / (plan.sharedBytes + 1024), 1,
                                 ResidentPlan::kMaxThreads / tiling.threads);
   int64_t usable = limits.multiprocessors - (plan.kind == Team::Cluster ? 4 : 0);
-  int64_t teams = std::clamp<int64_t>(usable * perMultiprocessor / tiling.team, 1, tiling.units);
+  int64_t teams = std::clamp<int64_t>(usable * perMultiprocessor / tiling.team.value, 1, tiling.units);
   auto waves = double(ceilDiv(tiling.units, teams));
-  double blocks = double(tiling.units * tiling.team) / waves;
+  double blocks = double(tiling.units) * tiling.team.value / waves;
 
   int64_t held = plan.sharedSlots + ResidentPlan::batchSize(problem.input.type);
   double readAgain = 1 - std::min(1.0, double(held) / double(std::max<int64_t>(tiling.sweeps, 1)));
   double traffic = leastTraffic(problem) + inputBytes(problem) * readAgain * 0.9;
   double bandwidth =
       std::min({kBandwidth, kBandwidthPerMultiprocessor * std::min(blocks, double(usable)),
-                kBandwidthPerThread * blocks * tiling.rowsPerBlock * tiling.width});
+                kBandwidthPerThread * blocks * tiling.rowsPerBlock * tiling.width.value});
 
-  double pause = 1.5 + tiling.threads / 600.0 + tiling.lanes / double(tiling.threads);
+  double pause = 1.5 + tiling.threads / 600.0 + tiling.lanes.value / double(tiling.threads);
   if (plan.kind == Team::Cluster)
     pause += 0.8;
   if (plan.kind == Team::Grid)
-    pause += 2 + tiling.team * tiling.lanes / double(tiling.threads) / 8;
+    pause += 2 + tiling.team.value * tiling.lanes.value / double(tiling.threads) / 8;
   // Blocks that share a multiprocessor fill each other's pauses.
   return kLaunch + traffic / bandwidth / bandEfficiency(problem, tiling) +
          pause * (1 + (waves - 1) / std::sqrt(double(perMultiprocessor)));

@@ -3,6 +3,7 @@
 
 #include "Backend.h"
 #include "CUDA/Divisor.h"
+#include "Formulas.h"
 
 namespace normrt::cuda {
 
@@ -12,29 +13,38 @@ namespace normrt::cuda {
 /// If the lanes are no whole number of vectors, the unit is `flat`: a row of threads spans as many
 /// pixels as make one, and the elements outside the slab's aligned vectors are done one by one.
 struct NormTiling {
-  /// `bandWidth` is in vectors. For a flat unit it must be the period of the lanes.
-  NormTiling(const Geometry &geometry, int vectorSize, int bandWidth, int threads, int team);
+  /// `bandWidth` is in vectors. For a flat unit it must be the period of the lanes. A block needs a
+  /// thread for each lane of a unit.
+  NormTiling(const InstanceNormProblem &problem, int vectorSize, int bandWidth, int threads,
+             int team);
 
-  int vectorSize, width, threads, team;
-  bool flat;
-  /// Of one unit.
-  int lanes;
-  int rowsPerBlock;
-  int64_t units;
+  /// Elements before a slab's first vector, and after its last.
+  static constexpr int kMaxEdges = 16;
+
+  int vectorSize, threads, rowsPerBlock, units;
+  bool flat, isPadded;
+  /// `lanes` are those of one unit.
+  SmallDivisor width, lanes, team, bands, blocks, channelsPerGroup;
+  /// A channel's block is channel >> blockBits.
+  int blockBits;
+  /// The fewest and the most vectors that a thread with a column has.
+  int fewestSweeps, sweeps;
   /// In vectors: from a row of threads to the next, and from a thread's vector to its next.
   int64_t pitch, stride;
-  /// The fewest and the most vectors that a thread with a column has.
-  int64_t fewestSweeps, sweeps;
-  Divisor bands, blocks;
+  /// In elements.
+  int64_t slabSize, pivotPixels[kPivotSamples];
+  /// One over the size of a group.
+  float share;
 
-  /// The float2 of shared memory in which a block adds up its threads' sums.
-  NORM_HOST_DEVICE int partialRows() const { return width < 32 ? threads / 32 : rowsPerBlock; }
-  NORM_HOST_DEVICE int partialCount() const { return partialRows() * width * vectorSize; }
+  /// A warp adds up its rows until this many threads are left. The rest is done in shared memory.
+  int span;
+  /// The sums that the threads leave there for each lane, and the power of two that add them up.
+  int partsPerLane, helperBits;
+
   NORM_HOST_DEVICE static int skewed(int partial) { return partial + partial / 16; }
-  /// Pivots, gains, offsets, totals and partial sums.
-  NORM_HOST_DEVICE int bookkeepingBytes() const {
-    return int(roundUp(int64_t{lanes} * 20 + (skewed(partialCount()) + 1) * int64_t{8}, 16));
-  }
+  /// Where the partial sums start in shared memory, after the values that each lane has.
+  NORM_HOST_DEVICE int partialsOffset() const { return kMaxEdges * 8 + (lanes.value + 3) / 4 * 80; }
+  int bookkeepingBytes;
 };
 
 /// How the blocks of a team wait for each other.
@@ -52,19 +62,28 @@ struct ResidentPlan {
   NormTiling tiling;
   Team kind;
   /// Units at work at once.
-  int64_t teams;
+  int teams;
   /// Vectors that a thread holds in shared memory.
   int sharedSlots;
-  /// What fits in neither is read again. Of that, this many batches are left in L2.
-  int batchesInL2;
-  int64_t sharedBytes;
+  /// What fits in neither is read again. Of that, a thread leaves this many vectors in L2.
+  int slotsInL2;
+  /// Shared memory holds the tiling's bookkeeping, the sums from the team, and the vectors.
+  int slotsOffset, sharedBytes;
   int experiment = 0;
+
+  /// The sums for each lane that a block gets from its team.
+  static int inboxParts(const NormTiling &tiling, Team kind) {
+    int perRound = tiling.threads / tiling.lanes.value, team = tiling.team.value;
+    return kind == Team::Block ? 0 : kind == Team::Cluster || team < perRound ? team : perRound;
+  }
 };
 
 Kernel residentNorm(const InstanceNormProblem &problem, const ResidentPlan &plan);
 
+enum class NormPart : uint8_t { Whole, Statistics, Apply };
+
 /// Three launches: sums, coefficients, apply. It reads the input twice, and takes any problem.
-Kernel splitNorm(const InstanceNormProblem &problem, const NormTiling &tiling);
+Kernel splitNorm(const InstanceNormProblem &problem, const NormTiling &tiling, NormPart part);
 
 /// For a linear tensor whose groups each fit the registers of at most one block.
 bool rowsSupport(const InstanceNormProblem &problem);

@@ -2,259 +2,240 @@
 // thread keeps its first vectors in shared memory and its last batch in registers while its team
 // agrees on the statistics. What lies between is read again, the most recent first, from L2.
 #include "CUDA/CacheHints.cuh"
-#include "CUDA/InstanceNorm/Parts.cuh"
-
-#include <cooperative_groups.h>
+#include "CUDA/InstanceNorm/TeamSums.cuh"
 
 namespace normrt::cuda {
 namespace {
 
-namespace cg = cooperative_groups;
-
 struct ResidentParameters {
-  InstanceNormProblem problem;
   ResidentPlan plan;
   NormPointers pointers;
-  /// Of the vectors that are not in shared memory. The first may be short.
-  int batches;
+  int inboxParts, epilogue;
+  /// One over the output's scale.
+  float perStep;
+  InstanceNormProblem problem;
 };
 
 /// An epilogue beside the activations' own kinds: leaky relu, residual, leaky relu.
 constexpr int kWithResidual = -1;
 
+/// A thread's vector number `sweep` passes through register slot sweep % kBatch. A slot is filled
+/// again as soon as its group is used, so that loads are always in flight.
 template <NormType In, NormType Out> class ResidentUnit {
-  static constexpr int kSize = vectorSize(In), kBatch = ResidentPlan::batchSize(In);
+  static constexpr int kSize = vectorSize(In), kBatch = ResidentPlan::batchSize(In), kGroup = 4;
   using Share = UnitShare<In, kSize>;
   using Vector = Pack<In, kSize>;
   using Result = Pack<Out, kSize>;
 
 public:
-  __device__ ResidentUnit(const ResidentParameters &p, int64_t unit, int rank, char *shared)
-      : p(p), tiling(p.plan.tiling), unit(unit), share(p.problem, tiling, p.pointers, unit, rank, shared),
-        slots(reinterpret_cast<Vector *>(shared + tiling.bookkeepingBytes()) + threadIdx.x) {}
+  __device__ ResidentUnit(const ResidentParameters &p, int unit, int rank, char *shared)
+      : p(p), tiling(p.plan.tiling), unit(unit), rank(rank),
+        share(p.problem, tiling, p.pointers, unit, rank, shared), shared(shared) {}
 
   __device__ __forceinline__ void run() {
-    sum();
-    computeAffines(sumTeam());
-    share.applyToEdges();
-    int epilogue = p.problem.hasResidual             ? kWithResidual
-                   : isLeaky(p.problem.activation) ? NORM_LEAKY_RELU
-                                                   : p.problem.activation.kind;
+    // These come first, or they would queue behind the whole batch.
+    const typename Share::Extras extras = share.loadExtras();
+    Parameter scale, bias;
+    if (share.hasChannel()) {
+      scale = {p.problem.scaleType, p.pointers.scale, share.channel()};
+      bias = {p.problem.biasType, p.pointers.bias, share.channel()};
+    }
+    loadFirstBatch();
+    if (p.plan.kind == Team::Cluster)
+      openInbox({tiling, shared}, tiling);
+    share.sharePivots(extras);
+
+    Moments sums[kSize]{};
+    sum(sums);
+    sumTeam(sums);
+    shareAffines(scale.value(p.problem.scaleType), bias.value(p.problem.biasType));
+    share.applyToEdge(extras.edge);
     constexpr int kResidualIfSupported = In == Out && In != NORM_I8 ? kWithResidual : NORM_SILU;
     withConstant<NORM_LEAKY_RELU, NORM_HARDSWISH, NORM_SILU, kResidualIfSupported>(
-        epilogue, [&](auto kind) { apply<decltype(kind)::value>(); });
-#if __CUDA_ARCH__ >= 900
-    // A block's shared memory must outlast its team's reads of it.
-    if (p.plan.kind == Team::Cluster)
-      cg::this_cluster().barrier_wait();
-#endif
+        p.epilogue, [&](auto kind) { apply<decltype(kind)::value>(); });
   }
 
 private:
-  /// Some of the thread's vectors, by their sweeps.
-  struct Range {
-    int begin, length;
-  };
-
-  __device__ Range clip(int begin, int end) const { return {begin, min(end, share.count) - begin}; }
-
-  __device__ Range batchRange(int index) const {
-    int end = int(tiling.sweeps) - (p.batches - 1 - index) * kBatch;
-    return clip(max(end - kBatch, p.plan.sharedSlots), end);
-  }
-
   template <class Stored> __device__ Stored *at(const void *tensor, int sweep) const {
-    return static_cast<Stored *>(const_cast<void *>(tensor)) + share.element(sweep) / kSize;
+    return static_cast<Stored *>(const_cast<void *>(tensor)) + share.first + sweep * tiling.stride;
   }
 
-  /// Calls `body(slot)` with a constant slot, so that the batch stays in registers.
-  template <class Body> __device__ __forceinline__ static void forEachSlot(Range range, Body body) {
+  __device__ Vector &sharedSlot(int sweep) const {
+    return reinterpret_cast<Vector *>(shared + p.plan.slotsOffset)[sweep * tiling.threads + share.thread];
+  }
+
+  /// For a group that starts at this sweep.
+  __device__ Reuse reuse(int sweep) const {
+    const int beforeLastBatch = tiling.sweeps - kBatch - sweep;
+    const bool staysInL2 =
+        sweep >= p.plan.sharedSlots && beforeLastBatch > 0 && beforeLastBatch <= p.plan.slotsInL2;
+    return !staysInL2 ? Reuse::Never : (p.plan.experiment & 2) ? Reuse::Soon : Reuse::Normal;
+  }
+
+  __device__ __forceinline__ void loadGroup(int group, int sweep, const CacheHint &hint) {
+    const Vector *from = at<Vector>(p.pointers.input, sweep);
 #pragma unroll
-    for (int slot = 0; slot < kBatch; ++slot) {
-      if (slot >= range.length)
+    for (int slot = 0; slot < kGroup; ++slot, from += tiling.stride)
+      if (sweep + slot < share.count)
+        hint.load(batch[group + slot], from);
+  }
+
+  __device__ __forceinline__ void loadFirstBatch() {
+    const CacheHint hint(Reuse::Never);
+#pragma unroll
+    for (int group = 0; group < kBatch; group += kGroup) {
+      if (group >= tiling.sweeps)
         break;
-      body(slot);
+      loadGroup(group, group, hint);
     }
   }
 
-  __device__ Reuse readOnce() const {
-    return p.batches > 1 || (p.plan.experiment & 1) ? Reuse::Never : Reuse::Normal;
-  }
-
-  __device__ __forceinline__ void loadBatch(Range range, Reuse reuse) {
-    const CacheHint hint(reuse);
-    const Vector *from = at<Vector>(p.pointers.input, range.begin);
+  __device__ __forceinline__ void sum(Moments (&sums)[kSize]) {
+    float pivots[kSize];
+    share.readPerPosition(share.pivots(), pivots);
+#pragma unroll 1
+    for (int base = 0;; base += kBatch) {
 #pragma unroll
-    for (int slot = 0; slot < kBatch; ++slot, from += tiling.stride)
-      if (slot < range.length)
-        hint.load(batch[slot], from);
+      for (int group = 0; group < kBatch; group += kGroup) {
+        const int sweep = base + group;
+        if (sweep >= tiling.sweeps)
+          return;
+#pragma unroll
+        for (int slot = 0; slot < kGroup; ++slot)
+          if (sweep + slot < share.count)
+            Share::add(sums, batch[group + slot], pivots);
+        if (sweep + kBatch >= tiling.sweeps)
+          continue;
+#pragma unroll
+        for (int slot = 0; slot < kGroup; ++slot)
+          if (sweep + slot < p.plan.sharedSlots)
+            sharedSlot(sweep + slot) = batch[group + slot];
+        loadGroup(group, sweep + kBatch, CacheHint(reuse(sweep + kBatch)));
+      }
+    }
   }
 
-  __device__ __forceinline__ void loadForSums(int index) {
-    int later = p.batches - 1 - index;
-    Reuse kept = (p.plan.experiment & 2) ? Reuse::Soon : Reuse::Normal;
-    loadBatch(batchRange(index), later > 0 && later <= p.plan.batchesInL2 ? kept : readOnce());
-  }
-
-  __device__ __forceinline__ void sum() {
-    loadForSums(0);
-    const int inShared = clip(0, p.plan.sharedSlots).length;
-    const CacheHint hint(readOnce());
-#pragma unroll 2
-    for (int sweep = 0; sweep < inShared; ++sweep)
-      hint.copyToShared(slots + sweep * tiling.threads, at<Vector>(p.pointers.input, sweep));
-    // The scale and bias wait where the gains and offsets will be, and their latency is hidden.
-    share.forEachLane([&](int lane) {
-      int64_t channel = share.isChannel(lane) ? share.firstChannel + lane : 0;
-      float pivot = share.findPivot(lane);
-      float scale = loadValue({p.problem.scaleType}, p.pointers.scale, channel);
-      share.offsets[lane] = loadValue({p.problem.biasType}, p.pointers.bias, channel);
-      share.gains[lane] = scale;
-      share.pivots[lane] = pivot;
-    });
+  __device__ __forceinline__ void sumTeam(Moments (&sums)[kSize]) const {
+    if (p.plan.kind == Team::Block) {
+      share.sumBlock(sums, [&](int lane, Moments total) { share.totals()[lane] = total; });
+    } else if (p.plan.kind == Team::Cluster) {
+      sumCluster(share, sums, {tiling, shared}, rank);
+    } else {
+      auto *boards = static_cast<Moments *>(p.pointers.scratch);
+      sumGrid(share, sums, {tiling, shared}, p.inboxParts,
+              boards + int64_t{unit} * (tiling.team.value * share.lanes), rank);
+    }
     __syncthreads();
-
-    share.readPerPosition(share.pivots, pivots);
-    Moments sums[kSize]{};
-#pragma unroll 1
-    for (int index = 0; index < p.batches; ++index) {
-      forEachSlot(batchRange(index), [&](int slot) { Share::add(sums, batch[slot], pivots); });
-      if (index + 1 < p.batches)
-        loadForSums(index + 1);
-      if (index > 0)
-        continue;
-      CacheHint::finishCopies();
-#pragma unroll 2
-      for (int sweep = 0; sweep < inShared; ++sweep)
-        Share::add(sums, Vector(slots[sweep * tiling.threads]), pivots);
-    }
-    share.sumBlock(sums);
   }
 
-  /// The whole unit's sums for each lane.
-  __device__ __forceinline__ const Moments *sumTeam() const {
-    if (p.plan.kind == Team::Block)
-      return share.totals;
-    if (p.plan.kind == Team::Grid) {
-      Moments *board = static_cast<Moments *>(p.pointers.scratch) + unit * tiling.lanes * tiling.team;
-      share.forEachLane([&](int lane) { board[lane * tiling.team + share.rank] = share.totals[lane]; });
-      cg::this_grid().sync();
-      share.sumPerLane(tiling.team, share.partials,
-                       [&](int lane, int rank) { return __ldcg(board + lane * tiling.team + rank); });
-      return share.partials;
-    }
-#if __CUDA_ARCH__ >= 900
-    cg::cluster_group cluster = cg::this_cluster();
-    cluster.sync();
-    share.sumPerLane(tiling.team, share.partials, [&](int lane, int rank) {
-      return *cluster.map_shared_rank(share.totals + lane, rank);
-    });
-    cluster.barrier_arrive();
-#endif
-    return share.partials;
-  }
-
-  __device__ __forceinline__ void computeAffines(const Moments *sums) const {
-    share.forEachLane([&](int lane) {
-      if (!share.isChannel(lane))
-        return;
+  __device__ __forceinline__ void shareAffines(float scale, float bias) const {
+    if (share.hasLane()) {
       Moments total{};
-      const Moments *group = sums + share.groupStart(lane);
+      const Moments *group = share.totals() + share.firstOfGroup() - share.firstChannel;
+      const int size = share.hasChannel() ? tiling.channelsPerGroup.value : 0;
 #pragma unroll 1
-      for (int channel = 0; channel < int(p.problem.channelsPerGroup); ++channel)
+      for (int channel = 0; channel < size; ++channel)
         total += group[channel];
-      ChannelAffine affine = channelAffine(p.problem, 0, total, share.gains[lane], share.offsets[lane]);
-      share.gains[lane] = affine.gain;
-      share.offsets[lane] = affine.offset;
-    });
+      const ChannelAffine affine = channelAffine(p.problem, tiling.share, 0, total, scale, bias);
+      share.gains()[share.thread] = affine.gain;
+      share.offsets()[share.thread] = affine.offset;
+    }
     __syncthreads();
+  }
+
+  /// Puts the vectors that came a batch earlier in the slots of those that are done.
+  __device__ __forceinline__ void refill(int group, int sweep, const CacheHint &hint) {
+    const Vector *from = at<Vector>(p.pointers.input, sweep);
+#pragma unroll
+    for (int slot = 0; slot < kGroup; ++slot, from += tiling.stride) {
+      const bool isDone = sweep + slot + kBatch < share.count;
+      if (isDone && sweep + slot < p.plan.sharedSlots)
+        batch[group + slot] = sharedSlot(sweep + slot);
+      if (isDone && sweep + slot >= p.plan.sharedSlots)
+        hint.load(batch[group + slot], from);
+    }
   }
 
   template <int Epilogue> __device__ __forceinline__ void apply() {
-    float gains[kSize], offsets[kSize];
-    share.readPerPosition(share.gains, gains);
-    share.readPerPosition(share.offsets, offsets);
-    const Result keep = Result::mask(share.padding());
-    const CacheHint hint((p.plan.experiment & 4) ? Reuse::Normal : readOnce());
+    float pivots[kSize], gains[kSize], offsets[kSize];
+    share.readPerPosition(share.pivots(), pivots);
+    share.readPerPosition(share.gains(), gains);
+    share.readPerPosition(share.offsets(), offsets);
+    const uint32_t padding = share.padding();
+    const CacheHint once(Reuse::Never);
+    const CacheHint written((p.plan.experiment & 1) ? Reuse::Normal : Reuse::Never);
     const float slope = negativeSlope(p.problem.activation);
     const float finalSlope = negativeSlope(p.problem.finalActivation);
     // A leaky relu commutes with a positive factor, so the output's scale can join the gain.
-    const float perStep = Out == NORM_I8 ? 1 / p.problem.output.scale : 1;
+    const float perStep = Out == NORM_I8 ? p.perStep : 1;
     constexpr bool kScalesEarly = Epilogue == NORM_LEAKY_RELU;
 #pragma unroll
     for (int position = 0; kScalesEarly && position < kSize; ++position) {
       gains[position] *= perStep;
       offsets[position] *= perStep;
     }
+    const Result keep = padding == 0 ? Result::mask(0) : Result::mask(padding);
 
-    Range range = batchRange(p.batches - 1);
 #pragma unroll 1
-    for (int index = p.batches - 1;; ) {
-      Result *to = at<Result>(p.pointers.output, range.begin);
-      const Result *addend = at<Result>(p.pointers.residual, range.begin);
-      constexpr int kAhead = 4;
-      Result residuals[kAhead];
-      forEachSlot(range, [&](int slot) {
-        if (Epilogue == kWithResidual && slot % kAhead == 0)
+    for (int base = (tiling.sweeps - 1) / kBatch * kBatch; base >= 0; base -= kBatch) {
 #pragma unroll
-          for (int ahead = 0; ahead < kAhead; ++ahead, addend += tiling.stride)
-            if (slot + ahead < range.length)
-              hint.load(residuals[ahead], addend);
-        float values[kSize];
+      for (int group = kBatch - kGroup; group >= 0; group -= kGroup) {
+        const int sweep = base + group;
+        if (sweep >= tiling.sweeps)
+          continue;
+        Result residuals[kGroup];
 #pragma unroll
-        for (int position = 0; position < kSize; ++position) {
-          float z = fmaf(batch[slot].number(position) - pivots[position], gains[position],
-                         offsets[position]);
-          if constexpr (Epilogue == kWithResidual)
-            z = activate<NORM_LEAKY_RELU>(activate<NORM_LEAKY_RELU>(z, slope) +
-                                              residuals[slot % kAhead].number(position),
-                                          finalSlope);
-          else
-            z = activate<Epilogue>(z, slope);
-          values[position] = kScalesEarly ? z : z * perStep;
+        for (int slot = 0; Epilogue == kWithResidual && slot < kGroup; ++slot)
+          if (sweep + slot < share.count)
+            once.load(residuals[slot], at<Result>(p.pointers.residual, sweep + slot));
+        Result *to = at<Result>(p.pointers.output, sweep);
+#pragma unroll
+        for (int slot = 0; slot < kGroup; ++slot, to += tiling.stride) {
+          if (sweep + slot >= share.count)
+            break;
+          float values[kSize];
+#pragma unroll
+          for (int position = 0; position < kSize; ++position) {
+            float z = fmaf(batch[group + slot].number(position) - pivots[position], gains[position],
+                           offsets[position]);
+            if constexpr (Epilogue == kWithResidual)
+              z = activate<NORM_LEAKY_RELU>(
+                  activate<NORM_LEAKY_RELU>(z, slope) + residuals[slot].number(position), finalSlope);
+            else
+              z = activate<Epilogue>(z, slope);
+            values[position] = kScalesEarly ? z : z * perStep;
+          }
+          written.store(to, Result::round(p.problem.output, values) & keep);
         }
-        hint.store(to, Result::round(p.problem.output, values) & keep);
-        to += tiling.stride;
-      });
-
-      if (--index >= 0) {
-        range = batchRange(index);
-        loadBatch(range, Reuse::Never);
-        continue;
+        if (base > 0)
+          refill(group, sweep - kBatch, once);
       }
-      int begin = (-1 - index) * kBatch;
-      if (begin >= p.plan.sharedSlots)
-        return;
-      range = clip(begin, min(begin + kBatch, p.plan.sharedSlots));
-#pragma unroll
-      for (int slot = 0; slot < kBatch; ++slot)
-        if (slot < range.length)
-          batch[slot] = slots[(begin + slot) * tiling.threads];
     }
   }
 
   const ResidentParameters &p;
   const NormTiling &tiling;
-  const int64_t unit;
+  const int unit, rank;
   const Share share;
-  Vector *const slots;
+  char *const shared;
   Vector batch[kBatch];
-  float pivots[kSize];
 };
 
 template <NormType In, NormType Out>
 __global__ __launch_bounds__(ResidentPlan::kMaxThreads, 1) void residentKernel(
     const __grid_constant__ ResidentParameters p) {
   extern __shared__ __align__(16) char shared[];
-  const int team = blockIdx.x / p.plan.tiling.team, rank = blockIdx.x % p.plan.tiling.team;
+  const NormTiling &tiling = p.plan.tiling;
+  int team = blockIdx.x;
+  const int rank = tiling.team.peel(team);
 #pragma unroll 1
-  for (int64_t first = 0; first < p.plan.tiling.units; first += p.plan.teams) {
-    if (first > 0)
-      __syncthreads();
-    if (first + team < p.plan.tiling.units)
-      ResidentUnit<In, Out>(p, first + team, rank, shared).run();
-    else if (p.plan.kind == Team::Grid)
-      cg::this_grid().sync();
+  for (int left = tiling.units;; __syncthreads()) {
+    if (team < left)
+      ResidentUnit<In, Out>(p, tiling.units - left + team, rank, shared).run();
+    else
+      cooperative_groups::this_grid().sync();
+    if ((left -= p.plan.teams) <= 0)
+      return;
   }
 }
 
@@ -270,16 +251,6 @@ ResidentKernel findKernel(NormType input, NormType output) {
   if (input == NORM_I8 && output == NORM_F16)
     return residentKernel<NORM_I8, NORM_F16>;
   return nullptr;
-}
-
-/// Allows all that the device has: plans share the kernel, so none may lower its limit.
-void allowLargeSharedMemory(ResidentKernel kernel) {
-  int device = 0, bytes = 0;
-  check(cudaGetDevice(&device), "find the current device");
-  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
-        "describe the device");
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
-        "give a kernel its shared memory");
 }
 
 } // namespace
@@ -298,26 +269,30 @@ Kernel residentNorm(const InstanceNormProblem &problem, const ResidentPlan &plan
   const NormTiling &tiling = plan.tiling;
   ResidentKernel kernel = findKernel(problem.input.type, problem.output.type);
   allowLargeSharedMemory(kernel);
-  LaunchShape shape{plan.teams * tiling.team, tiling.threads, size_t(plan.sharedBytes)};
+  const int team = tiling.team.value;
+  LaunchShape shape{int64_t{plan.teams} * team, tiling.threads, size_t(plan.sharedBytes)};
   size_t scratchBytes = 0;
   if (plan.kind == Team::Cluster) {
     shape.attribute.id = cudaLaunchAttributeClusterDimension;
-    shape.attribute.val.clusterDim = {unsigned(tiling.team), 1, 1};
+    shape.attribute.val.clusterDim = {unsigned(team), 1, 1};
   } else if (plan.kind == Team::Grid) {
     // Only a cooperative launch ensures that all blocks run at once, whatever other streams do.
     shape.attribute.id = cudaLaunchAttributeCooperative;
     shape.attribute.val.cooperative = 1;
-    scratchBytes = tiling.units * tiling.lanes * tiling.team * sizeof(Moments);
+    scratchBytes = sizeof(Moments) * tiling.units * tiling.lanes.value * team;
   }
-  auto batches = int(std::max<int64_t>(
-      ceilDiv(tiling.sweeps - plan.sharedSlots, ResidentPlan::batchSize(problem.input.type)), 1));
+  const int epilogue = problem.hasResidual           ? kWithResidual
+                       : isLeaky(problem.activation) ? NORM_LEAKY_RELU
+                                                     : problem.activation.kind;
   auto run = [=](const KernelArguments &arguments) {
     launch(kernel, shape, arguments.stream,
-           ResidentParameters{problem, plan, NormPointers(problem, arguments), batches});
+           ResidentParameters{plan, NormPointers(problem, arguments),
+                              ResidentPlan::inboxParts(plan.tiling, plan.kind), epilogue,
+                              1 / problem.output.scale, problem});
   };
   const char *kinds[]{"block", "cluster", "grid"};
-  return {join("instance_norm_", kinds[int(plan.kind)], '(', tiling.width, ',', tiling.threads, ',',
-               tiling.team, ')'),
+  return {join("instance_norm_", kinds[int(plan.kind)], '(', tiling.width.value, ',', tiling.threads,
+               ',', team, ')'),
           run, scratchBytes};
 }
 

@@ -15,6 +15,10 @@ struct RowsParameters {
   int64_t rows;
   int length, threadsPerRow;
   Divisor groups;
+  SmallDivisor plane;
+  /// One over the length.
+  float share;
+  float slope;
 };
 
 __device__ Moments sumRow(Moments moments, int threadsPerRow) {
@@ -29,7 +33,8 @@ __device__ Moments sumRow(Moments moments, int threadsPerRow) {
   return sumAcross(perWarp[(warp & ~(warps - 1)) + (threadIdx.x & (warps - 1))], warps);
 }
 
-template <NormType Type, int Size>
+/// `Plain` is an instance norm with no residual, a leaky relu at most, and one float type.
+template <NormType Type, int Size, bool Plain>
 __global__ __launch_bounds__(kMaxThreads) void rowsKernel(const __grid_constant__ RowsParameters p) {
   constexpr int kCount = vectorsPerThread(Size);
   const InstanceNormProblem &problem = p.problem;
@@ -45,13 +50,13 @@ __global__ __launch_bounds__(kMaxThreads) void rowsKernel(const __grid_constant_
   for (int slot = 0; slot < kCount; ++slot)
     if (first + slot * step < length)
       vectors[slot] = Pack<Type, Size>::load(p.pointers.input, start + first + slot * step);
-  const int plane = int(problem.geometry.plane);
-  const float pivot = choosePivot(problem.channelsPerGroup, plane, [&](int64_t channel, int64_t pixel) {
-    return Pack<Type, 1>::load(p.pointers.input, start + channel * plane + pixel).number(0);
+  const int plane = p.plane.value, channels = Plain ? 1 : int(problem.channelsPerGroup);
+  const float pivot = choosePivot(channels, plane, [&](int channel, int pixel) {
+    return Pack<Type, 1>::load(p.pointers.input, start + (channel * plane + pixel)).number(0);
   });
-  const int64_t firstChannel = p.groups.peel(row) * problem.channelsPerGroup;
-  const float scale = loadValue({problem.scaleType}, p.pointers.scale, firstChannel);
-  const float bias = loadValue({problem.biasType}, p.pointers.bias, firstChannel);
+  const int64_t firstChannel = p.groups.peel(row) * channels;
+  Parameter scale(problem.scaleType, p.pointers.scale, firstChannel);
+  Parameter bias(problem.biasType, p.pointers.bias, firstChannel);
 
   Moments total{};
 #pragma unroll
@@ -60,19 +65,29 @@ __global__ __launch_bounds__(kMaxThreads) void rowsKernel(const __grid_constant_
       accumulate(total, vectors[index / Size].number(index % Size) - pivot);
   total = sumRow(total, p.threadsPerRow);
 
-  ChannelAffine affine = channelAffine(problem, pivot, total, scale, bias);
+  // Without the scale and the bias, which may differ from channel to channel.
+  const ChannelAffine standard = channelAffine(problem, p.share, pivot, total, 1, 0);
 #pragma unroll
   for (int slot = 0; slot < kCount; ++slot) {
     const int offset = first + slot * step;
     if (offset >= length)
       break;
-    if (problem.channelsPerGroup > 1)
-      affine = channelAffine(problem, p.pointers, firstChannel + offset / plane, pivot, total);
+    if (channels > 1) {
+      scale = {problem.scaleType, p.pointers.scale, firstChannel + p.plane.quotient(offset)};
+      bias = {problem.biasType, p.pointers.bias, firstChannel + p.plane.quotient(offset)};
+    }
+    const float factor = scale.value(problem.scaleType), gain = standard.gain * factor;
+    const float shift = fmaf(standard.offset, factor, bias.value(problem.biasType));
     float values[Size];
 #pragma unroll
-    for (int index = 0; index < Size; ++index)
-      values[index] = fmaf(vectors[slot].number(index) - pivot, affine.gain, affine.offset);
-    finishAndStore(problem, p.pointers, start + offset, values, 0);
+    for (int index = 0; index < Size; ++index) {
+      const float z = fmaf(vectors[slot].number(index) - pivot, gain, shift);
+      values[index] = Plain ? activate<NORM_LEAKY_RELU>(z, p.slope) : z;
+    }
+    if constexpr (Plain)
+      Pack<Type, Size>::round({}, values).store(p.pointers.output, start + offset);
+    else
+      finishAndStore(problem, p.pointers, start + offset, values, 0);
   }
 }
 
@@ -85,7 +100,7 @@ int64_t threadsPerRow(const InstanceNormProblem &problem) {
   int size = rowVectorSize(problem);
   int64_t vectors = problem.channelsPerGroup * problem.geometry.plane / size;
   // Enough neighbours to fill a line, if the row is that long.
-  return nextPowerOfTwo(std::max(ceilDiv(vectors, vectorsPerThread(size)), std::min<int64_t>(vectors, 4)));
+  return nextPowerOfTwo(std::max(ceilDiv(vectors, std::min(vectorsPerThread(size), knob("ROWS_VECTORS", 8))), std::min<int64_t>(vectors, 4)));
 }
 
 } // namespace
@@ -96,19 +111,24 @@ bool rowsSupport(const InstanceNormProblem &problem) {
 
 Kernel rowsNorm(const InstanceNormProblem &problem) {
   const int size = rowVectorSize(problem), perRow = int(threadsPerRow(problem));
+  const bool isPlain = problem.channelsPerGroup == 1 && !problem.hasResidual &&
+                       isLeaky(problem.activation) && problem.input.type == problem.output.type &&
+                       problem.input.type != NORM_I8;
   auto *kernel = withType(problem.input.type, [&](auto type) {
     constexpr NormType kType = decltype(type)::value;
-    return withConstant<vectorSize(kType), 1>(
-        size, [](auto size) { return rowsKernel<kType, decltype(size)::value>; });
+    return size == 1 ? rowsKernel<kType, 1, false>
+           : isPlain ? rowsKernel<kType, vectorSize(kType), kType != NORM_I8>
+                     : rowsKernel<kType, vectorSize(kType), false>;
   });
   const int64_t groups = problem.geometry.channels / problem.channelsPerGroup;
   const int64_t rows = problem.geometry.batch * groups;
-  const int threads = std::max(perRow, 128);
+  const int threads = std::max(perRow, knob("ROWS_THREADS", 128));
+  const auto length = int(problem.channelsPerGroup * problem.geometry.plane);
   auto run = [=](const KernelArguments &arguments) {
     launch(kernel, {ceilDiv(rows * perRow, threads), threads}, arguments.stream,
            RowsParameters{problem, NormPointers(problem, arguments), rows,
-                          int(problem.channelsPerGroup * problem.geometry.plane), perRow,
-                          Divisor(groups)});
+                          length, perRow, Divisor(groups), SmallDivisor(problem.geometry.plane),
+                          1 / float(length), negativeSlope(problem.activation)});
   };
   return {join("instance_norm_rows_x", size), run};
 }

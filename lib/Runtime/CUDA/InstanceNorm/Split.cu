@@ -1,5 +1,5 @@
 // Instance norm as statistics followed by an apply step, with no block waiting for another.
-#include "CUDA/InstanceNorm/Parts.cuh"
+#include "CUDA/InstanceNorm/UnitShare.cuh"
 
 namespace normrt::cuda {
 namespace {
@@ -11,21 +11,20 @@ struct SplitParameters {
   NormTiling tiling;
   NormPointers pointers;
 
-  NORM_HOST_DEVICE int64_t allChannels() const {
-    return problem.geometry.slabs() * problem.geometry.lanes;
-  }
-  /// [sample][padded channel][rank]
+  /// [sample][channel]
+  ChannelAffine *affines;
+
+  /// [sample][channel][rank]
   __device__ Moments *sums() const { return static_cast<Moments *>(pointers.scratch); }
-  /// [sample][padded channel]
-  __device__ ChannelAffine *affines() const {
-    return reinterpret_cast<ChannelAffine *>(sums() + allChannels() * tiling.team);
-  }
 };
 
 /// Calls `body(element, vector)` for each of the thread's vectors.
 template <bool Backwards, class Share, class Body>
 __device__ __forceinline__ void forEachVector(const Share &share, Body body) {
-  auto element = [&](int index) { return share.element(Backwards ? share.count - 1 - index : index); };
+  auto element = [&](int index) { 
+    const int sweep = Backwards ? share.count - 1 - index : index;
+    return (share.first + sweep * share.tiling.stride) * Share::kSize;
+  };
 #pragma unroll 1
   for (int first = 0; first < share.count; first += kVectorsInFlight) {
     typename Share::Vector vectors[kVectorsInFlight];
@@ -44,23 +43,22 @@ template <NormType Type, int Size>
 __global__ __launch_bounds__(kBlockSize) void sumKernel(const __grid_constant__ SplitParameters p) {
   extern __shared__ __align__(16) char shared[];
   using Share = UnitShare<Type, Size>;
-  const int team = p.tiling.team;
-  const Share share(p.problem, p.tiling, p.pointers, blockIdx.x / team, blockIdx.x % team, shared);
-  share.forEachLane([&](int lane) { share.pivots[lane] = share.findPivot(lane); });
-  __syncthreads();
+  int unit = blockIdx.x;
+  const int rank = p.tiling.team.peel(unit);
+  const Share share(p.problem, p.tiling, p.pointers, unit, rank, shared);
+  share.sharePivots(share.loadExtras());
 
   float pivots[Size];
-  share.readPerPosition(share.pivots, pivots);
+  share.readPerPosition(share.pivots(), pivots);
   Moments sums[Size]{};
   forEachVector<false>(share, [&](int64_t, const auto &vector) { Share::add(sums, vector, pivots); });
-  share.sumBlock(sums);
-  share.forEachLane([&](int lane) {
-    if (!share.isChannel(lane))
-      return;
-    p.sums()[share.sampleChannel(lane) * team + share.rank] = share.totals[lane];
-    if (share.rank == 0)
-      p.affines()[share.sampleChannel(lane)].pivot = share.pivots[lane];
-  });
+  share.sumBlock(sums, [&](int lane, Moments total) { share.totals()[lane] = total; });
+  __syncthreads();
+  if (!share.hasChannel())
+    return;
+  p.sums()[share.sampleChannel() * p.tiling.team.value + rank] = share.totals()[share.thread];
+  if (rank == 0)
+    p.affines[share.sampleChannel()].pivot = share.pivots()[share.thread];
 }
 
 /// A warp for each group.
@@ -71,37 +69,38 @@ __global__ __launch_bounds__(kBlockSize) void affineKernel(const __grid_constant
   if (start >= geometry.batch * geometry.channels)
     return;
   const int64_t firstChannel = start % geometry.channels;
-  const int64_t first = start / geometry.channels * geometry.paddedChannels() + firstChannel;
 
   Moments total{};
-  for (int64_t part = threadIdx.x % kWarpSize; part < size * p.tiling.team; part += kWarpSize)
-    total += p.sums()[first * p.tiling.team + part];
+  for (int64_t part = threadIdx.x % kWarpSize; part < size * p.tiling.team.value; part += kWarpSize)
+    total += p.sums()[start * p.tiling.team.value + part];
   total = sumAcross(total, kWarpSize);
   for (int64_t channel = threadIdx.x % kWarpSize; channel < size; channel += kWarpSize) {
-    ChannelAffine &affine = p.affines()[first + channel];
-    affine = channelAffine(p.problem, p.pointers, firstChannel + channel, affine.pivot, total);
+    ChannelAffine &affine = p.affines[start + channel];
+    affine = channelAffine(p.problem, p.tiling.share, affine.pivot, total,
+                           loadValue({p.problem.scaleType}, p.pointers.scale, firstChannel + channel),
+                           loadValue({p.problem.biasType}, p.pointers.bias, firstChannel + channel));
   }
 }
 
 /// Goes backwards, to start with what the sums left in L2.
 template <NormType Type, int Size>
-__global__ __launch_bounds__(kBlockSize) void applyKernel(const __grid_constant__ SplitParameters p) {
+__global__ __launch_bounds__(kBlockSize, 4) void applyKernel(const __grid_constant__ SplitParameters p) {
   extern __shared__ __align__(16) char shared[];
-  const int team = p.tiling.team, block = gridDim.x - 1 - blockIdx.x;
-  const UnitShare<Type, Size> share(p.problem, p.tiling, p.pointers, block / team, block % team, shared);
-  share.forEachLane([&](int lane) {
-    ChannelAffine affine =
-        share.isChannel(lane) ? p.affines()[share.sampleChannel(lane)] : ChannelAffine{};
-    share.pivots[lane] = affine.pivot;
-    share.gains[lane] = affine.gain;
-    share.offsets[lane] = affine.offset;
-  });
+  int unit = gridDim.x - 1 - blockIdx.x;
+  const int rank = p.tiling.team.peel(unit);
+  const UnitShare<Type, Size> share(p.problem, p.tiling, p.pointers, unit, rank, shared);
+  if (share.hasLane()) {
+    ChannelAffine affine = share.hasChannel() ? p.affines[share.sampleChannel()] : ChannelAffine{};
+    share.pivots()[share.thread] = affine.pivot;
+    share.gains()[share.thread] = affine.gain;
+    share.offsets()[share.thread] = affine.offset;
+  }
   __syncthreads();
 
   float pivots[Size], gains[Size], offsets[Size];
-  share.readPerPosition(share.pivots, pivots);
-  share.readPerPosition(share.gains, gains);
-  share.readPerPosition(share.offsets, offsets);
+  share.readPerPosition(share.pivots(), pivots);
+  share.readPerPosition(share.gains(), gains);
+  share.readPerPosition(share.offsets(), offsets);
   const uint32_t padding = share.padding();
   forEachVector<true>(share, [&](int64_t element, const auto &vector) {
     float values[Size];
@@ -110,12 +109,12 @@ __global__ __launch_bounds__(kBlockSize) void applyKernel(const __grid_constant_
       values[index] = fmaf(vector.number(index) - pivots[index], gains[index], offsets[index]);
     finishAndStore(p.problem, p.pointers, element, values, padding);
   });
-  share.applyToEdges();
+  share.applyToEdge(share.loadEdge());
 }
 
 } // namespace
 
-Kernel splitNorm(const InstanceNormProblem &problem, const NormTiling &tiling) {
+Kernel splitNorm(const InstanceNormProblem &problem, const NormTiling &tiling, NormPart part) {
   auto kernels = withType(problem.input.type, [&](auto type) {
     constexpr NormType kType = decltype(type)::value;
     return withConstant<vectorSize(kType), 1>(tiling.vectorSize, [](auto size) {
@@ -123,17 +122,26 @@ Kernel splitNorm(const InstanceNormProblem &problem, const NormTiling &tiling) {
       return std::pair(&sumKernel<kType, kSize>, &applyKernel<kType, kSize>);
     });
   });
-  const Geometry &geometry = problem.geometry;
-  LaunchShape sweep{tiling.units * tiling.team, tiling.threads, size_t(tiling.bookkeepingBytes())};
-  int64_t groups = geometry.batch * geometry.channels / problem.channelsPerGroup;
+  const int64_t channels = problem.geometry.batch * problem.geometry.channels;
+  const size_t sumBytes = part == NormPart::Apply ? 0 : channels * tiling.team.value * sizeof(Moments);
+  LaunchShape sweep{int64_t{tiling.units} * tiling.team.value, tiling.threads, size_t(tiling.bookkeepingBytes)};
   auto run = [=](const KernelArguments &arguments) {
-    SplitParameters parameters{problem, tiling, NormPointers(problem, arguments)};
-    launch(kernels.first, sweep, arguments.stream, parameters);
-    launch(affineKernel, {ceilDiv(groups, kBlockSize / kWarpSize)}, arguments.stream, parameters);
-    launch(kernels.second, sweep, arguments.stream, parameters);
+    void *affines = part == NormPart::Statistics ? arguments.outputs[0]
+                    : part == NormPart::Apply    ? const_cast<void *>(arguments.inputs[1])
+                                                 : static_cast<char *>(arguments.scratch) + sumBytes;
+    SplitParameters parameters{problem, tiling, NormPointers(problem, arguments, part),
+                               static_cast<ChannelAffine *>(affines)};
+    if (part != NormPart::Apply) {
+      launch(kernels.first, sweep, arguments.stream, parameters);
+      launch(affineKernel, {ceilDiv(channels / problem.channelsPerGroup, kBlockSize / kWarpSize)},
+             arguments.stream, parameters);
+    }
+    if (part != NormPart::Statistics)
+      launch(kernels.second, sweep, arguments.stream, parameters);
   };
-  return {join("instance_norm_split_x", tiling.vectorSize), run,
-          geometry.slabs() * geometry.lanes * (tiling.team * sizeof(Moments) + sizeof(ChannelAffine))};
+  const char *names[]{"instance_norm_split_x", "norm_statistics_x", "norm_apply_x"};
+  return {join(names[int(part)], tiling.vectorSize), run,
+          sumBytes + (part == NormPart::Whole ? channels * sizeof(ChannelAffine) : 0)};
 }
 
 } // namespace normrt::cuda

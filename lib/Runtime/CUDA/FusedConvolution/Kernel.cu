@@ -1,0 +1,136 @@
+// One block on each multiprocessor: two groups of warps multiply, and two load.
+#include "CUDA/FusedConvolution/Epilogue.cuh"
+#include "CUDA/FusedConvolution/Loader.cuh"
+#include "CUDA/FusedConvolution/Product.cuh"
+
+namespace normrt::cuda {
+namespace {
+
+constexpr int kProductThreads = kProductGroups * kGroupThreads, kThreads = 2 * kProductThreads;
+constexpr int kProductRegisters = 168, kLoaderRegisters = 88;
+
+/// Has the two groups use the tensor cores in turn, so that one's epilogue hides behind the other's
+/// products.
+struct Turns {
+  __device__ void wait() const { asm volatile("bar.sync %0, %1;" ::"r"(1 + group), "n"(kProductThreads) : "memory"); }
+  __device__ void pass() const { asm volatile("bar.arrive %0, %1;" ::"r"(2 - group), "n"(kProductThreads) : "memory"); }
+  int group;
+};
+
+template <NormType Type, int MarchTaps, int Width>
+__device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring, int slice, int rank, int group) {
+  constexpr int kColumns = MarchTaps * Width, kCount = kColumns / 2, kPerPlane = Width / 2;
+  const int firstSlot = group * p.toSecondGroup;
+  const MatrixOperand weights(ring.weights(), kColumns, 8);
+  const Turns turns{group};
+  Epilogue<Type, Width> epilogue(p, ring.bias(), slice, rank, threadIdx.x);
+  float sums[2][kCount]{};
+
+  if (group == 1 && p.takesTurns)
+    turns.pass();
+  ring.weightsLoaded().wait(0);
+  forEachMarch(p, rank, [&](const March &march) {
+    epilogue.begin(march);
+#pragma unroll 1
+    for (int plane = 1 - MarchTaps; plane < march.planes; ++plane) {
+#pragma unroll 1
+      for (int stage = 0, product = 0; stage < p.stageCount; ++stage, ring.advance()) {
+        const MatrixOperand pixels(ring.stage() + firstSlot * normtiling::kChunkBytes, p.chunkPitch, p.toNextEight);
+        const int end = product + p.stages[stage].products;
+        ring.waitUntilFull();
+        if (p.takesTurns)
+          turns.wait();
+        withConstant<6, 3, 2, 1>(p.batchSize, [&](auto size) {
+          pin(sums);
+#pragma unroll 1
+          do {
+            beginProducts();
+#pragma unroll
+            for (int ahead = 0; ahead < size.value; ++ahead, ++product) {
+              const uint64_t filter = weights.plus(product * 2 * kColumns);
+              addProduct<Type>(sums[0], pixels.plus(p.offsets[product]), filter);
+              addProduct<Type>(sums[1], pixels.plus(p.offsets[product] + p.toSecondHalf), filter);
+            }
+            commitProducts();
+          } while (product < end);
+          if (p.takesTurns)
+            turns.pass();
+          finishProducts(sums);
+        });
+        ring.markEmpty();
+      }
+      // The planes before the first hold what the last march left, and are dropped.
+      if (plane >= 0)
+        epilogue.retire(sums);
+#pragma unroll
+      for (int index = 0; index < 2 * kCount; ++index) {
+        const int later = index % kCount + kPerPlane;
+        sums[index / kCount][index % kCount] = later < kCount ? sums[index / kCount][later % kCount] : 0;
+      }
+    }
+  });
+  if (group == 0 && p.takesTurns)
+    turns.wait();
+  epilogue.flushStatistics();
+}
+
+__device__ __forceinline__ void prepareBlock(const FusedParameters &p, const Ring &ring, int slice, int width) {
+  if (threadIdx.x == 0) {
+    for (int index = 0; index < p.ring; ++index) {
+      ring.full(index).initialize(kGroupThreads);
+      ring.empty(index).initialize(kProductThreads);
+    }
+    ring.weightsLoaded().initialize(1);
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    ring.weightsLoaded().arriveAndExpect(p.weightBytes);
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(ring.weights()),
+                 "l"(p.weights + int64_t{slice} * p.weightBytes), "r"(p.weightBytes), "r"(ring.weightsLoaded().address)
+                 : "memory");
+  }
+  const FusedParameters::Output &out = p.output;
+  if (const int column = int(threadIdx.x) - kWarpSize; out.bias && column >= 0 && column < width) {
+    const int channel = out.paddedChannels.remainder(slice * width + column);
+    ring.bias()[column] = channel < out.channels ? loadValue({out.biasType}, out.bias, channel) : 0;
+  }
+  __syncthreads();
+}
+
+template <NormType Type, int MarchTaps, int Width>
+__global__ __launch_bounds__(kThreads, 1) void fusedConvolutionKernel(const __grid_constant__ FusedParameters p) {
+  extern __shared__ __align__(128) char shared[];
+  const Ring ring(p, shared);
+  // Blocks that read the same pixels are neighbours, and meet in L2.
+  int rank = blockIdx.x;
+  const int slice = p.slices.peel(rank);
+  prepareBlock(p, ring, slice, Width);
+  // The shuffle tells the compiler that a warp agrees on it.
+  const int group = __shfl_sync(~0U, threadIdx.x / kGroupThreads, 0);
+  if (group < kProductGroups) {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kProductRegisters));
+    runProducts<Type, MarchTaps, Width>(p, ring, slice, rank, group);
+  } else {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kLoaderRegisters));
+    runLoader<Type>(p, ring, MarchTaps, rank, group - kProductGroups, threadIdx.x % kGroupThreads);
+  }
+}
+
+template <NormType Type, size_t Index = 0> auto findKernel(normtiling::Variant wanted) {
+  constexpr normtiling::Variant kVariant = normtiling::kVariants[Index];
+  if constexpr (Index + 1 < std::size(normtiling::kVariants)) {
+    if (wanted.marchTaps != kVariant.marchTaps || wanted.width != kVariant.width)
+      return findKernel<Type, Index + 1>(wanted);
+  }
+  return &fusedConvolutionKernel<Type, kVariant.marchTaps, kVariant.width>;
+}
+
+} // namespace
+
+std::function<void(const FusedParameters &, void *)>
+fusedConvolutionLauncher(const normtiling::ConvolutionTiling &tiling, NormType type) {
+  auto *kernel = type == NORM_F16 ? findKernel<NORM_F16>(tiling.variant) : findKernel<NORM_BF16>(tiling.variant);
+  allowLargeSharedMemory(kernel);
+  const LaunchShape shape{int64_t{tiling.slices} * tiling.blocksPerSlice, kThreads, size_t(tiling.sharedBytes())};
+  return [=](const FusedParameters &parameters, void *stream) { launch(kernel, shape, stream, parameters); };
+}
+
+} // namespace normrt::cuda

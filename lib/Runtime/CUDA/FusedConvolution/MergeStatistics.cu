@@ -1,0 +1,95 @@
+#include "CUDA/FusedConvolution/Kernels.h"
+#include "CUDA/InstanceNorm/Parts.cuh"
+
+namespace normrt::cuda {
+namespace {
+
+struct MergeParameters {
+  InstanceNormProblem problem;
+  SmallDivisor groups, unitsPerBlock;
+  int unitsPerSample, pitch;
+  double share;
+};
+
+__device__ double2 sumBlock(double2 sums) {
+  __shared__ double2 perWarp[kBlockSize / kWarpSize];
+#pragma unroll
+  for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
+    sums.x += __shfl_xor_sync(~0U, sums.x, distance);
+    sums.y += __shfl_xor_sync(~0U, sums.y, distance);
+  }
+  if (threadIdx.x % kWarpSize == 0)
+    perWarp[threadIdx.x / kWarpSize] = sums;
+  __syncthreads();
+  sums = {};
+#pragma unroll
+  for (double2 part : perWarp)
+    sums.x += part.x, sums.y += part.y;
+  return sums;
+}
+
+/// A block for each group of each sample.
+__global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant__ MergeParameters p,
+                                                          const PartialStatistics *partials, const void *scales,
+                                                          const void *biases, ChannelAffine *affines) {
+  const InstanceNormProblem &problem = p.problem;
+  const int size = int(problem.channelsPerGroup);
+  int sample = blockIdx.x;
+  const int firstChannel = p.groups.peel(sample) * size;
+  const int firstRank = p.unitsPerBlock.quotient(sample * p.unitsPerSample);
+  const int ranks = p.unitsPerBlock.quotient((sample + 1) * p.unitsPerSample - 1) - firstRank + 1;
+  partials += int64_t{firstChannel} * p.pitch + (firstRank + sample) * kProductWarps;
+  // Fetched now, so that nothing waits for memory after the sums.
+  const int early = firstChannel + min(int(threadIdx.x), size - 1);
+  Parameter scale(problem.scaleType, scales, early), bias(problem.biasType, biases, early);
+
+  // A tile's first warp always has a pixel.
+  const double pivot = partials[0].mean;
+  double2 sums{};
+  for (int channel = 0; channel < size; ++channel, partials += p.pitch)
+    for (int first = threadIdx.x; first < ranks * kProductWarps; first += 5 * kBlockSize) {
+      PartialStatistics parts[5]{};
+#pragma unroll
+      for (int ahead = 0; ahead < 5; ++ahead)
+        if (first + ahead * kBlockSize < ranks * kProductWarps)
+          parts[ahead] = partials[first + ahead * kBlockSize];
+#pragma unroll
+      for (const PartialStatistics &part : parts) {
+        const double distance = part.mean - pivot;
+        sums.x += part.count * distance;
+        sums.y += part.spread + part.count * distance * distance;
+      }
+    }
+  sums = sumBlock(sums);
+
+  const double shift = sums.x * p.share, variance = sums.y * p.share - shift * shift;
+  const auto mean = float(pivot + shift), rest = float(pivot + shift - mean);
+  for (int channel = firstChannel + threadIdx.x; channel < firstChannel + size; channel += kBlockSize) {
+    if (channel != early)
+      scale = {problem.scaleType, scales, channel}, bias = {problem.biasType, biases, channel};
+    affines[sample * problem.geometry.channels + channel] =
+        normAffine(mean, rest, float(variance) + rest * rest, 1, problem.epsilon,
+                   scale.value(problem.scaleType), bias.value(problem.biasType));
+  }
+}
+
+} // namespace
+
+Kernel mergeStatistics(const normtiling::ConvolutionTiling &tiling, const InstanceNormProblem &problem) {
+  const Geometry &geometry = problem.geometry;
+  const int64_t groups = geometry.channels / problem.channelsPerGroup;
+  const MergeParameters parameters{problem,
+                                   SmallDivisor(groups),
+                                   SmallDivisor(tiling.unitsPerBlock),
+                                   int(tiling.units / geometry.batch),
+                                   statisticsPitch(tiling, geometry.batch),
+                                   1 / double(problem.channelsPerGroup * geometry.plane)};
+  auto run = [=, blocks = geometry.batch * groups](const KernelArguments &arguments) {
+    launch(mergeKernel, {blocks}, arguments.stream, parameters,
+           static_cast<const PartialStatistics *>(arguments.inputs[0]), arguments.inputs[1], arguments.inputs[2],
+           static_cast<ChannelAffine *>(arguments.outputs[0]));
+  };
+  return {"merge_statistics", run};
+}
+
+} // namespace normrt::cuda

@@ -1,0 +1,68 @@
+// What the loaders and the multipliers of a block must agree on: the order of the work, and the
+// ring of stages in shared memory through which it passes.
+#pragma once
+
+#include "CUDA/Barrier.cuh"
+#include "CUDA/FusedConvolution/Kernels.h"
+
+namespace normrt::cuda {
+
+inline constexpr int kGroupThreads = 128;
+
+/// Consecutive output planes of one tile. With several taps along the march, it takes as many more
+/// steps as the first plane needs.
+struct March {
+  int sample, firstPlane, planes, row, column;
+};
+
+template <class Body>
+__device__ __forceinline__ void forEachMarch(const FusedParameters &p, int rank, Body body) {
+  const int end = min((rank + 1) * p.unitsPerBlock, p.units);
+#pragma unroll 1
+  for (int unit = rank * p.unitsPerBlock; unit < end;) {
+    March march{unit};
+    march.firstPlane = p.depth.peel(march.sample);
+    march.column = p.tilesAcross.peel(march.sample) * p.tileColumns;
+    march.row = p.tilesDown.peel(march.sample) * p.tileRows;
+    march.planes = min(p.depth.value - march.firstPlane, end - unit);
+    unit += march.planes;
+    body(march);
+  }
+}
+
+/// A block's shared memory, and one role's place in the ring.
+class Ring {
+public:
+  __device__ Ring(const FusedParameters &p, char *shared)
+      : p(p), shared(shared), base(sharedAddress(shared)) {}
+
+  __device__ Barrier full(int index) const { return {base + 8 * index}; }
+  __device__ Barrier empty(int index) const { return full(normtiling::kMaxRing + index); }
+  __device__ Barrier weightsLoaded() const { return empty(normtiling::kMaxRing); }
+  __device__ float *bias() const { return reinterpret_cast<float *>(shared + normtiling::kHeaderBytes / 2); }
+  __device__ uint32_t weights() const { return base + normtiling::kHeaderBytes; }
+  __device__ uint32_t stage() const { return weights() + p.weightBytes + slot * p.stageBytes; }
+
+  /// A new barrier counts as having completed the phase before its first.
+  __device__ void waitUntilEmpty() const { empty(slot).wait(lap ^ 1); }
+  __device__ void markFull() const {
+    // The tensor cores read shared memory by another path than threads write it.
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    full(slot).arrive();
+  }
+  __device__ void waitUntilFull() const { full(slot).wait(lap); }
+  __device__ void markEmpty() const { empty(slot).arrive(); }
+
+  __device__ void advance() {
+    if (++slot == p.ring)
+      slot = 0, lap ^= 1;
+  }
+
+private:
+  const FusedParameters &p;
+  char *const shared;
+  const uint32_t base;
+  int slot = 0, lap = 0;
+};
+
+} // namespace normrt::cuda
