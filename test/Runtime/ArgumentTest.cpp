@@ -39,7 +39,8 @@ protected:
     return padCase({.before = {0, 1}}, random.tensor({2, 5, 7}, format), {2, 7, 7}, format);
   }
 
-  const NormTensor x = describe({2, 4, 6}), perChannel = describe({4});
+  const NormTensor x = describe({2, 4, 6}), perChannel = describe({4}),
+                   coefficients = describe({2, 4, 3});
 };
 NORM_TEST_ON(Arguments, NORM_CPU, NORM_CUDA);
 
@@ -69,6 +70,83 @@ TEST_P(Arguments, InstanceNorm) {
   EXPECT_TRUE(fails(norm({.groups = 3}, inputs, x), "groups"));
   EXPECT_TRUE(fails(norm({.activation = {99}}, inputs, x), "activation"));
   EXPECT_TRUE(fails(norm({.finalActivation = {NORM_RELU}}, inputs, x), "residual"));
+}
+
+TEST_P(Arguments, Statistics) {
+  auto measure = [&](const NormStatisticsDesc &desc, const std::vector<NormTensor> &inputs,
+                     const NormTensor &output) {
+    return attempt(creator(normCreateStatistics, desc), inputs, output);
+  };
+  const std::vector inputs{x, perChannel, perChannel};
+  EXPECT_TRUE(fails(measure({}, {x, perChannel}, coefficients), "3 inputs"));
+  EXPECT_TRUE(fails(
+      measure({}, {describe({2, 4, 6}, {NORM_I8}), perChannel, perChannel}, coefficients), "int8"));
+  EXPECT_TRUE(
+      fails(measure({}, {describe({2, 4}), perChannel, perChannel}, coefficients), "rank 3"));
+  EXPECT_TRUE(fails(measure({}, {x, describe({3}), perChannel}, coefficients), "scale"));
+  EXPECT_TRUE(fails(measure({.epsilon = -1}, inputs, coefficients), "epsilon"));
+  EXPECT_TRUE(fails(measure({.groups = 3}, inputs, coefficients), "groups"));
+  for (const NormTensor &bad : {x, describe({1, 4, 3}), describe({2, 4, 3}, {NORM_F16}),
+                                describe({2, 4, 3}, {NORM_F32, NORM_CHANNEL_LAST})})
+    EXPECT_TRUE(fails(measure({}, inputs, bad), "coefficients"));
+}
+
+TEST_P(Arguments, Apply) {
+  auto apply = [&](const NormApplyDesc &desc, const std::vector<NormTensor> &inputs,
+                   const NormTensor &y) {
+    return attempt(creator(normCreateApply, desc), inputs, y);
+  };
+  EXPECT_TRUE(fails(apply({}, {x}, x), "2 inputs"));
+  EXPECT_TRUE(fails(apply({}, {describe({2, 4, 6}, {NORM_I8}), coefficients}, x), "int8"));
+  EXPECT_TRUE(fails(apply({}, {x, perChannel}, x), "coefficients"));
+  EXPECT_TRUE(fails(apply({}, {x, coefficients}, describe({2, 4, 5})), "output"));
+  EXPECT_TRUE(fails(apply({}, {x, coefficients, describe({2, 4, 5})}, x), "residual"));
+  EXPECT_TRUE(fails(apply({.activation = {99}}, {x, coefficients}, x), "activation"));
+  EXPECT_TRUE(fails(apply({.finalActivation = {NORM_RELU}}, {x, coefficients}, x), "residual"));
+}
+
+TEST_P(Arguments, FusedConvolution) {
+  auto convolve = [&](NormFusedConvolutionDesc desc, const std::vector<NormTensor> &inputs,
+                      const NormTensor &y, const std::optional<NormTensor> &second = {}) {
+    desc.sourceCount = std::max(desc.sourceCount, 1U);
+    return attempt(creator(normCreateFusedConvolution, desc), inputs, y, second);
+  };
+  const NormTensor filter = describe({4, 4, 1});
+  const std::vector inputs{filter, x};
+  EXPECT_TRUE(fails(attempt(creator(normCreateFusedConvolution, {}), inputs, x), "sources, not 0"));
+  EXPECT_TRUE(fails(convolve({.sourceCount = 3}, inputs, x), "sources, not 3"));
+  EXPECT_TRUE(fails(convolve({.hasBias = 1}, inputs, x), "3 inputs, not 2"));
+  EXPECT_TRUE(fails(convolve({}, inputs, x, coefficients), "4 inputs, not 2"));
+  EXPECT_TRUE(fails(convolve({.hasBias = 1}, {filter, describe({3}), x}, x), "bias"));
+  EXPECT_TRUE(fails(convolve({.activation = {99}}, inputs, x), "activation"));
+  EXPECT_TRUE(fails(convolve({}, {describe({4, 5, 1}), x}, x), "filter takes 5"));
+  EXPECT_TRUE(fails(convolve({}, inputs, describe({2, 4, 5})), "output"));
+
+  EXPECT_TRUE(fails(convolve({}, {filter, describe({2, 4, 6}, {NORM_I8})}, x), "int8"));
+  EXPECT_TRUE(fails(convolve({}, {filter, perChannel}, x), "rank 3 to 5"));
+  EXPECT_TRUE(
+      fails(convolve({.sources = {{.hasCoefficients = 1}}}, {filter, x, x}, x), "coefficients"));
+  EXPECT_TRUE(
+      fails(convolve({.sources = {{.activation = {NORM_RELU}}}}, inputs, x), "coefficients"));
+  for (int32_t factor : {-1, INT32_MAX})
+    EXPECT_TRUE(fails(convolve({.sources = {{.upsampling = {factor}}}}, inputs, x), "upsampling"));
+  for (const NormTensor &other : {describe({1, 4, 6}), describe({2, 4, 3}), describe({2, 4, 6, 1})})
+    EXPECT_TRUE(
+        fails(convolve({.sourceCount = 2}, {describe({4, 8, 1}), x, other}, x), "differ only"));
+
+  EXPECT_TRUE(fails(convolve({.padMode = NORM_PAD_EDGE}, inputs, x), "mode 2"));
+  EXPECT_TRUE(
+      fails(convolve({.transposed = 1, .padMode = NORM_PAD_REFLECT}, inputs, x), "transposed"));
+  EXPECT_TRUE(fails(convolve({.window = {.padAfter = {6}}, .padMode = NORM_PAD_REFLECT}, inputs,
+                             describe({2, 4, 12})),
+                    "reflected by 6"));
+
+  const std::vector withNorm{filter, x, perChannel, perChannel};
+  EXPECT_TRUE(fails(convolve({}, withNorm, x, x), "coefficients"));
+  EXPECT_TRUE(
+      fails(convolve({}, {filter, x, describe({3}), perChannel}, x, coefficients), "scale"));
+  EXPECT_TRUE(fails(convolve({.epsilon = NAN}, withNorm, x, coefficients), "epsilon"));
+  EXPECT_TRUE(fails(convolve({.groups = 3}, withNorm, x, coefficients), "groups"));
 }
 
 TEST_P(Arguments, L2Normalize) {

@@ -7,20 +7,25 @@ target_link_libraries(RuntimeTestOracle PUBLIC NormRuntime PRIVATE OpenMP::OpenM
 
 add_executable(runtime-tests
   Cases.cpp
+  FusedLayer.cpp
   Harness.cpp
   ArgumentTest.cpp
   ConcatTest.cpp
   ConvertTest.cpp
   ConvolutionTest.cpp
   ElementwiseTest.cpp
+  FusedConvolutionTest.cpp
   InstanceNormTest.cpp
   L2NormalizeTest.cpp
+  NormHalvesTest.cpp
   OracleTest.cpp
   PadTest.cpp
   PoolTest.cpp
   ResizeTest.cpp
   RoiPoolTest.cpp)
 target_link_libraries(runtime-tests PRIVATE RuntimeTestOracle GTest::gtest_main ${CMAKE_DL_LIBS})
+# For the list of the fused convolution's variants.
+target_include_directories(runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 # Optimising tables of cases takes far longer than it saves.
 target_compile_options(runtime-tests PRIVATE -O0)
 

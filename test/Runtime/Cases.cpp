@@ -2,6 +2,7 @@
 
 #include "Reference.h"
 
+#include <span>
 #include <sstream>
 
 namespace normtest {
@@ -47,6 +48,23 @@ Case normCase(const NormInstanceNormDesc &desc, std::vector<Tensor> inputs, cons
                " activations=", desc.activation.kind, ',', desc.finalActivation.kind),
           creator(normCreateInstanceNorm, desc),
           reference::instanceNorm(desc, inputs[0], inputs[1], inputs[2], residual),
+          kNorm,
+          std::move(inputs),
+          output};
+}
+
+Case statisticsCase(const NormStatisticsDesc &desc, std::vector<Tensor> inputs) {
+  return {.label = join("statistics groups=", desc.groups, " epsilon=", desc.epsilon),
+          .create = creator(normCreateStatistics, desc),
+          .expected = {{inputs[0].shape[0], inputs[0].shape[1], 3}},
+          .inputs = std::move(inputs),
+          .coefficients = {{desc, false}}};
+}
+
+Case applyCase(const NormApplyDesc &desc, std::vector<Tensor> inputs, const Format &output) {
+  return {join("apply activations=", desc.activation.kind, ',', desc.finalActivation.kind),
+          creator(normCreateApply, desc),
+          reference::apply(desc, inputs[0], inputs[1], inputs.size() > 2 ? &inputs[2] : nullptr),
           kNorm,
           std::move(inputs),
           output};
@@ -141,6 +159,39 @@ Case convolutionCase(const NormConvolutionDesc &desc, std::vector<Tensor> inputs
           desc.allowTf32 ? kTf32Convolution : kConvolution,
           std::move(inputs),
           output};
+}
+
+Case fusedConvolutionCase(const NormFusedConvolutionDesc &desc, std::vector<Tensor> inputs,
+                          const Format &output) {
+  const Tensor &filter = inputs[0];
+  std::string label = join(desc.transposed ? "transposed " : "", "fused convolution",
+                           windowLabel(desc.window, filter.shape), " mode=", desc.padMode,
+                           " activation=", desc.activation.kind, " groups=", desc.groups);
+  std::vector<Array> loaded;
+  bool hasNormalisedSource = false;
+  size_t next = desc.hasBias ? 2 : 1;
+  for (const NormSource &source : std::span(desc.sources, desc.sourceCount)) {
+    const Tensor &x = inputs[next++];
+    label += join(" source(activation=", source.activation.kind, " upsampling=",
+                  toString(Shape(source.upsampling, source.upsampling + x.shape.size() - 2)), ')');
+    if (!source.hasCoefficients) {
+      loaded.push_back(Tensor(x, {filter.format.type}));
+      continue;
+    }
+    hasNormalisedSource = true;
+    loaded.push_back(
+        {x.shape,
+         reference::apply({.activation = source.activation}, x, inputs[next++], nullptr).values});
+  }
+  Case test{label,
+            creator(normCreateFusedConvolution, desc),
+            reference::fusedConvolution(desc, loaded, filter, desc.hasBias ? &inputs[1] : nullptr),
+            fusedConvolutionTolerance(filter.format.type, hasNormalisedSource),
+            std::move(inputs),
+            output};
+  if (next < test.inputs.size())
+    test.coefficients = {{.epsilon = desc.epsilon, .groups = desc.groups}, true};
+  return test;
 }
 
 } // namespace normtest

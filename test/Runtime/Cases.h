@@ -34,7 +34,19 @@ struct Case {
   /// A second output, in linear int32.
   std::optional<Expected> argmax;
 
-  bool isConstant(size_t input) const { return input >= firstConstant; }
+  /// This many inputs at the start are also given when the op is created.
+  size_t leadingConstants = 0;
+
+  /// A last output of coefficients, for the scale and the bias that are the last inputs. They have
+  /// no one right value, because the pivot is free.
+  struct Coefficients {
+    NormStatisticsDesc desc;
+    /// Otherwise they are those of the first input, and the only output.
+    bool areOfOutput;
+  };
+  std::optional<Coefficients> coefficients;
+
+  bool isConstant(size_t input) const { return input < leadingConstants || input >= firstConstant; }
 };
 
 std::string toString(const Case &test);
@@ -43,6 +55,8 @@ std::string toString(const Case &test);
 Case expecting(Case test, const Values &pattern);
 
 Case normCase(const NormInstanceNormDesc &desc, std::vector<Tensor> inputs, const Format &output);
+Case statisticsCase(const NormStatisticsDesc &desc, std::vector<Tensor> inputs);
+Case applyCase(const NormApplyDesc &desc, std::vector<Tensor> inputs, const Format &output);
 Case l2NormalizeCase(const NormL2NormalizeDesc &desc, std::vector<Tensor> inputs);
 /// With an argmax.
 Case roiPoolCase(const NormRoiPoolDesc &desc, const Tensor &x, const Tensor &boxes,
@@ -57,5 +71,8 @@ Case resizeCase(const NormResizeDesc &desc, const Tensor &x, const Shape &shape,
 Case poolCase(const NormPoolDesc &desc, const Tensor &x, const Format &output);
 Case convolutionCase(const NormConvolutionDesc &desc, std::vector<Tensor> inputs,
                      const Format &output);
+/// With coefficients, if the inputs end in a scale and a bias.
+Case fusedConvolutionCase(const NormFusedConvolutionDesc &desc, std::vector<Tensor> inputs,
+                          const Format &output);
 
 } // namespace normtest

@@ -1,5 +1,7 @@
 #include "Comparison.h"
 
+#include "Reference.h"
+
 #include <algorithm>
 #include <cmath>
 #include <sstream>
@@ -26,13 +28,18 @@ bool isClose(uint32_t bits, const Format &format, const Expected &expected, int6
            code <= std::min(int8_t(encode(format, wanted + slack)) + tolerance.codes,
                             format.highestCode);
   }
-  double step = ulp(format.type, wanted);
+  double largest = std::abs(wanted);
   if (!expected.intermediates.empty())
-    step = std::max(step, ulp(format.type, expected.intermediates[index]));
+    largest = std::max(largest, std::abs(expected.intermediates[index]));
+  double step = std::max(ulp(format.type, largest), ulp(tolerance.workingType, largest));
   return std::abs(decode(format, bits) - wanted) <= tolerance.ulps * step + slack;
 }
 
 } // namespace
+
+Tolerance fusedConvolutionTolerance(NormType filterType, bool hasNormalisedSource) {
+  return {2, 1e-4 + (hasNormalisedSource ? 2 * ulp(filterType, 1) : 0), 0, filterType};
+}
 
 std::string findMismatches(const Bytes &bytes, const Format &format, const Expected &expected,
                            const Tolerance &tolerance) {
@@ -81,6 +88,32 @@ std::string findMismatches(const Bytes &bytes, const Format &format, const Expec
       report << ", not " << expected.values[element.index];
   }
   return report.str();
+}
+
+std::string findWrongCoefficients(const Bytes &bytes, const NormStatisticsDesc &desc,
+                                  const Array &x, const Array &scale, const Array &bias) {
+  const int64_t channels = x.shape[1];
+  const Array coefficients = unpack(bytes, {x.shape[0], channels, 3}, {});
+  const auto [means, deviations] = reference::statistics(desc, x);
+  for (int64_t index = 0; index < std::ssize(means); ++index) {
+    const double *found = &coefficients.values[3 * index];
+    const double pivot = found[0], gain = found[1], offset = found[2];
+    const double mean = means[index], deviation = deviations[index];
+    const double gamma = scale.values[index % channels], beta = bias.values[index % channels];
+    const double slack = kStatisticsTolerance * std::abs(gamma) + ulp(NORM_F32, offset);
+    if (std::abs(pivot - mean) <= kFarthestPivot * deviation &&
+        std::abs(gain * deviation - gamma) <= slack &&
+        std::abs((mean - pivot) * gain + offset - beta) <= slack)
+      continue;
+    std::ostringstream report;
+    report.precision(9);
+    report << "the coefficients of (n,c)=" << toString({index / channels, index % channels})
+           << " have the pivot " << pivot << " and stand for the mean "
+           << pivot - (offset - beta) / gain << " and the deviation " << gamma / gain << ", not "
+           << mean << " and " << deviation;
+    return report.str();
+  }
+  return "";
 }
 
 } // namespace normtest

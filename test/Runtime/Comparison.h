@@ -13,6 +13,8 @@ struct Tolerance {
   double relative;
   /// Of an int8 output, beyond those that `relative` reaches.
   int codes;
+  /// Values may pass through this type. If it is coarser than the output's, `ulps` are its own.
+  NormType workingType = NORM_F32;
 };
 
 // clang-format off
@@ -26,8 +28,20 @@ constexpr Tolerance kConvolution     {1.5, 1e-5, 0};
 constexpr Tolerance kTf32Convolution {1.5, 2e-3, 0};
 // clang-format on
 
+/// A normalised source is rounded to the filter's type, maybe both before and after its slope.
+Tolerance fusedConvolutionTolerance(NormType filterType, bool hasNormalisedSource);
+
+/// Of a mean and of a deviation, in deviations.
+constexpr double kStatisticsTolerance = 1e-3;
+/// How many deviations a pivot may lie from the mean.
+constexpr double kFarthestPivot = 20;
+
 /// Empty if `bytes` holds `expected` and zero padding lanes, else the first few differences.
 std::string findMismatches(const Bytes &bytes, const Format &format, const Expected &expected,
                            const Tolerance &tolerance);
+
+/// Empty if `bytes` holds coefficients of the norm of `x`, else the first that are wrong.
+std::string findWrongCoefficients(const Bytes &bytes, const NormStatisticsDesc &desc,
+                                  const Array &x, const Array &scale, const Array &bias);
 
 } // namespace normtest

@@ -11,6 +11,27 @@ size_t outputBytes(const Case &test) {
          elementBytes(test.output.type);
 }
 
+std::optional<NormTensor> describeSecondOutput(const Case &test) {
+  const Shape &shape = test.expected.shape;
+  if (test.argmax)
+    return describe(shape, {NORM_I32});
+  if (test.coefficients && test.coefficients->areOfOutput)
+    return describe({shape[0], shape[1], 3});
+  return std::nullopt;
+}
+
+size_t secondOutputBytes(const Case &test) {
+  size_t bytes = 0;
+  if (std::optional<NormTensor> tensor = describeSecondOutput(test))
+    requireOk(normTensorBytes(&*tensor, &bytes));
+  return bytes;
+}
+
+std::string findWrongCoefficients(const Case &test, const NormStatisticsDesc &desc, const Array &x,
+                                  const Bytes &bytes) {
+  return normtest::findWrongCoefficients(bytes, desc, x, test.inputs.end()[-2], test.inputs.back());
+}
+
 std::vector<Buffer> allocateInputs(NormContext *context, const Case &test) {
   std::vector<Buffer> buffers;
   buffers.reserve(test.inputs.size());
@@ -54,17 +75,17 @@ Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
     : op(op), inputs(allocateInputs(context, test)),
       output(test.overwrittenInput ? inputs[*test.overwrittenInput]
                                    : Buffer(context, outputBytes(test))),
-      argmax(context, test.argmax ? test.argmax->values.size() * sizeof(int32_t) : 0),
-      workspace(context, normOpWorkspace(op)), outputPointers{output.data()} {
-  if (test.argmax)
-    outputPointers.push_back(argmax.data());
+      secondOutput(context, secondOutputBytes(test)), workspace(context, normOpWorkspace(op)),
+      outputPointers{output.data()} {
+  if (describeSecondOutput(test))
+    outputPointers.push_back(secondOutput.data());
   for (const Buffer &input : inputs)
     inputPointers.push_back(input.data());
 }
 
 void Launch::load(const Case &test, uint8_t poison) const {
   output.fill(poison);
-  argmax.fill(poison);
+  secondOutput.fill(poison);
   workspace.fill(poison);
   for (size_t index = 0; index < inputs.size(); ++index)
     inputs[index].write(test.inputs[index].bytes);
@@ -110,12 +131,13 @@ Op DeviceTest::tryCreate(const Case &test) const {
       constants[index] = test.inputs[index].bytes;
     constantPointers.push_back(test.isConstant(index) ? constants[index].data() : nullptr);
   }
-  const std::array outputs{describe(test.expected.shape, test.output),
-                           describe(test.expected.shape, {NORM_I32})};
+  std::vector outputs{describe(test.expected.shape, test.output)};
+  if (std::optional<NormTensor> second = describeSecondOutput(test))
+    outputs.push_back(*second);
   const NormOperands operands{.structSize = sizeof operands,
                               .inputCount = uint32_t(inputs.size()),
                               .inputs = inputs.data(),
-                              .outputCount = test.argmax ? 2U : 1U,
+                              .outputCount = uint32_t(outputs.size()),
                               .outputs = outputs.data(),
                               .constants = constantPointers.data()};
   NormOp *op = nullptr;
@@ -148,11 +170,11 @@ Bytes DeviceTest::check(const Case &test, const Op &op) {
   };
   run(kNaNByte);
   Bytes output = expectOutput(test, op, launch);
+  const Bytes second = launch.secondOutput.read();
   // Integers have no NaN, so it takes another poison to show that an element was never written.
   constexpr uint8_t kHugeByte = 0x7f;
-  if (run(kHugeByte) != output)
+  if (run(kHugeByte) != output || launch.secondOutput.read() != second)
     report(test, op, "a second run gave other bits");
-  expectArgmax(test, op, launch);
   for (size_t index = 0; index < test.inputs.size(); ++index)
     if (!test.isConstant(index) && test.overwrittenInput != index &&
         launch.inputs[index].read() != test.inputs[index].bytes)
@@ -165,19 +187,26 @@ Bytes DeviceTest::expectOutput(const Case &test, const Op &op, const Launch &lau
   std::istringstream names(normOpKernels(op.get()));
   for (std::string name; std::getline(names, name, '+');)
     checkedKernels.insert(name);
-  std::string mismatches = findMismatches(output, test.output, test.expected, test.tolerance);
+  std::string mismatches =
+      test.coefficients && !test.coefficients->areOfOutput
+          ? findWrongCoefficients(test, test.coefficients->desc, test.inputs[0], output)
+          : findMismatches(output, test.output, test.expected, test.tolerance);
   if (!mismatches.empty())
     report(test, op, mismatches);
-  expectArgmax(test, op, launch);
+  expectSecondOutput(test, op, launch);
   return output;
 }
 
-void DeviceTest::expectArgmax(const Case &test, const Op &op, const Launch &launch) {
-  if (!test.argmax)
-    return;
-  std::string mismatches = findMismatches(launch.argmax.read(), {NORM_I32}, *test.argmax, kExact);
+void DeviceTest::expectSecondOutput(const Case &test, const Op &op, const Launch &launch) {
+  std::string mismatches;
+  if (test.argmax)
+    mismatches = findMismatches(launch.secondOutput.read(), {NORM_I32}, *test.argmax, kExact);
+  else if (test.coefficients && test.coefficients->areOfOutput)
+    mismatches = findWrongCoefficients(
+        test, test.coefficients->desc,
+        unpack(launch.output.read(), test.expected.shape, test.output), launch.secondOutput.read());
   if (!mismatches.empty())
-    report(test, op, "in the argmax, " + mismatches);
+    report(test, op, "in the second output, " + mismatches);
 }
 
 void DeviceTest::expectCudaKernels(const std::vector<std::string> &prefixes) const {

@@ -48,7 +48,7 @@ struct Launch {
 
   const NormOp *op;
   std::vector<Buffer> inputs;
-  Buffer output, argmax, workspace;
+  Buffer output, secondOutput, workspace;
 
 private:
   std::vector<const void *> inputPointers;
@@ -79,7 +79,7 @@ protected:
   Random random;
 
 private:
-  void expectArgmax(const Case &test, const Op &op, const Launch &launch);
+  void expectSecondOutput(const Case &test, const Op &op, const Launch &launch);
   void report(const Case &test, const Op &op, const std::string &problem);
 
   std::unique_ptr<NormContext, decltype(&normDestroyContext)> ownedContext{nullptr,

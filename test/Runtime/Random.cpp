@@ -57,6 +57,14 @@ Array Random::channels(const Shape &shape) {
   return array;
 }
 
+Array Random::coefficients(const Shape &shape) {
+  Array array{{shape[0], shape[1], 3}};
+  for (int64_t left = shape[0] * shape[1]; left > 0; --left)
+    array.values.insert(array.values.end(),
+                        {real(-1, 1), real(0.4, 1.2) * (oneIn(4) ? -1 : 1), real(-0.5, 0.5)});
+  return array;
+}
+
 Array Random::boxes(const Shape &shape, const Shape &map, double spatialScale) {
   Array array{shape};
   const double height = double(map[2]) / spatialScale, width = double(map[3]) / spatialScale;

@@ -25,6 +25,8 @@ public:
                 double highest = 3.5);
   /// Each channel of each sample has its own mean and spread, so that mixing them up shows.
   Array channels(const Shape &shape);
+  /// A pivot, a gain and an offset for each channel of each sample of a tensor of this shape.
+  Array coefficients(const Shape &shape);
   /// [R, 5] or [N, R, 4] boxes for a map [N, C, H, W]. Some overhang it, and some are inside out.
   Array boxes(const Shape &shape, const Shape &map, double spatialScale = 1);
 

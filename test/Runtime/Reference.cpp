@@ -158,6 +158,48 @@ Shape convolutionShape(const NormConvolutionDesc &desc, const Shape &x, const Sh
   return shape;
 }
 
+/// The position, after upsampling, that a tap reads for an output. Outside the input if none.
+int64_t positionRead(const NormFusedConvolutionDesc &desc, size_t axis, int64_t size,
+                     int64_t output, int64_t tap) {
+  if (!desc.transposed)
+    return foldBack(desc.padMode, tapPosition(desc.window, axis, output, tap), 0, size - 1);
+  const int64_t distance = output - tapPosition(desc.window, axis, 0, tap);
+  const int64_t stride = orOne(desc.window.strides[axis]);
+  return distance % stride == 0 ? distance / stride : -1;
+}
+
+/// The sources upsampled and joined, with the channels as the last axis.
+Array joinChannelsLast(const NormFusedConvolutionDesc &desc, const std::vector<Array> &sources) {
+  Array joined{{sources[0].shape[0]}};
+  for (size_t axis = 2; axis < sources[0].shape.size(); ++axis)
+    joined.shape.push_back(sources[0].shape[axis] * orOne(desc.sources[0].upsampling[axis - 2]));
+  Shape place(sources[0].shape.size());
+  forEachIndex(joined.shape, [&](const Shape &index) {
+    for (size_t source = 0; source < sources.size(); ++source) {
+      place[0] = index[0];
+      for (size_t axis = 1; axis < index.size(); ++axis)
+        place[1 + axis] = index[axis] / orOne(desc.sources[source].upsampling[axis - 1]);
+      for (place[1] = 0; place[1] < sources[source].shape[1]; ++place[1])
+        joined.values.push_back(at(sources[source], place));
+    }
+  });
+  joined.shape.push_back(std::ssize(joined.values) / countElements(joined.shape));
+  return joined;
+}
+
+/// As [taps][input channels][output channels].
+Values outputChannelsLast(const Array &filter, bool transposed) {
+  const int64_t taps = countElements(filter.shape, 2);
+  const int64_t inputs = filter.shape[transposed ? 0 : 1],
+                outputs = filter.shape[transposed ? 1 : 0];
+  Values weights;
+  forEachIndex({taps, inputs, outputs}, [&](const Shape &index) {
+    int64_t pair = transposed ? index[1] * outputs + index[2] : index[2] * inputs + index[1];
+    weights.push_back(filter.values[pair * taps + index[0]]);
+  });
+  return weights;
+}
+
 } // namespace
 
 double activate(NormActivation activation, double x) {
@@ -182,8 +224,26 @@ double activate(NormActivation activation, double x) {
 Expected instanceNorm(const NormInstanceNormDesc &desc, const Array &x, const Array &scale,
                       const Array &bias, const Array *residual) {
   const int64_t channels = x.shape[1], plane = countElements(x.shape, 2);
-  const int64_t groupSize = (desc.groups == 0 ? 1 : channels / desc.groups) * plane;
+  const auto [means, deviations] = statistics({.epsilon = desc.epsilon, .groups = desc.groups}, x);
   Expected y{x.shape, Values(x.values.size()), Values(x.values.size())};
+  for (int64_t index = 0; index < std::ssize(x.values); ++index) {
+    double mean = means[index / plane], deviation = deviations[index / plane];
+    int64_t channel = index / plane % channels;
+    double normalised = deviation == 0 ? 0 : (x.values[index] - mean) / deviation;
+    double gamma = scale.values[channel], beta = bias.values[channel];
+    double addend = residual ? residual->values[index] : 0;
+    y.values[index] = activate(desc.finalActivation,
+                               activate(desc.activation, normalised * gamma + beta) + addend);
+    y.magnitudes[index] =
+        (1 + std::abs(normalised)) * std::abs(gamma) + std::abs(beta) + std::abs(addend);
+  }
+  return y;
+}
+
+Statistics statistics(const NormStatisticsDesc &desc, const Array &x) {
+  const int64_t groupChannels = desc.groups == 0 ? 1 : x.shape[1] / desc.groups;
+  const int64_t groupSize = groupChannels * countElements(x.shape, 2);
+  Statistics found;
   for (int64_t start = 0; start < std::ssize(x.values); start += groupSize) {
     double sum = 0, squares = 0;
     for (int64_t index = start; index < start + groupSize; ++index)
@@ -191,18 +251,24 @@ Expected instanceNorm(const NormInstanceNormDesc &desc, const Array &x, const Ar
     const double mean = sum / double(groupSize);
     for (int64_t index = start; index < start + groupSize; ++index)
       squares += (x.values[index] - mean) * (x.values[index] - mean);
-    const double deviation = std::sqrt(squares / double(groupSize) + desc.epsilon);
+    found.means.insert(found.means.end(), groupChannels, mean);
+    found.deviations.insert(found.deviations.end(), groupChannels,
+                            std::sqrt(squares / double(groupSize) + desc.epsilon));
+  }
+  return found;
+}
 
-    for (int64_t index = start; index < start + groupSize; ++index) {
-      int64_t channel = index / plane % channels;
-      double normalised = deviation == 0 ? 0 : (x.values[index] - mean) / deviation;
-      double gamma = scale.values[channel], beta = bias.values[channel];
-      double addend = residual ? residual->values[index] : 0;
-      y.values[index] = activate(desc.finalActivation,
-                                 activate(desc.activation, normalised * gamma + beta) + addend);
-      y.magnitudes[index] =
-          (1 + std::abs(normalised)) * std::abs(gamma) + std::abs(beta) + std::abs(addend);
-    }
+Expected apply(const NormApplyDesc &desc, const Array &x, const Array &coefficients,
+               const Array *residual) {
+  const int64_t plane = countElements(x.shape, 2);
+  Expected y{x.shape};
+  for (int64_t index = 0; index < std::ssize(x.values); ++index) {
+    const double *channel = &coefficients.values[index / plane * 3];
+    const double scaled = (x.values[index] - channel[0]) * channel[1], offset = channel[2];
+    const double addend = residual ? residual->values[index] : 0;
+    y.values.push_back(
+        activate(desc.finalActivation, activate(desc.activation, scaled + offset) + addend));
+    y.magnitudes.push_back(1 + std::abs(scaled) + std::abs(offset) + std::abs(addend));
   }
   return y;
 }
@@ -395,6 +461,55 @@ Expected convolution(const NormConvolutionDesc &desc, const Array &x, const Arra
     double beta = bias ? bias->values[index[1]] : 0;
     y.values.push_back(activate(desc.activation, sums[target] + beta));
     y.magnitudes[target] += std::abs(beta) + std::abs(y.values.back());
+  });
+  return y;
+}
+
+Expected fusedConvolution(const NormFusedConvolutionDesc &desc, const std::vector<Array> &sources,
+                          const Array &filter, const Array *bias) {
+  // The channels go innermost, which makes this many times faster than convolution().
+  const Array x = joinChannelsLast(desc, sources);
+  const Values weights = outputChannelsLast(filter, desc.transposed != 0);
+  const double largestWeight = std::max(std::ranges::max(weights), -std::ranges::min(weights));
+  Shape inputShape = x.shape;
+  std::rotate(inputShape.begin() + 1, inputShape.end() - 1, inputShape.end());
+  const Shape shape = convolutionShape({.transposed = desc.transposed, .window = desc.window},
+                                       inputShape, filter.shape);
+  const int64_t inputs = inputShape[1], outputs = shape[1], plane = countElements(shape, 2);
+  const Shape taps(filter.shape.begin() + 2, filter.shape.end());
+
+  const Values zeros(countElements(shape));
+  Expected y{shape, zeros, zeros, zeros};
+  Shape pixels = shape;
+  pixels.erase(pixels.begin() + 1);
+  forEachIndex(pixels, [&](const Shape &pixel) {
+    Values sums(outputs);
+    double squares = 0;
+    forEachIndex(taps, [&](const Shape &tap) {
+      int64_t read = pixel[0];
+      for (size_t axis = 0; axis < tap.size(); ++axis) {
+        const int64_t size = inputShape[2 + axis];
+        const int64_t position = positionRead(desc, axis, size, pixel[1 + axis], tap[axis]);
+        if (position < 0 || position >= size)
+          return;
+        read = read * size + position;
+      }
+      const double *weight = &weights[flatten(taps, tap) * inputs * outputs];
+      for (int64_t input = 0; input < inputs; ++input, weight += outputs) {
+        const double value = x.values[read * inputs + input];
+        squares += value * value;
+#pragma omp simd
+        for (int64_t output = 0; output < outputs; ++output)
+          sums[output] += value * weight[output];
+      }
+    });
+    int64_t target = pixel[0] * outputs * plane + flatten(pixels, pixel) % plane;
+    for (int64_t output = 0; output < outputs; ++output, target += plane) {
+      y.intermediates[target] = sums[output];
+      y.values[target] =
+          activate(desc.activation, sums[output] + (bias ? bias->values[output] : 0));
+      y.magnitudes[target] = largestWeight * std::sqrt(1 + squares);
+    }
   });
   return y;
 }

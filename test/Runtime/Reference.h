@@ -12,6 +12,16 @@ double activate(NormActivation activation, double x);
 /// `residual` may be null.
 Expected instanceNorm(const NormInstanceNormDesc &desc, const Array &x, const Array &scale,
                       const Array &bias, const Array *residual);
+
+/// Of each channel of each sample, over its group. The deviation includes epsilon.
+struct Statistics {
+  Values means, deviations;
+};
+Statistics statistics(const NormStatisticsDesc &desc, const Array &x);
+/// `residual` may be null.
+Expected apply(const NormApplyDesc &desc, const Array &x, const Array &coefficients,
+               const Array *residual);
+
 /// `weight` may be null.
 Expected l2Normalize(const NormL2NormalizeDesc &desc, const Array &x, const Array *weight);
 
@@ -33,5 +43,9 @@ Expected pool(const NormPoolDesc &desc, const Array &x);
 /// `bias` may be null.
 Expected convolution(const NormConvolutionDesc &desc, const Array &x, const Array &filter,
                      const Array *bias);
+/// From sources that are normalised and activated already. `bias` may be null. A value's magnitude
+/// bounds the root of the sum of its terms' squares, as their rounding errors are independent.
+Expected fusedConvolution(const NormFusedConvolutionDesc &desc, const std::vector<Array> &sources,
+                          const Array &filter, const Array *bias);
 
 } // namespace normtest::reference

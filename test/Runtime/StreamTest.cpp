@@ -1,4 +1,5 @@
 // Ops keep to the caller's CUDA stream, and can be captured in a graph.
+#include "FusedLayer.h"
 #include "Harness.h"
 
 #include <chrono>
@@ -71,6 +72,7 @@ protected:
       return convolutionCase({}, {x(), random.tensor({5, 8, 3, 3}, {NORM_F16}), random.tensor({5})},
                              blocked);
     });
+    forEachFusedKernel(body);
     for (const Format &format : {Format{}, blocked}) {
       for (int32_t acrossSpatial : {0, 1})
         for (const Shape &sizes : {shape, Shape{2, 40, 38, 38}})
@@ -82,6 +84,30 @@ protected:
         return roiPoolCase({.spatialScale = 1}, random.tensor(shape, format),
                            random.boxes({9, 5}, shape), 2, 3, format.layout);
       });
+    }
+  }
+
+  void forEachFusedKernel(const std::function<void(const CaseMaker &)> &body) {
+    const Shape shape{2, 16, 5, 18, 19};
+    const Format format{NORM_F16, NORM_CHANNEL_LAST_8};
+    body([&] {
+      return statisticsCase(
+          {}, {{random.channels(shape), format}, random.tensor({16}), random.tensor({16})});
+    });
+    body([&] {
+      return applyCase({}, {random.tensor(shape, format), random.coefficients(shape)}, format);
+    });
+    const FusedLayer layer{.sources = {normalised(16)},
+                           .outputChannels = 24,
+                           .taps = {3, 3, 3},
+                           .sizes = {5, 18, 19},
+                           .batch = 2,
+                           .hasStatistics = true,
+                           .hasConstantWeights = false};
+    for (const std::string choice : {"fused", "library"}) {
+      setOption("cuda.convolution", choice);
+      if (choice == "library" || normDeviceArch(context()) == 90)
+        body([&] { return randomCase(random, layer, NORM_F16); });
     }
   }
 

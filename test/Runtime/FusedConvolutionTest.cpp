@@ -1,0 +1,601 @@
+// On CUDA each new problem times a dozen of cuDNN's engines, so each case here serves several ends.
+#include "FusedLayer.h"
+#include "Harness.h"
+#include "Reference.h"
+#include "Tiling/ConvolutionTiling.h"
+
+#include <algorithm>
+
+namespace normtest {
+namespace {
+
+using Source = FusedLayer::Source;
+
+constexpr std::array<NormType, 2> kHalfTypes{NORM_F16, NORM_BF16};
+constexpr NormActivation kRelu{NORM_RELU}, kLeaky{NORM_LEAKY_RELU, 0.2F};
+
+/// Each such as "3,32,patch".
+std::vector<std::string> tilings() {
+  std::vector<std::string> all;
+  for (auto [taps, width] : normtiling::kVariants)
+    for (const char *tile : {"patch", "line"})
+      all.push_back(std::to_string(taps) + "," + std::to_string(width) + "," + tile);
+  return all;
+}
+
+class FusedConvolution : public DeviceTest {
+protected:
+  void SetUp() override {
+#ifndef NORM_WITH_ONEDNN
+    if (!isCuda())
+      GTEST_SKIP() << "the runtime was built without oneDNN";
+#endif
+    DeviceTest::SetUp();
+  }
+
+  bool isHopper() const { return normDeviceArch(context()) == 90; }
+
+  Op tryForce(const Case &test, const std::string &choice) {
+    setOption("cuda.convolution", choice);
+    Op op = tryCreate(test);
+    setOption("cuda.convolution", "");
+    return op;
+  }
+
+  static bool runs(const Op &op, const std::string &kernel) {
+    return op && std::string(normOpKernels(op.get())).find(kernel) != std::string::npos;
+  }
+
+  /// Returns how many tilings took the case.
+  int checkEveryWay(const Case &test) {
+    check(test);
+    if (!isHopper())
+      return 0;
+    const Op composed = tryForce(test, "library");
+    EXPECT_TRUE(runs(composed, "cudnn")) << toString(test) << ": " << normLastError();
+    if (composed)
+      check(test, composed);
+    int accepted = 0;
+    for (const std::string &tiling : tilings())
+      if (const Op op = tryForce(test, "fused," + tiling)) {
+        EXPECT_TRUE(runs(op, "fused_convolution(" + tiling)) << toString(test) << " by " << tiling;
+        check(test, op);
+        ++accepted;
+      }
+    return accepted;
+  }
+
+  void checkFusable(const Case &test) {
+    EXPECT_TRUE(checkEveryWay(test) > 0 || !isHopper()) << "no tiling takes " << toString(test);
+  }
+
+  /// In both types.
+  void checkLayers(const std::vector<FusedLayer> &layers) {
+    for (const FusedLayer &layer : layers)
+      for (NormType type : kHalfTypes)
+        checkFusable(randomCase(random, layer, type));
+  }
+
+  void checkEveryTiling(NormType type) {
+    for (FusedLayer layer :
+         std::vector<FusedLayer>{{{normalised(32)}, 32, {3, 3, 3}, {4, 17, 19}, 2},
+                                 {{normalised(16)}, 40, {3, 3}, {7, 270}},
+                                 {{normalised(8)}, 8, {7, 7}, {12, 33}},
+                                 {{normalised(8)}, 8, {9, 9}, {12, 33}},
+                                 {{normalised(8)}, 8, {7, 1, 3}, {9, 5, 18}},
+                                 {{normalised(8)}, 8, {9, 3, 1}, {11, 18, 5}},
+                                 {{linear(1, NORM_F32)}, 32, {3, 3, 3}, {4, 17, 19}},
+                                 {{linear(3, NORM_F32)}, 32, {9, 9}, {12, 33}}}) {
+      layer.hasStatistics = true;
+      checkFusable(randomCase(random, layer, type));
+    }
+    if (!isHopper())
+      return;
+    for (const std::string &tiling : tilings())
+      expectCudaKernels({"fused_convolution(" + tiling + ")"});
+    expectCudaKernels({"fused_convolution(3,32,patch,narrow)", "fused_convolution(9,8,line,narrow)",
+                       "merge_statistics"});
+  }
+
+  /// Mostly of the kind that the hand-written kernel takes.
+  FusedLayer randomLayer() {
+    FusedLayer layer{.outputChannels = random.integer(1, 72), .batch = random.integer(1, 3)};
+    const int64_t rank = random.pick(Shape{1, 2, 2, 3, 3, 3});
+    layer.transposed = random.oneIn(6);
+    Shape upsampling;
+    for (int64_t axis = 0; axis < rank; ++axis) {
+      const int64_t taps =
+          layer.transposed ? random.integer(1, 2) : random.pick(Shape{1, 2, 3, 3, 3});
+      const int64_t longest = rank == 1 ? 300 : rank == 2 ? 24 : axis == 0 ? 3 : 12;
+      upsampling.push_back(random.oneIn(4) ? 2 : 1);
+      layer.taps.push_back(taps);
+      layer.sizes.push_back(random.integer(3, longest + 6) * upsampling.back());
+      layer.strides.push_back(layer.transposed ? taps : random.pick(Shape{1, 1, 1, 2}));
+      layer.padBefore.push_back(layer.transposed ? 0 : random.integer(0, taps - 1));
+      layer.padAfter.push_back(layer.transposed ? 0 : random.integer(0, taps - 1));
+    }
+    for (int64_t left = random.integer(1, 2); left > 0; --left) {
+      Source source = random.oneIn(2) ? normalised(8 * random.integer(1, 3), kLeaky)
+                                      : Source{random.integer(5, 24)};
+      source.upsampling = random.oneIn(2) ? upsampling : Shape{};
+      layer.sources.push_back(source);
+    }
+    if (random.oneIn(5))
+      layer.sources = {linear(random.integer(1, 4), random.pick(kFloatTypes))};
+    if (random.oneIn(5))
+      layer.output = Format{random.pick(kFloatTypes)};
+    layer.reflects = !layer.transposed && random.oneIn(2);
+    layer.hasBias = random.oneIn(2);
+    layer.activation = random.oneIn(2) ? random.activation() : NormActivation{};
+    layer.hasStatistics = !layer.transposed && !layer.output && !random.oneIn(3);
+    layer.hasConstantWeights = !random.oneIn(4);
+    return layer;
+  }
+};
+NORM_TEST_ON(FusedConvolution, NORM_CPU, NORM_CUDA);
+
+class FusedConvolutionOptions : public FusedConvolution {};
+NORM_TEST_ON(FusedConvolutionOptions, NORM_CUDA);
+
+TEST_P(FusedConvolution, EveryTilingInF16) { checkEveryTiling(NORM_F16); }
+
+TEST_P(FusedConvolution, EveryTilingInBf16) { checkEveryTiling(NORM_BF16); }
+
+TEST_P(FusedConvolution, WindowShapes) {
+  checkLayers({
+      {.sources = {normalised(32)},
+       .outputChannels = 32,
+       .taps = {1, 3, 3},
+       .sizes = {3, 18, 21},
+       .hasStatistics = true},
+      {.sources = {normalised(32)},
+       .outputChannels = 64,
+       .taps = {1, 1, 1},
+       .sizes = {3, 11, 13},
+       .batch = 2,
+       .hasStatistics = true},
+      {.sources = {{24}}, .outputChannels = 16, .taps = {1, 1}, .sizes = {17, 19}, .hasBias = true},
+      {.sources = {normalised(16)},
+       .outputChannels = 24,
+       .taps = {5},
+       .sizes = {531},
+       .batch = 2,
+       .hasStatistics = true},
+      {.sources = {normalised(8)},
+       .outputChannels = 8,
+       .taps = {3, 3, 3},
+       .sizes = {1, 1, 2},
+       .hasStatistics = true},
+  });
+}
+
+TEST_P(FusedConvolution, StridesAndDilations) {
+  checkLayers({
+      {.sources = {normalised(32)},
+       .outputChannels = 64,
+       .taps = {3, 3, 3},
+       .sizes = {5, 34, 35},
+       .strides = {2, 2, 2},
+       .hasStatistics = true},
+      {.sources = {normalised(16)},
+       .outputChannels = 32,
+       .taps = {3, 3, 3},
+       .sizes = {4, 35, 18},
+       .strides = {1, 2, 2},
+       .hasStatistics = true},
+      {.sources = {normalised(16, kRelu)},
+       .outputChannels = 32,
+       .taps = {3, 3},
+       .sizes = {9, 530},
+       .strides = {2, 2},
+       .reflects = true},
+      {.sources = {normalised(16)},
+       .outputChannels = 16,
+       .taps = {3, 3},
+       .sizes = {19, 23},
+       .dilations = {2, 3}},
+      {.sources = {{16}},
+       .outputChannels = 16,
+       .taps = {3, 3, 3},
+       .sizes = {7, 9, 20},
+       .dilations = {2, 1, 1}},
+  });
+}
+
+TEST_P(FusedConvolution, PaddingFollowsTheNorm) {
+  checkLayers({
+      {.sources = {normalised(16)},
+       .outputChannels = 16,
+       .taps = {3, 3, 3},
+       .sizes = {5, 17, 18},
+       .padBefore = {0, 2, 1},
+       .padAfter = {2, 0, 3}},
+      {.sources = {normalised(16)},
+       .outputChannels = 16,
+       .taps = {3, 3, 3},
+       .sizes = {5, 18, 19},
+       .padBefore = {0, 0, 0},
+       .padAfter = {0, 0, 0}},
+      {.sources = {normalised(16)},
+       .outputChannels = 16,
+       .taps = {3, 3, 3},
+       .sizes = {3, 17, 18},
+       .padBefore = {2, 0, 1},
+       .padAfter = {1, 2, 0},
+       .reflects = true},
+      {.sources = {normalised(8)},
+       .outputChannels = 8,
+       .taps = {9, 9},
+       .sizes = {5, 5},
+       .reflects = true},
+      {.sources = {normalised(8)},
+       .outputChannels = 8,
+       .taps = {1, 1},
+       .sizes = {6, 7},
+       .padBefore = {1, 0},
+       .padAfter = {0, 2},
+       .hasBias = true},
+  });
+}
+
+TEST_P(FusedConvolution, UpsamplingAndConcat) {
+  checkLayers({
+      {.sources = {{32, kRelu, {2, 2}}},
+       .outputChannels = 32,
+       .taps = {3, 3},
+       .sizes = {10, 262},
+       .reflects = true,
+       .hasStatistics = true},
+      {.sources = {{32}, normalised(32)},
+       .outputChannels = 32,
+       .taps = {3, 3, 3},
+       .sizes = {3, 17, 18},
+       .batch = 2,
+       .hasStatistics = true},
+      {.sources = {{40, kLeaky, {1, 2, 3}}, normalised(8, {})},
+       .outputChannels = 16,
+       .taps = {3, 3, 3},
+       .sizes = {3, 18, 21},
+       .batch = 2},
+      {.sources = {{12}, {7, {}, {2, 2}}}, .outputChannels = 16, .taps = {3, 3}, .sizes = {18, 20}},
+      {.sources = {{16, kLeaky, {2, 2}}}, .outputChannels = 16, .taps = {1, 1}, .sizes = {18, 20}},
+  });
+}
+
+TEST_P(FusedConvolution, ChannelCounts) {
+  checkLayers({
+      {.sources = {{5}},
+       .outputChannels = 3,
+       .taps = {3, 3},
+       .sizes = {17, 18},
+       .hasStatistics = true},
+      {.sources = {normalised(24)},
+       .outputChannels = 21,
+       .taps = {3, 3, 3},
+       .sizes = {3, 9, 18},
+       .hasBias = true,
+       .activation = {NORM_SIGMOID},
+       .hasStatistics = true},
+      {.sources = {{43}}, .outputChannels = 75, .taps = {3, 3}, .sizes = {9, 18}, .hasBias = true},
+      {.sources = {{64}, normalised(64)},
+       .outputChannels = 64,
+       .taps = {3, 3, 3},
+       .sizes = {3, 6, 18},
+       .hasStatistics = true},
+      {.sources = {normalised(128, kRelu)},
+       .outputChannels = 128,
+       .taps = {3, 3},
+       .sizes = {5, 37},
+       .reflects = true,
+       .hasStatistics = true},
+  });
+}
+
+TEST_P(FusedConvolution, FirstLayersReadLinearInput) {
+  checkLayers({
+      {.sources = {linear(1, NORM_F16)},
+       .outputChannels = 32,
+       .taps = {1, 3, 3},
+       .sizes = {3, 17, 35},
+       .batch = 2,
+       .hasStatistics = true},
+      {.sources = {linear(2, NORM_F32)},
+       .outputChannels = 20,
+       .taps = {3, 3, 3},
+       .sizes = {5, 35, 33},
+       .strides = {2, 2, 2}},
+      {.sources = {linear(3, NORM_F32)},
+       .outputChannels = 32,
+       .taps = {9, 9},
+       .sizes = {11, 263},
+       .reflects = true,
+       .hasStatistics = true},
+      {.sources = {linear(3, NORM_F16)},
+       .outputChannels = 16,
+       .taps = {7, 7},
+       .sizes = {21, 37},
+       .strides = {2, 2},
+       .hasBias = true,
+       .activation = kRelu},
+      {.sources = {linear(4, NORM_F32)},
+       .outputChannels = 8,
+       .taps = {1, 1},
+       .sizes = {17, 19},
+       .batch = 2},
+  });
+}
+
+TEST_P(FusedConvolution, LastLayersWriteLinearOutput) {
+  checkLayers({
+      {.sources = {normalised(32)},
+       .outputChannels = 3,
+       .taps = {1, 1, 1},
+       .sizes = {5, 9, 13},
+       .batch = 2,
+       .hasBias = true,
+       .output = Format{}},
+      {.sources = {normalised(32)},
+       .outputChannels = 118,
+       .taps = {1, 1, 1},
+       .sizes = {4, 8, 12},
+       .hasBias = true,
+       .output = Format{}},
+      {.sources = {normalised(32, kRelu)},
+       .outputChannels = 3,
+       .taps = {9, 9},
+       .sizes = {11, 261},
+       .reflects = true,
+       .hasBias = true,
+       .output = Format{}},
+      {.sources = {normalised(16)},
+       .outputChannels = 3,
+       .taps = {7, 7},
+       .sizes = {9, 20},
+       .hasBias = true,
+       .activation = {NORM_TANH},
+       .output = Format{NORM_F16}},
+  });
+}
+
+TEST_P(FusedConvolution, TransposedWithTheKernelEqualToTheStride) {
+  checkLayers({
+      {.sources = {normalised(64)},
+       .outputChannels = 32,
+       .taps = {2, 2, 2},
+       .sizes = {3, 9, 18},
+       .batch = 2,
+       .strides = {2, 2, 2},
+       .transposed = true,
+       .hasBias = true},
+      {.sources = {normalised(32)},
+       .outputChannels = 24,
+       .taps = {1, 2, 2},
+       .sizes = {3, 17, 6},
+       .strides = {1, 2, 2},
+       .transposed = true,
+       .hasBias = true},
+      {.sources = {{20}},
+       .outputChannels = 13,
+       .taps = {2, 2},
+       .sizes = {3, 259},
+       .strides = {2, 2},
+       .transposed = true,
+       .activation = kLeaky},
+  });
+}
+
+TEST_P(FusedConvolution, EveryActivation) {
+  for (int32_t kind = NORM_IDENTITY; kind <= NORM_TANH; ++kind) {
+    FusedLayer layer{.sources = {normalised(16)},
+                     .outputChannels = 12,
+                     .taps = {3, 3},
+                     .sizes = {17, 18},
+                     .hasBias = true,
+                     .activation = {kind, -0.3F},
+                     .hasStatistics = true};
+    checkFusable(randomCase(random, layer, NORM_F16));
+    layer.sources[0].activation = {kind, 1.5F};
+    checkEveryWay(randomCase(random, layer, NORM_F16));
+  }
+}
+
+TEST_P(FusedConvolution, ABlockTakesSeveralTilesAndSamples) {
+  checkLayers({
+      {.sources = {normalised(8)},
+       .outputChannels = 24,
+       .taps = {3, 3, 3},
+       .sizes = {25, 17, 18},
+       .batch = 3,
+       .hasStatistics = true},
+      {.sources = {{8}, normalised(8)},
+       .outputChannels = 8,
+       .taps = {3, 3, 3},
+       .sizes = {2, 17, 2},
+       .batch = 301,
+       .hasStatistics = true},
+      {.sources = {normalised(8)},
+       .outputChannels = 8,
+       .taps = {9, 3},
+       .sizes = {211, 20},
+       .batch = 7,
+       .reflects = true,
+       .hasStatistics = true},
+      {.sources = {linear(1, NORM_F32)},
+       .outputChannels = 8,
+       .taps = {3, 3},
+       .sizes = {67, 258},
+       .batch = 3,
+       .hasStatistics = true},
+  });
+}
+
+TEST_P(FusedConvolution, StatisticsOfGroups) {
+  FusedLayer layer{.sources = {normalised(16)},
+                   .outputChannels = 72,
+                   .taps = {3, 3},
+                   .sizes = {19, 21},
+                   .batch = 2,
+                   .hasBias = true,
+                   .hasStatistics = true};
+  for (int64_t groups : {1, 6, 72}) {
+    layer.groups = groups;
+    checkLayers({layer});
+  }
+}
+
+TEST_P(FusedConvolution, StatisticsWithAMeanOfAHundredDeviationsAndAConstantChannel) {
+  const FusedLayer layer{.sources = {{8}},
+                         .outputChannels = 16,
+                         .taps = {3, 3, 3},
+                         .sizes = {23, 18, 33},
+                         .batch = 2,
+                         .reflects = true,
+                         .hasBias = true,
+                         .hasStatistics = true};
+  // The mean comes from the bias, and then from the input, where no kernel can foresee it.
+  for (bool isFromBias : {true, false})
+    for (NormType type : kHalfTypes)
+      checkFusable(randomCase(random, layer, type, [&](std::vector<Tensor> &inputs) {
+        Array filter = inputs[0];
+        const int64_t terms = countElements(filter.shape, 1);
+        if (isFromBias) {
+          inputs[1] = random.tensor(inputs[1].shape, {}, 100, 120);
+        } else {
+          filter = random.tensor(filter.shape, {}, 0.05, 0.1);
+          inputs[2] = random.tensor(inputs[2].shape, inputs[2].format, 4.6, 7.8);
+        }
+        std::fill_n(filter.values.begin() + 5 * terms, terms, 0);
+        inputs[0] = {filter, {type}};
+      }));
+}
+
+TEST_P(FusedConvolution, ASourceWithAMeanOfAHundredDeviations) {
+  const FusedLayer layer{{normalised(16)}, 16, {3, 3}, {17, 18}};
+  for (NormType type : kHalfTypes)
+    checkFusable(randomCase(random, layer, type, [&](std::vector<Tensor> &inputs) {
+      inputs[1] = random.tensor(inputs[1].shape, inputs[1].format, 98.3, 101.7);
+      inputs[2] = repeated(inputs[2].shape, {100.21, 0.97, 0.1});
+    }));
+}
+
+TEST_P(FusedConvolution, WhatTheKernelMayLeaveToTheLibrary) {
+  const Format dirty{NORM_F16, NORM_CHANNEL_LAST_8}, unpadded{NORM_F16, NORM_CHANNEL_LAST};
+  for (const FusedLayer &layer :
+       std::vector<FusedLayer>{{.sources = {{.channels = 13, .format = dirty}},
+                                .outputChannels = 5,
+                                .taps = {3, 3},
+                                .sizes = {9, 18},
+                                .output = dirty},
+                               {.sources = {{13, kLeaky, {}, unpadded}},
+                                .outputChannels = 5,
+                                .taps = {3, 3},
+                                .sizes = {9, 18},
+                                .output = unpadded,
+                                .hasStatistics = true},
+                               {.sources = {linear(3, NORM_F32), normalised(3)},
+                                .outputChannels = 5,
+                                .taps = {3, 3},
+                                .sizes = {9, 18},
+                                .output = Format{},
+                                .hasStatistics = true},
+                               {.sources = {normalised(8)},
+                                .outputChannels = 8,
+                                .taps = {3, 3},
+                                .sizes = {5, 6},
+                                .strides = {2, 2},
+                                .padBefore = {1, 0},
+                                .padAfter = {0, 1},
+                                .transposed = true,
+                                .hasStatistics = true},
+                               {.sources = {normalised(8)},
+                                .outputChannels = 8,
+                                .taps = {2, 2},
+                                .sizes = {5, 6},
+                                .strides = {2, 2},
+                                .transposed = true,
+                                .hasStatistics = true},
+                               {.sources = {normalised(0), normalised(8)},
+                                .outputChannels = 8,
+                                .taps = {3},
+                                .sizes = {9}}})
+    checkEveryWay(randomCase(random, layer, NORM_F16));
+}
+
+TEST_P(FusedConvolution, AnEmptyBatch) {
+  const Case some = randomCase(random, {{{8}}, 8, {3}, {9}}, NORM_F16);
+  Case none = some;
+  none.inputs[1] = {filled({0, 8, 9}, 0), some.inputs[1].format};
+  none.expected = {{0, 8, 9}};
+  check(none);
+}
+
+TEST_P(FusedConvolution, RandomShapes) {
+  for (int trial = 0; trial < 24; ++trial)
+    checkEveryWay(randomCase(random, randomLayer(), kHalfTypes[trial % 2]));
+}
+
+TEST_P(FusedConvolution, RandomTypesAndLayouts) {
+  for (int trial = 0; trial < (isCuda() ? 10 : 30); ++trial) {
+    FusedLayer layer = randomLayer();
+    layer.outputChannels = random.integer(1, 12);
+    layer.output = random.floatFormat();
+    for (Source &source : layer.sources) {
+      source.channels = random.integer(1, 12);
+      source.format = random.floatFormat();
+      if (source.activation)
+        source.activation = random.activation();
+    }
+    checkEveryWay(randomCase(random, layer, random.pick(kFloatTypes)));
+  }
+}
+
+TEST_P(FusedConvolutionOptions, AnOlderGpuComposesTheCall) {
+  const Case test = randomCase(random, {{normalised(32)}, 32, {3, 3, 3}, {4, 17, 19}}, NORM_F16);
+  setOption("cuda.arch", "80");
+  const Op op = create(test);
+  EXPECT_TRUE(runs(op, "cudnn")) << normOpKernels(op.get());
+  check(test, op);
+}
+
+TEST_P(FusedConvolutionOptions, ForcingTheKernelNeverFallsBack) {
+  const FusedLayer layer{{normalised(8)}, 8, {3, 3}, {5, 6}};
+  EXPECT_FALSE(tryForce(randomCase(random, layer, NORM_F32), "fused"));
+  EXPECT_FALSE(tryForce(randomCase(random, layer, NORM_F16), "fused,9,8,line"));
+  EXPECT_EQ(runs(tryForce(randomCase(random, layer, NORM_F16), "fused"), "fused_convolution("),
+            isHopper());
+}
+
+Array valuesOf(const Expected &expected) { return {expected.shape, expected.values}; }
+
+void expectSame(const Expected &found, const Expected &wanted) {
+  ASSERT_EQ(found.shape, wanted.shape);
+  for (size_t index = 0; index < wanted.values.size(); ++index)
+    ASSERT_NEAR(found.values[index], wanted.values[index], 1e-10);
+}
+
+TEST(FusedConvolutionReference, IsItsStepsOneAfterAnother) {
+  Random random;
+  const Array small = random.tensor({2, 3, 2, 3}), large = random.tensor({2, 2, 4, 9});
+  const Array filter = random.tensor({5, 5, 3, 2}), bias = random.tensor({5});
+  const Array joined =
+      valuesOf(reference::concat(1, {valuesOf(reference::resize({}, small, {2, 3, 4, 9})), large}));
+  const NormWindow unpadded{.strides = {1, 2}, .dilations = {2, 1}};
+  NormFusedConvolutionDesc desc{.window = {{1, 2}, {2, 1}, {2, 0}, {1, 3}},
+                                .activation = kLeaky,
+                                .sources = {{.upsampling = {2, 3}}}};
+  for (int32_t mode : {NORM_PAD_REFLECT, NORM_PAD_CONSTANT}) {
+    desc.padMode = mode;
+    const Expected padded =
+        reference::pad({.mode = mode, .before = {0, 0, 2}}, joined, {2, 5, 7, 12});
+    expectSame(reference::fusedConvolution(desc, {small, large}, filter, &bias),
+               reference::convolution({.window = unpadded, .activation = kLeaky}, valuesOf(padded),
+                                      filter, &bias));
+  }
+  desc.transposed = 1;
+  expectSame(reference::fusedConvolution(desc, {small, large}, filter, &bias),
+             reference::convolution({.transposed = 1, .window = desc.window, .activation = kLeaky},
+                                    joined, filter, &bias));
+}
+
+} // namespace
+} // namespace normtest
