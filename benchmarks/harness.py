@@ -31,6 +31,8 @@ MOST_CACHED_BYTES = 8 << 30
 # A row's figures. "met" is its verdict on the target, and "failed" says why it has none.
 # "notes" follow the verdict, "details" follow the table, and "restart" asks for a new process.
 Result = dict[str, Any]
+# What --json saves: "torch", "quick", and "rows" of results with their "table" and "name".
+Report = dict[str, Any]
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Bench:
     peers: bool = True
     profile: bool = False
     keep: Path | None = None
+    variants: bool = False
 
     @functools.cached_property
     def context(self) -> Context:
@@ -132,7 +135,7 @@ def _serve(rows: Sequence[Row], bench: Bench, pipe: Connection) -> None:
             return
 
 
-def _measure(table: Table, bench: Bench) -> Iterator[tuple[Row, Result]]:
+def _measure_table(table: Table, bench: Bench) -> Iterator[tuple[Row, Result]]:
     rows = list(table.rows)
     bench = replace(bench, device=table.device or bench.device)
     for _ in range(MOST_RESTARTS + 1):
@@ -160,31 +163,43 @@ def _measure(table: Table, bench: Bench) -> Iterator[tuple[Row, Result]]:
         yield row, {"failed": "not run: too many rows before it crashed"}
 
 
-def run(tables: Sequence[Table], bench: Bench, json_path: Path | None) -> int:
-    """Returns the exit status: 1 if a row failed. A missed target is not a failure."""
+def summary(report: Report) -> str:
+    rows = report["rows"]
+    verdicts = ["failed" if "failed" in row else row.get("met") for row in rows]
+    devices = sorted({row["device"] for row in rows if "device" in row})
+    return (
+        f"{len(rows)} rows: {verdicts.count(True)} met, {verdicts.count(False)} missed, "
+        f"{verdicts.count('failed')} failed. {'; '.join([*devices, 'PyTorch'])} {report['torch']}"
+    )
+
+
+def exit_status(report: Report) -> int:
+    """1 if a row failed. A missed target is not a failure."""
+    return int(any("failed" in row for row in report["rows"]))
+
+
+def measure(tables: Sequence[Table], bench: Bench, json_path: Path | None) -> Report:
     results: list[Result] = []
+    report = {"torch": torch.__version__, "quick": bench.quick, "rows": results}
     start = time.perf_counter()
     for table in (table for table in tables if table.rows):
         print(table.heading(), flush=True)
         details = []
-        for row, result in _measure(table, bench):
+        for row, result in _measure_table(table, bench):
             print(table.line(row.name, result), flush=True)
             if text := result.pop("details", None):
                 details.append(f"\n#### {row.name}\n\n{text}")
             results.append({"table": table.title, "name": row.name, **result})
             if json_path:
-                report = {"torch": torch.__version__, "quick": bench.quick, "rows": results}
                 json_path.write_text(json.dumps(report) + "\n")
         for text in details:
             print(text, flush=True)
-    verdicts = ["failed" if "failed" in result else result.get("met") for result in results]
-    devices = sorted({result["device"] for result in results if "device" in result})
-    print(
-        f"\n{len(results)} rows: {verdicts.count(True)} met, {verdicts.count(False)} missed, "
-        f"{verdicts.count('failed')} failed. {'; '.join([*devices, 'PyTorch'])} "
-        f"{torch.__version__}; {time.perf_counter() - start:.0f} s."
-    )
-    return int("failed" in verdicts)
+    print(f"\n{summary(report)}; {time.perf_counter() - start:.0f} s.")
+    return report
+
+
+def run(tables: Sequence[Table], bench: Bench, json_path: Path | None) -> int:
+    return exit_status(measure(tables, bench, json_path))
 
 
 def _exit_with_cuda_presence() -> None:

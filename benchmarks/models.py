@@ -122,6 +122,14 @@ def residual_unet(stages: int = 6, classes: int = 3, width: int = 32) -> UNet:
     return UNet(stages, classes, width=width, residual_blocks=(1, 3, 4, 6, 6, 6)[:stages])
 
 
+def anisotropic_unet(width: int = 32) -> UNet:
+    """As planned for thick slices: the first stage does not look across them."""
+    in_plane = (1, 2, 2)
+    return UNet(
+        width=width, kernels=[(1, 3, 3), 3, 3, 3, 3, 3], strides=[1, in_plane, 2, 2, 2, in_plane]
+    )
+
+
 def _reflected(inputs: int, outputs: int, kernel: int, stride: int = 1) -> list[nn.Module]:
     return [nn.ReflectionPad2d(kernel // 2), nn.Conv2d(inputs, outputs, kernel, stride)]
 

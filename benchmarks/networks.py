@@ -2,6 +2,7 @@
 
 import collections
 import math
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,52 +18,102 @@ from .harness import Bench, Result, Row, Table, shape_name
 from .runtime import Model
 from .timing import Call, Replay
 
-ERROR_LIMIT, PEER_FACTOR, COMPILE_SECONDS = 1e-2, 1.1, 3
+ERROR_LIMIT = 1e-2
+# The target for the error, as a multiple of that of PyTorch in f16.
+ERROR_FACTOR = 1.5
 ACTIVATIONS = {"relu", "leaky_relu", "hardswish", "silu", "sigmoid", "tanh"}
 
 
 @dataclass(frozen=True)
 class Network:
     name: str
+    label: str
     # From the first stage's width.
     build: Callable[[int], nn.Module]
     sizes: tuple[int, ...]
     # The least that leaves every norm two elements. Traced at this size, and run at it if quick.
     small_sizes: tuple[int, ...]
+    # The target, over torch.compile.
+    speedup: float
     pictures: bool = False
-    # Whether torch.compile sets a target: it costs more than all the rest of the row.
-    compile: bool = True
     most_conversions: float = math.inf
+    most_megabytes: float = math.inf
+    most_compiling_seconds: float = math.inf
 
     @property
     def title(self) -> str:
         return f"{self.name} {shape_name(self.sizes)}"
 
-    def instantiate(self, bench: Bench, folder: Path) -> tuple[nn.Module, Tensor, Path]:
-        """The module and an input, both on the CPU, and the module's ONNX file."""
+    def sample(self, bench: Bench) -> tuple[nn.Module, Tensor]:
+        """The module and an input, both on the CPU."""
         module = models.seeded(partial(self.build, 4 if bench.quick else 32))
+        sizes = self.small_sizes if bench.quick else self.sizes
+        return module, torch.rand(sizes) * 255 if self.pictures else torch.randn(sizes)
+
+    def instantiate(self, bench: Bench, folder: Path) -> tuple[nn.Module, Tensor, Path]:
+        """A sample, and the module's ONNX file."""
+        module, x = self.sample(bench)
         path = folder / f"{self.name}.onnx"
         compiler.export(module, self.small_sizes, path)
-        sizes = self.small_sizes if bench.quick else self.sizes
-        return module, torch.rand(sizes) * 255 if self.pictures else torch.randn(sizes), path
+        return module, x, path
 
 
 VOLUME, SMALL_VOLUME = (1, 1, 128, 128, 128), (1, 1, 32, 32, 64)
 NNUNET = Network(
-    "nnunet", lambda width: models.UNet(width=width), VOLUME, SMALL_VOLUME, most_conversions=2
+    "nnunet",
+    "nnU-Net",
+    lambda width: models.UNet(width=width),
+    VOLUME,
+    SMALL_VOLUME,
+    speedup=2,
+    most_conversions=2,
+    most_megabytes=560,
+    most_compiling_seconds=3,
 )
 STYLE = Network(
-    "transformer_net", models.TransformerNet, (1, 3, 1080, 1920), (1, 3, 32, 32), pictures=True
+    "transformer_net",
+    "Style transfer",
+    models.TransformerNet,
+    (1, 3, 1080, 1920),
+    (1, 3, 32, 32),
+    speedup=2.5,
+    pictures=True,
+    most_compiling_seconds=3,
 )
 NETWORKS = [
     NNUNET,
     STYLE,
     Network(
+        "nnunet_118_classes",
+        "nnU-Net, 118 classes",
+        lambda width: models.UNet(5, 118, width=width),
+        (1, 1, 112, 112, 128),
+        (1, 1, 16, 16, 32),
+        speedup=1.5,
+    ),
+    Network(
+        "nnunet_anisotropic",
+        "nnU-Net, anisotropic",
+        models.anisotropic_unet,
+        (1, 1, 40, 224, 192),
+        (1, 1, 8, 32, 64),
+        speedup=1.5,
+    ),
+    Network(
+        "nnunet_batch_4",
+        "nnU-Net, batch 4",
+        NNUNET.build,
+        (4, *VOLUME[1:]),
+        (4, *SMALL_VOLUME[1:]),
+        speedup=1.5,
+    ),
+    Network(
         "resenc",
+        "nnU-Net, residual encoder",
         lambda width: models.residual_unet(width=width),
         VOLUME,
         SMALL_VOLUME,
-        compile=False,
+        speedup=1.3,
     ),
 ]
 
@@ -70,7 +121,8 @@ COLUMNS = {
     "Eager": ("eager_ms", ".2f"),
     "torch.compile, channels-last": ("compile_ms", ".2f"),
     "normc": ("ms", ".2f"),
-    "Target": ("target_ms", ".2f"),
+    "Speed-up": ("speedup", ".2f"),
+    "Target": ("target_speedup", ".1f"),
     "Error": ("error", ".1e"),
     "PyTorch's f16 error": ("eager_error", ".1e"),
     "Workspace, MB": ("workspace_megabytes", ".0f"),
@@ -109,21 +161,42 @@ def _profile(bench: Bench, run: Call) -> str:
     return "\n".join(lines)
 
 
-def _time_compiled(bench: Bench, module: nn.Module, x: Tensor) -> float:
+def _compiled(bench: Bench, module: nn.Module, x: Tensor) -> Call:
+    """Warming and timing both come through here, so that they ask the cache for the same graph."""
     layout = torch.channels_last_3d if x.dim() == 5 else torch.channels_last
-    module.to(memory_format=layout)  # type: ignore[call-overload]
-    return _milliseconds(bench, partial(peers.compiled(module, bench), x.to(memory_format=layout)))
+    module.to(bench.device, torch.float16, memory_format=layout)  # type: ignore[call-overload]
+    x = x.to(bench.device, torch.float16).to(memory_format=layout)
+    return partial(peers.compiled(module, bench), x)
+
+
+def _warm(network: Network, bench: Bench) -> None:
+    torch.backends.cudnn.allow_tf32 = False
+    _compiled(bench, *network.sample(bench))()
+
+
+def _time_peers(bench: Bench, module: nn.Module, x: Tensor, result: Result) -> None:
+    peers.record(result, "eager_ms", lambda: _milliseconds(bench, partial(module, x)))
+    misses, start = peers.cache_misses(), time.perf_counter()
+    peers.record(result, "compile_ms", lambda: _milliseconds(bench, _compiled(bench, module, x)))
+    result["peer_seconds"] = time.perf_counter() - start
+    result["peer_was_cached"] = peers.cache_misses() == misses
+    if not result["peer_was_cached"]:
+        print(f"the peer was not cached, and took {result['peer_seconds']:.0f} s", file=sys.stderr)
 
 
 def _judge(network: Network, result: Result) -> None:
     faults = {
-        "slow to compile": result["compiling_seconds"] >= COMPILE_SECONDS,
+        "slow to compile": result["compiling_seconds"] >= network.most_compiling_seconds,
         "too many conversions": result["conversions"] > network.most_conversions,
         "an activation is not fused": result["activations"] > 0,
+        f"over {network.most_megabytes} MB": result["workspace_megabytes"] > network.most_megabytes,
+        f"over {ERROR_FACTOR} × PyTorch's error": result["error"]
+        > ERROR_FACTOR * result.get("eager_error", math.inf),
     }
     if "compile_ms" in result:
-        result["target_ms"] = PEER_FACTOR * result["compile_ms"]
-        faults["slow to run"] = result["ms"] > result["target_ms"]
+        result["speedup"] = result["compile_ms"] / result["ms"]
+        result["target_speedup"] = network.speedup
+        faults["slow to run"] = result["speedup"] < network.speedup
         result["met"] = not any(faults.values())
     result.setdefault("notes", []).extend(fault for fault, found in faults.items() if found)
     if not result["error"] <= ERROR_LIMIT:
@@ -131,7 +204,7 @@ def _judge(network: Network, result: Result) -> None:
 
 
 def _measure(network: Network, bench: Bench) -> Result:
-    result: Result = {}
+    result: Result = {"label": network.label, "shape": shape_name(network.sizes)}
     with compiler.folder(bench.keep) as folder:
         module, x, path = network.instantiate(bench, folder)
         library = path.with_suffix(".cuda.so")
@@ -161,9 +234,7 @@ def _measure(network: Network, bench: Bench) -> Result:
     torch.backends.cudnn.benchmark = bench.peers
     peers.record(result, "eager_error", lambda: reference.error(module(x), expected))
     if bench.peers:
-        peers.record(result, "eager_ms", lambda: _milliseconds(bench, partial(module, x)))
-        if network.compile:
-            peers.record(result, "compile_ms", partial(_time_compiled, bench, module, x))
+        _time_peers(bench, module, x, result)
     _judge(network, result)
     if bench.profile:
         peers.record(result, "details", partial(_profile, bench, run))
@@ -173,5 +244,8 @@ def _measure(network: Network, bench: Bench) -> Result:
 
 
 def tables() -> list[Table]:
-    rows = [Row(network.title, partial(_measure, network)) for network in NETWORKS]
+    rows = [
+        Row(network.title, partial(_measure, network), partial(_warm, network))
+        for network in NETWORKS
+    ]
     return [Table("Whole networks, f16, ms", COLUMNS, rows, seconds_per_row=180)]

@@ -23,8 +23,20 @@ def compiled(function: Callable[..., Tensor], bench: Bench) -> Callable[..., Ten
     # Rows share code, and past its recompile limit dynamo would quietly run them eagerly.
     torch.compiler.reset()
     # Inductor takes minutes on a small CPU, which a test of the benchmark need not spend.
-    backend = "aot_eager" if bench.quick and bench.device.type == "cpu" else "inductor"
-    return torch.compile(function, fullgraph=True, dynamic=False, backend=backend)
+    if bench.quick and bench.device.type == "cpu":
+        return torch.compile(function, fullgraph=True, dynamic=False, backend="aot_eager")
+    # Launch configurations that were chosen while sharing the GPU must not be remembered.
+    return torch.compile(
+        function, fullgraph=True, dynamic=False, options={"autotune_local_cache": False}
+    )
+
+
+def cache_misses() -> int:
+    """How many graphs this process has had to compile itself."""
+    from torch._dynamo.utils import counters
+
+    inductor = counters["inductor"]
+    return inductor["fxgraph_cache_miss"] + inductor["fxgraph_cache_bypass"]
 
 
 def record(result: Result, key: str, measure: Callable[[], object]) -> None:
@@ -37,8 +49,9 @@ def record(result: Result, key: str, measure: Callable[[], object]) -> None:
         result.setdefault("notes", []).append(f"no {key}: {describe(problem)}")
 
 
-def _work(index: int, bench: Bench) -> None:
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+def _work(index: int, bench: Bench, threads: int) -> None:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(threads)
+    torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
     _jobs[index](bench)
 
@@ -49,15 +62,15 @@ def warm_cache(jobs: Sequence[Callable[[Bench], None]], bench: Bench) -> None:
     _jobs = jobs
     cache = Path(tempfile.gettempdir()) / f"normc-benchmarks-inductor-{os.getuid()}"
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
-    workers = min(len(jobs), len(os.sched_getaffinity(0)), MOST_WORKERS)
+    cores = len(os.sched_getaffinity(0))
+    workers = min(len(jobs), cores, MOST_WORKERS)
     if workers < 2:
         return
     start = time.perf_counter()
     with ProcessPoolExecutor(workers, FORK) as pool:
-        for future in [pool.submit(_work, index, bench) for index in range(len(jobs))]:
+        # From the end, where the networks are, which take longest.
+        order, threads = reversed(range(len(jobs))), -(-cores // workers)
+        for future in [pool.submit(_work, index, bench, threads) for index in order]:
             if problem := future.exception():
                 print(f"could not compile a peer ahead of time: {problem!r:.300}", file=sys.stderr)
-    # The workers chose launch configurations while sharing the GPU. Make inductor choose again.
-    for choice in cache.rglob("*.best_config"):
-        choice.unlink()
     print(f"compiled {len(jobs)} peers in {time.perf_counter() - start:.0f} s", file=sys.stderr)

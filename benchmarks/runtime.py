@@ -9,7 +9,7 @@ import json
 import math
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -136,6 +136,13 @@ IDENTITY = Activation()
 DENSE = Window()
 
 
+@dataclass(frozen=True)
+class Source:
+    has_coefficients: bool = False
+    activation: Activation = IDENTITY
+    upsampling: tuple[int, ...] = ()
+
+
 def _structure(**fields: Any) -> Any:
     return type("Structure", (c.Structure,), {"_fields_": list(fields.items())})
 
@@ -155,6 +162,7 @@ _Operands = _structure(
 )  # fmt: skip
 _Activation = _structure(kind=_i32, alpha=_f32)
 _Window = _structure(strides=_i64 * 3, dilations=_i64 * 3, before=_i64 * 3, after=_i64 * 3)
+_Source = _structure(hasCoefficients=_i32, activation=_Activation, upsampling=_i32 * 3)
 
 _DESCRIPTORS = {
     "InstanceNorm": _structure(
@@ -167,6 +175,10 @@ _DESCRIPTORS = {
     "Convolution": _structure(
         size=_u32, transposed=_i32, window=_Window, outputPadding=_i64 * 3, groups=_i64,
         activation=_Activation, allowTf32=_i32, reserved=_i32,
+    ),
+    "FusedConvolution": _structure(
+        size=_u32, transposed=_i32, window=_Window, padMode=_i32, hasBias=_i32,
+        activation=_Activation, sourceCount=_u32, sources=_Source * 2, epsilon=_f32, groups=_i64,
     ),
     "Concat": _structure(size=_u32, axis=_i32),
     "Pad": _structure(size=_u32, mode=_i32, before=_i64 * 8, value=c.c_double),
@@ -314,6 +326,26 @@ class Context:
         fields = (transposed, window, output_padding, groups, activation, allow_tf32)
         return Op(self, "Convolution", inputs, [output], fields)
 
+    def fused_convolution(
+        self,
+        inputs: Inputs,
+        output: Spec,
+        *,
+        sources: Sequence[Source],
+        window: Window = DENSE,
+        transposed: bool = False,
+        pad_mode: PadMode = PadMode.CONSTANT,
+        has_bias: bool = False,
+        activation: Activation = IDENTITY,
+        coefficients: Spec | None = None,
+        epsilon: float = 1e-5,
+        groups: int = 0,
+    ) -> "Op":
+        loaders = (len(sources), tuple(map(astuple, sources)))
+        fields = (transposed, window, pad_mode, has_bias, activation, *loaders, epsilon, groups)
+        outputs = [output, coefficients] if coefficients else [output]
+        return Op(self, "FusedConvolution", inputs, outputs, fields)
+
     def concat(self, inputs: Inputs, output: Spec, *, axis: int) -> "Op":
         return Op(self, "Concat", inputs, [output], (axis,))
 
@@ -410,9 +442,7 @@ class Op(Runnable):
         fields: Sequence[object],
     ) -> None:
         runtime = context.runtime
-        values = [
-            tuple(vars(f).values()) if isinstance(f, Activation | Window) else f for f in fields
-        ]
+        values = [astuple(f) if isinstance(f, Activation | Window) else f for f in fields]
         descriptor = _DESCRIPTORS[name](c.sizeof(_DESCRIPTORS[name]), *values)
         specs = [Spec.of(x) if isinstance(x, Tensor) else x for x in inputs]
         constants = [x.cpu().contiguous() if isinstance(x, Tensor) else None for x in inputs]
