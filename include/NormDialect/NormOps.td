@@ -433,12 +433,12 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
     | `repeat`, in a source | Repeats each element this often along each spatial axis |
     | a second `source` | Joins the two along the channels |
     | | Rounds to the filter's type |
-    | `pad_before`, `pad_after`, `pad` | Pads with zeros, or with `pad(reflect)` by reflection |
+    | `pad_before`, `pad_after`, `pad` | Pads with zeros, or with `pad reflect` by reflection |
     | the filter and the bias | Convolves as `convolution` does, or with `transposed` as `convolution_transpose` |
     | `act` | Activates, and rounds to the result's type |
     | `statistics(%scale, %bias)` | Gives `norm.statistics` of the stored result as a second result |
 
-    `pad(constant)` also means zeros, and records that they were an op of their own. The sources and
+    `pad constant` also means zeros, and records that they were an op of their own. The sources and
     the result may each have any float type and layout.
 
     - C1: the filter has rank 3 to 5 and a static shape, and the sources have its rank.
@@ -452,7 +452,7 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
     ```mlir
     %y, %next = norm.fused_convolution %w
         source(%low apply(%c) act(relu) repeat [2, 2]) source(%skip)
-        pad_before [1, 1] pad_after [1, 1] pad(reflect) statistics(%scale, %bias)
+        pad_before [1, 1] pad_after [1, 1] pad reflect statistics(%scale, %bias)
         : (tensor<8x24x3x3xf16>, tensor<1x16x4x4xf16>, tensor<1x16x3xf32>, tensor<1x8x8x8xf16>,
            tensor<8xf32>, tensor<8xf32>) -> (tensor<1x8x8x8xf16>, tensor<1x8x3xf32>)
     ```
@@ -475,7 +475,7 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
     (`transposed` $transposed^)? $filter (`,` $bias^)?
     `source` `(` custom<Source>($first, $first_coefficients, $first_activation, $first_repeat) `)`
     (`source` `(` custom<Source>($second, $second_coefficients, $second_activation, $second_repeat)^ `)`)?
-  }] # Syntax<>.window # "(`pad` `(` $pad_mode^ `)`)?" # Syntax<>.activation # [{
+  }] # Syntax<>.window # "(`pad` $pad_mode^)?" # Syntax<>.activation # [{
     (`statistics` `(` $norm_scale^ `,` $norm_bias `)`)? (`eps` `(` $epsilon^ `)`)?
     (`groups` `(` $groups^ `)`)?
   }] # Syntax<>.allTypes;

@@ -48,13 +48,16 @@ bool canLoaderApply(InstanceNormOp norm) {
          getElementTypeOrSelf(norm.getInput()) == getElementTypeOrSelf(norm.getType());
 }
 
-/// Whether the tensor is an input of the network, or all but one, and linear.
+/// Whether the tensor enters the network in linear layout, looking through what a form can absorb.
 bool entersLinear(Value tensor) {
-  if (auto pad = tensor.getDefiningOp<PadOp>())
-    tensor = pad.getInput();
-  if (auto conversion = tensor.getDefiningOp<ConversionOp>())
-    tensor = conversion->getOperand(0);
+  constexpr int kLongestChain = 6;
   Operation *producer = tensor.getDefiningOp();
+  for (int step = 0; step < kLongestChain; ++step) {
+    if (!isa_and_nonnull<PadOp, ResizeOp, ConcatOp, InstanceNormOp, ConversionOp>(producer))
+      break;
+    tensor = producer->getOperand(0);
+    producer = tensor.getDefiningOp();
+  }
   return layoutOf(tensorType(tensor)) == Layout::Linear &&
          (!isa_and_nonnull<ComputeOp>(producer) || isa<ReshapeOp>(producer));
 }
@@ -181,7 +184,7 @@ private:
     for (size_t axis = 0; axis < taps.size(); ++axis)
       shape.axes[shape.axes.size() - taps.size() + axis] = {
           windows[2 + axis], taps[axis], convolution.strides[axis], convolution.dilations[axis]};
-    shape.isPointwise = areAll(taps, 1) && areAll(convolution.strides, 1) &&
+    shape.isPointwise = !shape.transposed && areAll(taps, 1) && areAll(convolution.strides, 1) &&
                         areAll(form.padBefore, 0) && areAll(form.padAfter, 0);
     for (const Form::Source &source : form.sources) {
       shape.sources.push_back({costs.nominalShape(source.tensor)[1], bool(source.norm)});
@@ -190,9 +193,10 @@ private:
     return shape;
   }
 
-  double readingTime(Value tensor, Layout layout) const {
-    Layout stored = entersLinear(tensor) ? Layout::Linear : Layout::ChannelLast8;
-    return costs.conversionTime(tensor, stored, layout);
+  /// Wherever in the chain the conversion ends up, forms that read one layout pay the same for it.
+  double conversionTimeTo(Layout read) const {
+    Layout given = entersLinear(convolution.input) ? Layout::Linear : Layout::ChannelLast8;
+    return costs.conversionTime(convolution.input, given, read);
   }
 
   Value storedResult() const {
@@ -203,8 +207,7 @@ private:
     double written = costs.bytes(convolution.result(), Layout::ChannelLast8);
     normtiling::ConvolutionShape shape = shapeOf(form);
     shape.bytesMoved = costs.bytes(convolution.input, Layout::ChannelLast8) + written;
-    double time = normtiling::libraryMicroseconds(shape) +
-                  readingTime(convolution.input, Layout::ChannelLast8);
+    double time = normtiling::libraryMicroseconds(shape) + conversionTimeTo(Layout::ChannelLast8);
     if (convolution.bias || convolution.activation)
       time += normtiling::streamingMicroseconds(2 * written);
     if (writesLinear)
@@ -230,12 +233,10 @@ private:
     Layout read = shape.isNarrow() ? Layout::Linear : Layout::ChannelLast8;
     shape.bytesMoved =
         costs.bytes(storedResult(), writesLinear ? Layout::Linear : Layout::ChannelLast8);
-    for (const Form::Source &source : form.sources) {
+    for (const Form::Source &source : form.sources)
       shape.bytesMoved += costs.bytes(source.tensor, read);
-      form.microseconds += readingTime(source.tensor, read);
-    }
     std::optional<double> kernel = normtiling::fusedMicroseconds(shape);
-    form.microseconds += kernel.value_or(0);
+    form.microseconds = kernel.value_or(0) + conversionTimeTo(read);
     return kernel.has_value();
   }
 
