@@ -636,3 +636,195 @@ func.func @roi_pool_to_another_scale(%x: tensor<1x4x8x8x!quant.uniform<i8:f32, 0
   norm.roi_pool %x, %boxes bins [2, 2] : (tensor<1x4x8x8x!quant.uniform<i8:f32, 0.5>>, tensor<3x5xf32>) -> tensor<3x4x2x2x!quant.uniform<i8:f32, 0.25>>
   return
 }
+
+// -----
+
+func.func @statistics_c1(%x: tensor<1x4xf16>, %s: tensor<4xf32>) {
+  // expected-error @+1 {{input has rank 2}}
+  norm.statistics %x, %s, %s : (tensor<1x4xf16>, tensor<4xf32>, tensor<4xf32>) -> tensor<1x4x3xf32>
+  return
+}
+
+// -----
+
+func.func @statistics_c4(%x: tensor<1x4x8xf16>, %s: tensor<4xf32>) {
+  // expected-error @+1 {{3 groups do not divide}}
+  norm.statistics %x, %s, %s groups(3) : (tensor<1x4x8xf16>, tensor<4xf32>, tensor<4xf32>) -> tensor<1x4x3xf32>
+  return
+}
+
+// -----
+
+func.func @statistics_of_another_shape(%x: tensor<1x4x8xf16>, %s: tensor<4xf32>) {
+  // expected-error @+1 {{its operands give the sizes 1x4x3}}
+  norm.statistics %x, %s, %s : (tensor<1x4x8xf16>, tensor<4xf32>, tensor<4xf32>) -> tensor<1x4x2xf32>
+  return
+}
+
+// -----
+
+func.func @statistics_with_a_layout(%x: tensor<1x4x8xf16>, %s: tensor<4xf32>) {
+  // expected-error @+1 {{result 0 must be linear, but is wc}}
+  norm.statistics %x, %s, %s : (tensor<1x4x8xf16>, tensor<4xf32>, tensor<4xf32>) -> tensor<1x4x3xf32, #norm.layout<wc>>
+  return
+}
+
+// -----
+
+func.func @apply_c1(%x: tensor<1x4xf16>, %c: tensor<1x4x3xf32>) {
+  // expected-error @+1 {{input has rank 2}}
+  norm.apply %x, %c : (tensor<1x4xf16>, tensor<1x4x3xf32>) -> tensor<1x4xf16>
+  return
+}
+
+// -----
+
+func.func @apply_c2(%x: tensor<1x4x8xf16>, %c: tensor<2x4x3xf32>) {
+  // expected-error @+1 {{but must be 'tensor<1x4x3xf32>'}}
+  norm.apply %x, %c : (tensor<1x4x8xf16>, tensor<2x4x3xf32>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @apply_c3(%x: tensor<1x4x8xf16>, %c: tensor<1x4x3xf32>) {
+  // expected-error @+1 {{has a final activation but no residual}}
+  norm.apply %x, %c then(relu) : (tensor<1x4x8xf16>, tensor<1x4x3xf32>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c1_filter(%w: tensor<4x?x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{must be static, not empty, and of rank 3 to 5}}
+  norm.fused_convolution %w source(%x) : (tensor<4x?x1xf16>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c1_source(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8x8xf16>) {
+  // expected-error @+1 {{but a filter of rank 3}}
+  norm.fused_convolution %w source(%x) : (tensor<4x4x1xf16>, tensor<1x4x8x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c2_window(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{strides has 2 entries}}
+  norm.fused_convolution %w source(%x) strides [1, 1] : (tensor<4x4x1xf16>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c2_repeat(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{repeat has the entry 0}}
+  norm.fused_convolution %w source(%x repeat [0]) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c3_coefficients(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>, %c: tensor<1x5x3xf32>) {
+  // expected-error @+1 {{but must be 'tensor<1x4x3xf32>'}}
+  norm.fused_convolution %w source(%x apply(%c)) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>, tensor<1x5x3xf32>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c3_activation(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{activates a source that has no coefficients}}
+  norm.fused_convolution %w source(%x act(relu)) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c4_sizes(%w: tensor<4x8x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{cannot join sources of sizes 8 and 16 along axis 2}}
+  norm.fused_convolution %w source(%x) source(%x repeat [2]) : (tensor<4x8x1xf16>, tensor<1x4x8xf16>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c4_channels(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{sources have 8 channels but the filter takes 4}}
+  norm.fused_convolution %w source(%x) source(%x) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c5(%w: tensor<4x4x1xf16>, %s: tensor<3xf32>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{bias has 3 elements}}
+  norm.fused_convolution %w, %s source(%x) : (tensor<4x4x1xf16>, tensor<3xf32>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c6_mode(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{cannot pad in the mode edge}}
+  norm.fused_convolution %w source(%x) pad edge : (tensor<4x4x1xf16>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c6_transposed(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{cannot pad in the mode reflect}}
+  norm.fused_convolution transposed %w source(%x) pad reflect : (tensor<4x4x1xf16>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c6_amount(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{cannot reflect 8 elements of 8}}
+  norm.fused_convolution %w source(%x) pad_after [8] pad reflect : (tensor<4x4x1xf16>, tensor<1x4x8xf16>) -> tensor<1x4x16xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c7_no_result(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>, %s: tensor<4xf32>) {
+  // expected-error @+1 {{needs a scale, a bias and a second result}}
+  norm.fused_convolution %w source(%x) statistics(%s, %s) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>, tensor<4xf32>, tensor<4xf32>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c7_no_scale(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{needs a scale, a bias and a second result}}
+  norm.fused_convolution %w source(%x) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>) -> (tensor<1x4x8xf16>, tensor<1x4x3xf32>)
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c7_scale(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>, %s: tensor<3xf32>) {
+  // expected-error @+1 {{scale has 3 elements}}
+  norm.fused_convolution %w source(%x) statistics(%s, %s) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>, tensor<3xf32>, tensor<3xf32>) -> (tensor<1x4x8xf16>, tensor<1x4x3xf32>)
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c7_shape(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>, %s: tensor<4xf32>) {
+  // expected-error @+1 {{its operands give the sizes 1x4x3}}
+  norm.fused_convolution %w source(%x) statistics(%s, %s) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>, tensor<4xf32>, tensor<4xf32>) -> (tensor<1x4x8xf16>, tensor<1x4x8xf32>)
+  return
+}
+
+// -----
+
+func.func @fused_convolution_too_small(%w: tensor<4x4x9xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{is too small for the window}}
+  norm.fused_convolution %w source(%x) : (tensor<4x4x9xf16>, tensor<1x4x8xf16>) -> tensor<1x4x?xf16>
+  return
+}

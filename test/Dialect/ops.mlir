@@ -204,3 +204,35 @@ func.func @roi_pool_keeps_a_layout_or_drops_it(%x: !chw4, %boxes: tensor<3x5xf32
   norm.roi_pool %x, %boxes bins [2, 2] : (!chw4, tensor<3x5xf32>) -> tensor<3x5x2x2x!code>
   return
 }
+
+!coefficients = tensor<2x4x3xf32>
+
+// CHECK-LABEL: @halves_of_a_norm
+// CHECK: %[[C:[a-z0-9_]+]] = norm.statistics {{.*}} eps(2.500000e-01) groups(2) : {{.*}} -> tensor<2x4x3xf32>
+// CHECK: norm.apply %{{[a-z0-9_]+}}, %[[C]] act(relu) plus(%{{[a-z0-9_]+}}) then(tanh) :
+func.func @halves_of_a_norm(%x: !x, %s: !c) -> !x {
+  %c = norm.statistics %x, %s, %s eps(0.25) groups(2) : (!x, !c, !c) -> !coefficients
+  %y = norm.apply %x, %c act(relu) plus(%x) then(tanh) : (!x, !coefficients, !x) -> !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @fused_convolution_hides_defaults
+// CHECK: norm.fused_convolution transposed %{{[a-z0-9_]+}} source(%{{[a-z0-9_]+}}) : (
+func.func @fused_convolution_hides_defaults(%x: !x, %w: tensor<4x6x2xf16>) -> tensor<2x6x9xbf16> {
+  %y = norm.fused_convolution transposed %w source(%x) eps(1.0e-5) : (tensor<4x6x2xf16>, !x) -> tensor<2x6x9xbf16>
+  return %y : tensor<2x6x9xbf16>
+}
+
+// CHECK-LABEL: @fused_convolution_with_every_clause
+// CHECK-SAME: (%[[W:[a-z0-9_]+]]: {{[^,]*}}, %[[B:[a-z0-9_]+]]: {{[^,]*}}, %[[X:[a-z0-9_]+]]: {{[^,]*}}, %[[C:[a-z0-9_]+]]: {{[^,]*}}, %[[S:[a-z0-9_]+]]:
+// CHECK: norm.fused_convolution %[[W]], %[[B]] source(%[[X]] apply(%[[C]]) act(relu) repeat [2]) source(%[[X]] apply(%[[C]]) act(leaky_relu 5.000000e-01) repeat [2])
+// CHECK-SAME: strides [2] dilations [2] pad_before [1] pad_after [2] pad reflect act(silu) statistics(%[[S]], %[[B]]) eps(2.500000e-01) groups(2) :
+func.func @fused_convolution_with_every_clause(%w: tensor<4x8x3xf16>, %b: !c, %x: !x, %c: !coefficients, %s: !c) {
+  %y, %next = norm.fused_convolution %w, %b
+      source(%x apply(%c) act(relu) repeat [2]) source(%x apply(%c) act(leaky_relu 0.5) repeat [2])
+      strides [2] dilations [2] pad_before [1] pad_after [2] pad reflect act(silu)
+      statistics(%s, %b) eps(0.25) groups(2)
+      : (tensor<4x8x3xf16>, !c, !x, !coefficients, !x, !coefficients, !c, !c)
+      -> (tensor<2x4x8xf16, #norm.layout<wc8>>, !coefficients)
+  return
+}

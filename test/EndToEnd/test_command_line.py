@@ -202,7 +202,7 @@ def test_shape_fixes_or_overrides_sizes(normc, model, dynamic):
 
 
 def test_explain(normc, graph):
-    options = ("--device", "cuda", "--precision", "f16")
+    options = ("--device", "cuda", "--arch", "sm_80", "--precision", "f16")
     plan = normc.explain("model.onnx", *options)
     [norm] = (step for step in plan["steps"] if step["op"] == "instance_norm")
     assert (norm["dtype"], norm["fused"]) == ("f16", ["relu"])

@@ -77,7 +77,7 @@ def test_quantised_style_transfer(normc, trained, target, scheme, precision, rec
 def test_quantised_norms_stay_in_int8(normc, trained, scheme):
     steps = normc.steps(trained / f"style_mosaic_qdq_{scheme}.onnx", "--precision", "f16")
     assert [step["dtype"] for step in steps if step["op"] == "instance_norm"] == ["int8"] * 15
-    convolutions = [step for step in steps if step["op"] == "convolution"]
+    convolutions = [step for step in steps if step["op"].endswith("convolution")]
     assert len(convolutions) == 16
     assert all("computes in f16" in step["reason"] for step in convolutions)
 
@@ -137,7 +137,7 @@ def test_anisotropic_unet_in_f32(normc, target):
 def assert_fused_and_f16(steps):
     assert ops(steps).count("convert_layout") <= 2
     assert not {"relu", "leaky_relu", "add"} & set(ops(steps))
-    assert {step["dtype"] for step in steps[:-1]} == {"f16"}
+    assert {step["dtype"] for step in steps[:-1] if step["op"] != "statistics"} == {"f16"}
     assert steps[-1]["dtype"] == "f32"
 
 
@@ -159,7 +159,8 @@ def test_full_size_unet_plan(normc):
     model = export(seeded(UNet), (1, 1, 32, 32, 64), dynamic=(2, 3, 4))
     steps = normc.steps(model, "--precision", "f16", *shape_option("x", (1, 1, 128, 128, 128)))
     assert_fused_and_f16(steps)
-    assert ops(steps).count("instance_norm") == 22
+    calls = [name for step in steps for name in (step["op"], *step["fused"])]
+    assert ops(steps).count("instance_norm") + calls.count("statistics") == 22
 
 
 @pytest.mark.parametrize("patch", [(128, 128, 128), (20, 40, 32)])

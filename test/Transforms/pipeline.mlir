@@ -1,10 +1,12 @@
 // RUN: split-file %s %t
 // RUN: norm-opt %t/plugin.mlir --norm-pipeline="lower=false" | FileCheck %t/plugin.mlir
 // RUN: norm-opt %t/plugin.mlir --norm-pipeline | FileCheck %t/plugin.mlir --check-prefix=ONE-CALL
-// RUN: norm-opt %t/unet.mlir --norm-pipeline="precision=f16 lower=false" | FileCheck %t/unet.mlir
-// RUN: norm-opt %t/unet.mlir --norm-pipeline="precision=f16" | FileCheck %t/unet.mlir --check-prefix=LOWERED
+// RUN: norm-opt %t/unet.mlir --norm-pipeline="arch=sm_80 precision=f16 lower=false" | FileCheck %t/unet.mlir
+// RUN: norm-opt %t/unet.mlir --norm-pipeline="arch=sm_80 precision=f16" | FileCheck %t/unet.mlir --check-prefix=LOWERED
 // RUN: norm-opt %t/unet.mlir --norm-pipeline="device=cpu lower=false" | FileCheck %t/unet.mlir --check-prefix=CPU
-// RUN: norm-opt %t/mixed.mlir --norm-pipeline="precision=f16 lower=false" | FileCheck %t/mixed.mlir
+// RUN: norm-opt %t/mixed.mlir --norm-pipeline="arch=sm_80 precision=f16 lower=false" | FileCheck %t/mixed.mlir
+
+// On sm_80 convolutions are not fused. pipeline-fused.mlir covers sm_90.
 
 //--- plugin.mlir
 // CHECK-LABEL: @int8_plugin
