@@ -150,7 +150,7 @@ def _structure(**fields: Any) -> Any:
 _i32, _u32, _i64, _f32, _ptr = c.c_int32, c.c_uint32, c.c_int64, c.c_float, c.c_void_p
 _Tensor = _structure(
     type=_i32, layout=_i32, rank=_i32, flags=_u32, sizes=_i64 * 8,
-    scale=_f32, zeroPoint=_i32, lowestCode=_i32, highestCode=_i32,
+    scale=_f32, zeroPoint=_i32, lowestCode=_i32, highestCode=_i32, pixelPitch=_i64,
 )  # fmt: skip
 _Buffers = _structure(
     size=_u32, inputCount=_u32, inputs=c.POINTER(_ptr), outputCount=_u32, outputs=c.POINTER(_ptr),

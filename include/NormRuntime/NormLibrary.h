@@ -46,7 +46,9 @@ enum {
   NORM_IN_WEIGHTS = 3,
 };
 
-/* Memory that one or more values occupy: views of each other, or results computed in place. */
+/* Memory that one or more values occupy: views of each other, results computed in place, or a
+ * concat's result and its slices. A concat whose inputs are those slices only checks their sizes.
+ */
 typedef struct NormLibraryBuffer {
   int32_t storage;
   /* The steps during which a workspace buffer is live, both included. */
@@ -62,6 +64,8 @@ typedef struct NormLibraryValue {
   NormTensor tensor;
   uint32_t name;
   uint32_t buffer;
+  /* Where a slice starts among the channels of its buffer. */
+  int64_t firstChannel;
 } NormLibraryValue;
 
 typedef struct NormLibraryPort {

@@ -75,9 +75,14 @@ typedef struct NormTensor {
   int32_t zeroPoint;
   int32_t lowestCode;
   int32_t highestCode;
+  /* The elements from one pixel to the next, if the tensor is a slice of the channels of a wider
+   * channel-last one. Zero is dense. The channels and the pitch are each a multiple of
+   * NORM_ALIGNMENT bytes, with no padding. Its pointer is that of its first element. Every op takes
+   * slices, and leaves the other channels alone. A model's inputs and outputs are dense. */
+  int64_t pixelPitch;
 } NormTensor;
 
-/* The size of the tensor's buffer, padding included. */
+/* The size of the tensor's buffer, padding included. A slice's ends with its last element. */
 NORM_API NormStatus normTensorBytes(const NormTensor *tensor, size_t *bytes);
 
 /* ---- Contexts and memory --------------------------------------------------------------------- */
@@ -335,12 +340,13 @@ typedef struct NormSource {
 /* A convolution of one group, with the work around it. The sources are joined along the channels,
  * rounded to the filter's type, padded, and convolved.
  *
- * Inputs: the filter; bias[K] if `hasBias`; for each source a tensor, and its coefficients if it has
- * them; and with a second output, the next norm's scale[K] and bias[K]. Outputs: y, and optionally
- * the coefficients of y as it is stored. The sources and y may have any float type and layout.
+ * Inputs: the filter; bias[K] if `hasBias`; for each source a tensor, and its coefficients if it
+ * has them; and with a second output, the next norm's scale[K] and bias[K]. Outputs: y, and
+ * optionally the coefficients of y as it is stored. The sources and y may have any float type and
+ * layout.
  *
- * Where one kernel does all of it, a value of a source with at most four channels that is not finite
- * may also spoil the next three results along the last axis. */
+ * Where one kernel does all of it, a value of a source with at most four channels that is not
+ * finite may also spoil the next three results along the last axis. */
 typedef struct NormFusedConvolutionDesc {
   uint32_t structSize;
   int32_t transposed;

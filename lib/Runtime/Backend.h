@@ -55,6 +55,8 @@ public:
 
   /// The type in which resize and pool take tensors of this type.
   virtual NormType samplingType(NormType type) const = 0;
+  /// Whether its kernels heed the pitches in their problems, and its convolutions take slices.
+  virtual bool takesSlices() const { return false; }
 
   virtual Kernel copy(size_t bytes) const = 0;
   virtual Kernel instanceNorm(const InstanceNormProblem &problem) const = 0;

@@ -27,6 +27,7 @@ add_library(NormRuntime SHARED
   Ops/Pad.cpp
   Ops/RoiPool.cpp
   Ops/Sample.cpp
+  Ops/Slices.cpp
   CPU/Copy.cpp
   CPU/CpuBackend.cpp
   CPU/Elementwise.cpp

@@ -9,7 +9,7 @@
 using namespace normrt;
 
 NormStatus normTensorBytes(const NormTensor *tensor, size_t *bytes) {
-  return guarded([&] { deref(bytes, "bytes") = Tensor(deref(tensor, "the tensor")).bytes(); });
+  return guarded([&] { deref(bytes, "bytes") = Tensor(deref(tensor, "the tensor")).spanBytes(); });
 }
 
 NormStatus normCreateContext(NormDevice device, int32_t ordinal, NormContext **context) {
@@ -39,8 +39,9 @@ NormStatus normSetOption(NormContext *context, const char *name, const char *val
 const char *normCacheDirectory() {
   thread_local std::array<char, PATH_MAX> path{};
   path[0] = 0;
-  for (auto [variable, suffix] : {std::pair("NORM_CACHE_DIR", ""), std::pair("XDG_CACHE_HOME", "/normc"),
-                                  std::pair("HOME", "/.cache/normc")})
+  for (auto [variable, suffix] :
+       {std::pair("NORM_CACHE_DIR", ""), std::pair("XDG_CACHE_HOME", "/normc"),
+        std::pair("HOME", "/.cache/normc")})
     if (const char *root = std::getenv(variable); root && *root != 0 && path[0] == 0)
       std::snprintf(path.data(), path.size(), "%s%s", root, suffix);
   return path.data();

@@ -44,16 +44,23 @@ void Model::checkTables() const {
     for (const NormLibraryPort &port : ports)
       require(port.name < texts.size() && port.value < values.size(), "bad input or output");
   for (const NormLibraryBuffer &buffer : buffers)
-    require(buffer.storage == NORM_IN_INPUT     ? buffer.position < inputs.size()
-            : buffer.storage == NORM_IN_OUTPUT  ? buffer.position < outputs.size()
-            : buffer.storage == NORM_IN_WEIGHTS ? buffer.position <= weights.size()
-                                                : buffer.firstStep <= buffer.lastStep &&
-                                                      buffer.lastStep < steps.size(),
+    require(buffer.storage == NORM_IN_INPUT    ? buffer.position < inputs.size()
+            : buffer.storage == NORM_IN_OUTPUT ? buffer.position < outputs.size()
+            : buffer.storage == NORM_IN_WEIGHTS
+                ? buffer.position <= weights.size()
+                : buffer.firstStep <= buffer.lastStep && buffer.lastStep < steps.size(),
             "bad buffer");
   for (const NormLibraryValue &value : values) {
     require(value.name < texts.size() && value.buffer < buffers.size() && value.tensor.rank >= 0 &&
                 value.tensor.rank <= NORM_MAX_RANK,
             "bad value");
+    const NormTensor &tensor = value.tensor;
+    require(tensor.pixelPitch == 0
+                ? value.firstChannel == 0
+                : buffers[value.buffer].storage == NORM_IN_WORKSPACE && value.firstChannel >= 0 &&
+                      value.firstChannel <= tensor.pixelPitch &&
+                      tensor.sizes[1] <= tensor.pixelPitch - value.firstChannel,
+            "bad slice");
   }
   for (uint32_t operand : operands)
     require(operand < values.size(), "bad operand");

@@ -51,6 +51,13 @@ Tensor NormPlan::output(size_t index) const {
   return tensorOf(model->outputs[index].value);
 }
 
+bool NormPlan::joinsSlices(const NormLibraryStep &step) const {
+  auto operands = model->operandsOf(step);
+  return step.kind == NORM_OP_CONCAT && std::ranges::all_of(operands, [&](uint32_t value) {
+           return model->values[value].buffer == model->values[operands.back()].buffer;
+         });
+}
+
 void NormPlan::createStep(uint32_t index) {
   const NormLibraryStep &step = model->steps[index];
   std::vector<NormTensor> operands;
@@ -64,12 +71,19 @@ void NormPlan::createStep(uint32_t index) {
     operands.push_back(buffer.storage == NORM_IN_WORKSPACE ? tensor.zeroPadded() : tensor);
     constants.push_back(isWeight ? model->weights.data() + buffer.position : nullptr);
   }
+  stepPointers.resize(std::max(stepPointers.size(), operands.size()));
+  if (joinsSlices(step)) {
+    OpOperands joined;
+    for (const NormTensor &tensor : operands)
+      (joined.inputs.size() < step.inputCount ? joined.inputs : joined.outputs)
+          .push_back({Tensor(tensor), Operand::Place::Workspace});
+    return checkConcat({.axis = 1}, joined);
+  }
   if (!backend)
     return;
   ops[index] = createOp(*backend, model->packedWeights, step.kind, &descriptors[step.descriptor],
                         {sizeof(NormOperands), step.inputCount, operands.data(), step.outputCount,
                          operands.data() + step.inputCount, constants.data()});
-  stepPointers.resize(std::max(stepPointers.size(), operands.size()));
 }
 
 void NormPlan::placeBuffers() {
@@ -79,6 +93,8 @@ void NormPlan::placeBuffers() {
     const NormLibraryValue &value = model->values[index];
     const NormLibraryBuffer &buffer = model->buffers[value.buffer];
     Tensor tensor = tensorOf(index);
+    if (tensor.isSlice())
+      tensor = tensor.withSize(1, tensor.pitch());
     std::optional<Tensor> &first = firstValues[value.buffer];
     first = first.value_or(tensor);
     require(tensor.bytes() == first->bytes(), "node '", model->text(value.name),
@@ -103,7 +119,8 @@ void *NormPlan::address(uint32_t value) const {
   case NORM_IN_WEIGHTS:
     return nullptr; // The op has its own copy.
   default:
-    return static_cast<char *>(arguments.scratch) + offsets[model->values[value].buffer];
+    return static_cast<char *>(arguments.scratch) + offsets[model->values[value].buffer] +
+           model->values[value].firstChannel * elementBytes(tensors[value].type);
   }
 }
 
@@ -136,7 +153,9 @@ int64_t NormPlan::inputSize(uint32_t input, int axis) const {
   return tensors[model->inputs[input].value].sizes[axis];
 }
 
-void NormPlan::setSize(uint32_t value, int axis, int64_t size) { tensors[value].sizes[axis] = size; }
+void NormPlan::setSize(uint32_t value, int axis, int64_t size) {
+  tensors[value].sizes[axis] = size;
+}
 
 void NormPlan::setField(uint32_t step, uint32_t offset, int64_t field) {
   std::memcpy(&descriptors[model->steps[step].descriptor + offset], &field, sizeof field);

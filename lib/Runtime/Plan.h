@@ -34,6 +34,7 @@ public:
 private:
   void bindInputs(const std::vector<Tensor> &inputs);
   Tensor tensorOf(uint32_t value) const;
+  bool joinsSlices(const NormLibraryStep &step) const;
   void createStep(uint32_t step);
   void placeBuffers();
   void launch(const normrt::KernelArguments &given);

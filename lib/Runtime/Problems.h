@@ -15,6 +15,8 @@ struct InstanceNormProblem {
   float epsilon;
   NormActivation activation, finalActivation;
   bool hasResidual;
+  /// Of an output that is a slice, or 0. Then the lanes are whole vectors of the input too.
+  int64_t outputPitch = 0;
 };
 
 struct L2NormalizeProblem {
@@ -52,6 +54,8 @@ struct ElementwiseProblem {
   /// The output's buffer as nested loops, and the step of each input along them.
   int rank;
   int64_t sizes[kMaxRank], strides[2][kMaxRank];
+  /// Of an output that is a slice, or 0. The loops run over it as if it were dense.
+  int64_t outputPitch;
 };
 
 /// A change of layout, and maybe of type.
@@ -69,6 +73,8 @@ struct ConcatProblem {
   };
   int64_t rows, outputPitch;
   std::vector<Segment> segments;
+  /// At the end of each output row, and not written. The last row may lack them.
+  int64_t skippedBytes = 0;
 };
 
 /// The last axis may be unchanged, and long. The input's padding lanes are zero.
@@ -88,6 +94,8 @@ template <class Axis> struct SpatialProblem {
   NormType type;
   int64_t slabs, lanes;
   Axis axes[NORM_MAX_SPATIAL_RANK];
+  /// The elements from one pixel to the next: `lanes`, or more in a slice.
+  int64_t inputPitch, outputPitch;
 };
 
 struct ResizeProblem : SpatialProblem<ResizeAxis> {

@@ -30,7 +30,7 @@ void Op::run(const KernelArguments &arguments) const {
 }
 
 Operand Recipe::constant(const Tensor &tensor, const void *data) const {
-  auto upload = [&device = backend, data, bytes = tensor.bytes()] {
+  auto upload = [&device = backend, data, bytes = tensor.spanBytes()] {
     Memory memory = device.allocate(bytes);
     device.copyToDevice(memory.get(), data, bytes);
     return memory;
@@ -40,7 +40,8 @@ Operand Recipe::constant(const Tensor &tensor, const void *data) const {
 }
 
 Operand Recipe::temporary(const Tensor &tensor) {
-  Operand operand{tensor.zeroPadded(), Operand::Place::Workspace, op.temporaryBytes, nullptr};
+  Operand operand{tensor.dense().zeroPadded(), Operand::Place::Workspace, op.temporaryBytes,
+                  nullptr};
   op.temporaryBytes += roundUp(int64_t(tensor.bytes()), kBufferAlignment);
   return operand;
 }

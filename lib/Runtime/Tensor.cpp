@@ -28,6 +28,22 @@ void checkSizes(const NormTensor &tensor) {
   }
 }
 
+void checkPitch(const Tensor &tensor) {
+  require(tensor.layout == NORM_CHANNEL_LAST || tensor.layout == NORM_CHANNEL_LAST_8,
+          "only a channel-last tensor can have a pixel pitch, not ", tensor);
+  const Geometry geometry = tensor.geometry();
+  require(tensor.pixelPitch >= geometry.channels, "the pixel pitch of ", tensor,
+          " is less than its channels");
+  require(tensor.pixelPitch <=
+              Tensor::kMaxElements / std::max<int64_t>(geometry.batch * geometry.plane, 1),
+          "the slice ", tensor, " spans more than 2^44 elements");
+  const int64_t perVector = NORM_ALIGNMENT / elementBytes(tensor.type);
+  require(geometry.channels % perVector == 0 && tensor.pixelPitch % perVector == 0 &&
+              !geometry.isPadded(),
+          "the channels and the pixel pitch of ", tensor, " must be multiples of ",
+          int{NORM_ALIGNMENT}, " bytes, with no padding");
+}
+
 void checkQuantization(const NormTensor &tensor) {
   auto isCode = [](int32_t code) { return code >= INT8_MIN && code <= INT8_MAX; };
   require(std::isnormal(tensor.scale) && tensor.scale > 0,
@@ -70,6 +86,10 @@ Tensor::Tensor(const NormTensor &descriptor) : NormTensor(descriptor) {
   require((flags & ~uint32_t{NORM_TENSOR_ZERO_PADDED}) == 0, "unknown tensor flags ", flags);
   checkSizes(*this);
   std::fill(sizes + rank, sizes + NORM_MAX_RANK, 0);
+  if (isSlice())
+    checkPitch(*this);
+  if (pixelPitch == channels() || empty())
+    pixelPitch = 0;
   if (type != NORM_I8) {
     scale = 0;
     zeroPoint = lowestCode = highestCode = 0;
@@ -114,6 +134,12 @@ int64_t Tensor::elements() const {
   return physical.slabs() * physical.slabSize();
 }
 
+size_t Tensor::spanBytes() const {
+  if (!isSlice())
+    return bytes();
+  return ((elements() / channels() - 1) * pixelPitch + channels()) * elementBytes(type);
+}
+
 bool Tensor::hasDirtyPadding() const {
   return geometry().isPadded() && (flags & NORM_TENSOR_ZERO_PADDED) == 0;
 }
@@ -125,31 +151,38 @@ bool Tensor::sameEncoding(const Tensor &other) const {
 
 bool Tensor::sameOffsets(const Tensor &other) const {
   Geometry mine = geometry(), theirs = other.geometry();
-  return sameShape(other) && (mine.lanes == theirs.lanes ||
-                              (mine.plane == 1 && mine.paddedChannels() == theirs.paddedChannels()));
+  return sameShape(other) && pixelPitch == other.pixelPitch &&
+         (mine.lanes == theirs.lanes ||
+          (mine.plane == 1 && mine.paddedChannels() == theirs.paddedChannels()));
+}
+
+Tensor Tensor::dense() const {
+  Tensor changed = *this;
+  changed.pixelPitch = 0;
+  return changed;
 }
 
 Tensor Tensor::withType(NormType newType) const {
-  NormTensor changed = *this;
+  NormTensor changed = dense();
   changed.type = newType;
   return Tensor(changed);
 }
 
 Tensor Tensor::withLayout(NormLayout newLayout) const {
-  NormTensor changed = *this;
+  NormTensor changed = dense();
   changed.layout = newLayout;
   return Tensor(changed);
 }
 
 Tensor Tensor::withShape(const std::vector<int64_t> &newShape) const {
-  NormTensor changed = *this;
+  NormTensor changed = dense();
   changed.rank = static_cast<int32_t>(newShape.size());
   std::copy(newShape.begin(), newShape.end(), changed.sizes);
   return Tensor(changed);
 }
 
 Tensor Tensor::withSize(int axis, int64_t size) const {
-  NormTensor changed = *this;
+  NormTensor changed = dense();
   changed.sizes[axis] = size;
   return Tensor(changed);
 }
@@ -170,5 +203,6 @@ std::ostream &operator<<(std::ostream &out, const NormTensor &tensor) {
     int64_t size = tensor.sizes[axis];
     out << (axis > 0 ? "x" : "") << (size == NORM_DYNAMIC ? "?" : std::to_string(size));
   }
-  return out << ' ' << typeName(tensor.type) << ' ' << layoutName(tensor);
+  out << ' ' << typeName(tensor.type) << ' ' << layoutName(tensor);
+  return tensor.pixelPitch == 0 ? out : out << " pitch " << tensor.pixelPitch;
 }

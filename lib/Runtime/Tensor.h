@@ -54,6 +54,12 @@ public:
   Geometry geometry() const;
   Encoding encoding() const;
 
+  bool isSlice() const { return pixelPitch != 0; }
+  /// The elements from one pixel to the next. geometry() describes a slice as if it were dense.
+  int64_t pitch() const { return isSlice() ? pixelPitch : geometry().lanes; }
+  /// From the first element to the end of the last.
+  size_t spanBytes() const;
+
   /// Padding included.
   int64_t elements() const;
   size_t bytes() const { return elements() * elementBytes(type); }
@@ -66,6 +72,8 @@ public:
   /// Whether every element has the same offset in both.
   bool sameOffsets(const Tensor &other) const;
 
+  /// This one and each `with...` is dense.
+  Tensor dense() const;
   Tensor withType(NormType newType) const;
   Tensor withLayout(NormLayout newLayout) const;
   Tensor withShape(const std::vector<int64_t> &newShape) const;

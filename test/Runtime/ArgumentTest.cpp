@@ -325,6 +325,26 @@ TEST(TensorArguments, BadDescriptions) {
   EXPECT_TRUE(fails(normTensorBytes(nullptr, &bytes), "tensor is null"));
 }
 
+TEST(TensorArguments, PixelPitches) {
+  size_t bytes = 0;
+  auto measure = [&](int64_t channels, int64_t pitch, const Format &format) {
+    NormTensor tensor = describe({2, channels, 5}, format);
+    tensor.pixelPitch = pitch;
+    return normTensorBytes(&tensor, &bytes);
+  };
+  const Format half{NORM_F16, NORM_CHANNEL_LAST};
+  requireOk(measure(8, 24, half));
+  EXPECT_EQ(bytes, (9 * 24 + 8) * 2);
+  for (NormLayout layout : {NORM_LINEAR, NORM_BLOCKED_4, NORM_BLOCKED_32})
+    EXPECT_TRUE(fails(measure(32, 64, {NORM_F16, layout}), "only a channel-last"));
+  EXPECT_TRUE(fails(measure(16, 8, half), "less than its channels"));
+  EXPECT_TRUE(fails(measure(16, -16, half), "less than its channels"));
+  EXPECT_TRUE(fails(measure(8, 20, half), "multiples of 16 bytes"));
+  EXPECT_TRUE(fails(measure(4, 16, half), "multiples of 16 bytes"));
+  EXPECT_TRUE(fails(measure(4, 16, {NORM_F32, NORM_CHANNEL_LAST_8}), "no padding"));
+  EXPECT_TRUE(fails(measure(8, int64_t{1} << 62, half), "2^44"));
+}
+
 TEST(TensorArguments, SizesIncludeThePadding) {
   for (NormType type : kNumericTypes)
     for (NormLayout layout : kLayouts) {

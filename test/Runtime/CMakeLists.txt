@@ -22,7 +22,8 @@ add_executable(runtime-tests
   PadTest.cpp
   PoolTest.cpp
   ResizeTest.cpp
-  RoiPoolTest.cpp)
+  RoiPoolTest.cpp
+  SliceTest.cpp)
 target_link_libraries(runtime-tests PRIVATE RuntimeTestOracle GTest::gtest_main ${CMAKE_DL_LIBS})
 # For the list of the fused convolution's variants.
 target_include_directories(runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)

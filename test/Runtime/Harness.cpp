@@ -36,7 +36,8 @@ std::vector<Buffer> allocateInputs(NormContext *context, const Case &test) {
   std::vector<Buffer> buffers;
   buffers.reserve(test.inputs.size());
   for (size_t index = 0; index < test.inputs.size(); ++index)
-    buffers.emplace_back(context, test.isConstant(index) ? 0 : test.inputs[index].bytes.size());
+    buffers.emplace_back(context, test.isConstant(index) ? 0 : test.inputs[index].bytes.size(),
+                         Margins(test.inputs[index].shape, test.inputs[index].format));
   return buffers;
 }
 
@@ -51,30 +52,33 @@ void requireOk(NormStatus status) {
     throw std::runtime_error("status " + std::to_string(status) + ": " + normLastError());
 }
 
-Buffer::Buffer(NormContext *context, size_t size) : context(context), byteCount(size) {
+Buffer::Buffer(NormContext *context, size_t size, const Margins &margins)
+    : context(context), byteCount(size), margins(margins) {
   void *allocation = nullptr;
   if (size > 0)
-    requireOk(normAllocate(context, size, &allocation));
+    requireOk(normAllocate(context, margins.wideSize(size), &allocation));
   memory.reset(static_cast<char *>(allocation), [context](char *data) { normFree(context, data); });
 }
 
 void Buffer::write(const Bytes &bytes) const {
   if (size() > 0)
-    requireOk(normCopyToDevice(context, data(), bytes.data(), size()));
+    requireOk(normCopyToDevice(context, memory.get(), margins.widen(bytes).data(),
+                               margins.wideSize(size())));
 }
 
 void Buffer::fill(uint8_t byte) const { write(Bytes(size(), byte)); }
 
 Bytes Buffer::read() const {
-  Bytes bytes(size());
-  requireOk(normCopyToHost(context, bytes.data(), data(), size()));
-  return bytes;
+  Bytes bytes(margins.wideSize(size()));
+  requireOk(normCopyToHost(context, bytes.data(), memory.get(), bytes.size()));
+  return margins.narrow(bytes);
 }
 
 Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
     : op(op), inputs(allocateInputs(context, test)),
-      output(test.overwrittenInput ? inputs[*test.overwrittenInput]
-                                   : Buffer(context, outputBytes(test))),
+      output(test.overwrittenInput
+                 ? inputs[*test.overwrittenInput]
+                 : Buffer(context, outputBytes(test), {test.expected.shape, test.output})),
       secondOutput(context, secondOutputBytes(test)), workspace(context, normOpWorkspace(op)),
       outputPointers{output.data()} {
   if (describeSecondOutput(test))
@@ -127,9 +131,11 @@ Op DeviceTest::tryCreate(const Case &test) const {
   std::vector<const void *> constantPointers;
   for (size_t index = 0; index < test.inputs.size(); ++index) {
     inputs.push_back(describe(test.inputs[index].shape, test.inputs[index].format));
+    const Margins margins(test.inputs[index].shape, test.inputs[index].format);
     if (test.isConstant(index))
-      constants[index] = test.inputs[index].bytes;
-    constantPointers.push_back(test.isConstant(index) ? constants[index].data() : nullptr);
+      constants[index] = margins.widen(test.inputs[index].bytes);
+    constantPointers.push_back(test.isConstant(index) ? constants[index].data() + margins.before
+                                                      : nullptr);
   }
   std::vector outputs{describe(test.expected.shape, test.output)};
   if (std::optional<NormTensor> second = describeSecondOutput(test))

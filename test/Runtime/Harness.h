@@ -20,11 +20,12 @@ void requireOk(NormStatus status);
 using Op = std::unique_ptr<NormOp, decltype(&normDestroyOp)>;
 
 /// Device memory of exactly this size, so that a sanitizer sees any overrun. Null if empty.
+/// With margins it stands for a slice, whose bytes are written and read as if it were dense.
 class Buffer {
 public:
-  Buffer(NormContext *context, size_t size);
+  Buffer(NormContext *context, size_t size, const Margins &margins = {});
 
-  char *data() const { return memory.get(); }
+  char *data() const { return memory ? memory.get() + margins.before : nullptr; }
   size_t size() const { return byteCount; }
   void write(const Bytes &bytes) const;
   void fill(uint8_t byte) const;
@@ -33,6 +34,7 @@ public:
 private:
   NormContext *context;
   size_t byteCount;
+  Margins margins;
   std::shared_ptr<char> memory;
 };
 

@@ -62,6 +62,8 @@ NormTensor describe(const Shape &shape, const Format &format) {
                     .zeroPoint = format.zeroPoint,
                     .lowestCode = format.lowestCode,
                     .highestCode = format.highestCode};
+  if (format.isSlice())
+    tensor.pixelPitch = format.channelsBefore + shape[1] + format.channelsAfter;
   std::ranges::copy(shape, tensor.sizes);
   return tensor;
 }
@@ -77,7 +79,7 @@ std::string toString(const Shape &shape, const Format &format) {
   constexpr std::array kTypeNames{" f32", " f16", " bf16", " int8", " int32"};
   constexpr std::array kLayoutNames{" linear", " hwc", " hwc8", " chw4", " chw32"};
   return toString(shape) + kTypeNames.at(format.type) + kLayoutNames.at(format.layout) +
-         (format.zeroPadded ? " zero-padded" : "");
+         (format.zeroPadded ? " zero-padded" : "") + (format.isSlice() ? " slice" : "");
 }
 
 int64_t elementBytes(NormType type) {
@@ -129,6 +131,39 @@ int64_t Placement::offset(int64_t sample, int64_t channel, int64_t pixel) const 
     return (sample * plane + pixel) * paddedChannels + channel;
   int64_t block = (sample * paddedChannels + channel) / vectorWidth;
   return (block * plane + pixel) * vectorWidth + channel % vectorWidth;
+}
+
+Margins::Margins(const Shape &shape, const Format &format) {
+  if (!format.isSlice())
+    return;
+  before = format.channelsBefore * elementBytes(format.type);
+  pixel = shape[1] * elementBytes(format.type);
+  after = format.channelsAfter * elementBytes(format.type);
+}
+
+size_t Margins::wideSize(size_t denseSize) const {
+  return pixel == 0 ? denseSize : denseSize / pixel * (before + pixel + after);
+}
+
+Bytes Margins::widen(const Bytes &dense) const {
+  if (pixel == 0)
+    return dense;
+  constexpr uint8_t kMarginByte = 0xfe;
+  Bytes wide(wideSize(dense.size()), kMarginByte);
+  for (size_t row = 0; row < dense.size() / pixel; ++row)
+    std::memcpy(&wide[wideSize(row * pixel) + before], &dense[row * pixel], pixel);
+  return wide;
+}
+
+Bytes Margins::narrow(const Bytes &wide) const {
+  if (pixel == 0)
+    return wide;
+  Bytes dense(wide.size() / wideSize(pixel) * pixel);
+  for (size_t row = 0; row < dense.size() / pixel; ++row)
+    std::memcpy(&dense[row * pixel], &wide[wideSize(row * pixel) + before], pixel);
+  if (widen(dense) != wide)
+    throw std::runtime_error("the channels beside a slice were changed");
+  return dense;
 }
 
 Tensor::Tensor(Array array, const Format &format) : Array(std::move(array)), format(format) {

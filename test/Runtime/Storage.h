@@ -27,6 +27,10 @@ struct Format {
   int32_t zeroPoint = 0, lowestCode = -128, highestCode = 127;
   /// Otherwise an input's padding lanes hold NaN.
   bool zeroPadded = false;
+  /// The other channels of the wider tensor, if this one is a slice.
+  int64_t channelsBefore = 0, channelsAfter = 0;
+
+  bool isSlice() const { return channelsBefore + channelsAfter > 0; }
 };
 
 NormTensor describe(const Shape &shape, const Format &format = {});
@@ -51,6 +55,20 @@ struct Placement {
 
   NormLayout layout;
   int64_t batch, channels, plane, vectorWidth, paddedChannels;
+};
+
+/// The bytes of the other channels around each pixel of a slice. A dense tensor has none.
+struct Margins {
+  Margins() = default;
+  Margins(const Shape &shape, const Format &format);
+
+  size_t wideSize(size_t denseSize) const;
+  /// Fills the margins with a NaN or a huge number, so that reading them shows.
+  Bytes widen(const Bytes &dense) const;
+  /// Throws if the margins are not as widen() left them.
+  Bytes narrow(const Bytes &wide) const;
+
+  size_t before = 0, pixel = 0, after = 0;
 };
 
 /// A buffer, and the numbers that it holds.

@@ -56,10 +56,11 @@ Kernel CpuBackend::copy(size_t bytes) const {
 
 Kernel CpuBackend::concat(const ConcatProblem &problem) const {
   auto run = [problem](const KernelArguments &arguments) {
-    int64_t pieces = ceilDiv(problem.outputPitch, kBytesPerTask);
-    parallelFor(problem.rows * pieces, problem.outputPitch / pieces, [&](int64_t task) {
+    int64_t rowBytes = problem.outputPitch - problem.skippedBytes;
+    int64_t pieces = ceilDiv(rowBytes, kBytesPerTask);
+    parallelFor(problem.rows * pieces, rowBytes / pieces, [&](int64_t task) {
       int64_t row = task / pieces, begin = task % pieces * kBytesPerTask, start = 0;
-      int64_t end = std::min(begin + kBytesPerTask, problem.outputPitch);
+      int64_t end = std::min(begin + kBytesPerTask, rowBytes);
       char *output = static_cast<char *>(arguments.outputs[0]) + row * problem.outputPitch;
       for (size_t index = 0; index < problem.segments.size(); ++index) {
         const ConcatProblem::Segment &segment = problem.segments[index];

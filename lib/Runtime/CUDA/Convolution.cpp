@@ -4,6 +4,7 @@
 #include "CUDA/Cudnn.h"
 #include "CUDA/TuningCache.h"
 #include "Ops/Ops.h"
+#include "Tiling/ConvolutionShape.h"
 
 #include <algorithm>
 #include <span>
@@ -26,11 +27,11 @@ CudnnDescriptor describeTensor(const Tensor &tensor, int64_t id) {
   if (tensor.rank == 3)
     sizes.insert(sizes.begin() + 2, 1);
   std::vector<int64_t> strides(sizes.size());
-  int64_t stride = geometry.lanes;
+  int64_t stride = tensor.pitch();
   for (size_t axis = sizes.size() - 1; axis > 1; stride *= sizes[axis--])
     strides[axis] = stride;
   strides[1] = tensor.layout == NORM_LINEAR ? geometry.plane : 1;
-  strides[0] = geometry.plane * geometry.paddedChannels();
+  strides[0] = geometry.blocks * geometry.plane * tensor.pitch();
   cudnnDataType_t type = tensor.type == NORM_F32   ? CUDNN_DATA_FLOAT
                          : tensor.type == NORM_F16 ? CUDNN_DATA_HALF
                                                    : CUDNN_DATA_BFLOAT16;
@@ -94,20 +95,63 @@ public:
       if (std::optional<Kernel> kernel = build(engines[*known]))
         return *kernel;
 
-    std::optional<std::pair<size_t, Kernel>> fastest = timeEngines(engines);
+    std::optional<Timed> fastest = timeEngines(engines);
     if (!fastest)
       fail(NORM_UNSUPPORTED, "cuDNN has no deterministic engine to convolve ", x, " with ", w);
-    rememberChoice(key, fastest->first);
-    return fastest->second;
+    rememberChoice(key, fastest->index);
+    return fastest->kernel;
+  }
+
+  /// For slices. Nothing if it is faster to copy them, since fewer engines take their strides.
+  std::optional<Kernel> chooseStrided() {
+    constexpr size_t kCopy = INT32_MAX;
+    std::string key = cacheKey();
+    std::optional<size_t> known = recallChoice(key);
+    if (known == kCopy)
+      return std::nullopt;
+    std::vector<CudnnDescriptor> engines;
+    try {
+      engines = listEngines();
+    } catch (const Error &) {
+      return std::nullopt; // cuDNN refuses the strides outright.
+    }
+    if (known && *known < engines.size())
+      if (std::optional<Kernel> kernel = build(engines[*known]))
+        return kernel;
+
+    std::optional<Timed> fastest = timeEngines(engines);
+    bool pays = fastest && fastest->milliseconds <= millisecondsWithCopies();
+    rememberChoice(key, pays ? fastest->index : kCopy);
+    return pays ? std::optional(fastest->kernel) : std::nullopt;
   }
 
 private:
+  struct Timed {
+    size_t index;
+    Kernel kernel;
+    float milliseconds;
+  };
+
   static constexpr int kEnginesToTime = 12, kEnginesPerHeuristic = 40;
 
+  double millisecondsWithCopies() const {
+    const Tensor denseX = x.dense(), denseY = y.dense();
+    const EngineSearch dense(backend, cudnn, problem, denseX, w, denseY);
+    std::optional<Timed> fastest = dense.timeEngines(dense.listEngines());
+    if (!fastest)
+      return INFINITY;
+    rememberChoice(dense.cacheKey(), fastest->index);
+    double milliseconds = fastest->milliseconds;
+    for (const Tensor *tensor : {&x, &y})
+      if (tensor->isSlice())
+        milliseconds += normtiling::streamingMicroseconds(2 * double(tensor->bytes())) / 1000;
+    return milliseconds;
+  }
+
   std::string cacheKey() const {
-    std::string key = join(backend.deviceName(), " cuDNN ", CudnnHandle::version(), ": ", x, ", ", w,
-                           ", ", y, problem.transposed ? " transposed" : "",
-                           problem.allowTf32 ? " tf32" : "");
+    std::string key =
+        join(backend.deviceName(), " cuDNN ", CudnnHandle::version(), ": ", x, ", ", w, ", ", y,
+             problem.transposed ? " transposed" : "", problem.allowTf32 ? " tf32" : "");
     for (const WindowAxis &axis : cudnnAxes(problem))
       key += join(' ', axis.stride, '/', axis.dilation, '/', axis.before);
     return key;
@@ -145,9 +189,11 @@ private:
   /// Results must be repeatable, and as exact as the type that the user chose.
   bool isAcceptable(const CudnnDescriptor &config) const {
     CudnnDescriptor engine =
-        config.getDescriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-    auto notes = engine.get<cudnnBackendNumericalNote_t>(
-        CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+        config.getDescriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
+            .at(0);
+    auto notes = engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                         CUDNN_TYPE_NUMERICAL_NOTE,
+                                                         CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
     return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
       return note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
              note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
@@ -176,7 +222,8 @@ private:
           .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64,
                std::vector{kInputId, kFilterId, kOutputId})
           .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
-               std::vector<const void *>{arguments.inputs[0], arguments.inputs[1], arguments.outputs[0]})
+               std::vector<const void *>{arguments.inputs[0], arguments.inputs[1],
+                                         arguments.outputs[0]})
           .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, arguments.scratch)
           .finalize();
       handle->execute(plan, pointers, arguments.stream);
@@ -186,21 +233,21 @@ private:
 
   Memory filled(const Tensor &tensor) const {
     constexpr int kSmallInEveryFloatType = 0x2c;
-    Memory memory = backend.allocate(tensor.bytes());
+    Memory memory = backend.allocate(tensor.spanBytes());
     backend.runNow([&](void *stream) {
-      check(cudaMemsetAsync(memory.get(), kSmallInEveryFloatType, tensor.bytes(),
+      check(cudaMemsetAsync(memory.get(), kSmallInEveryFloatType, tensor.spanBytes(),
                             static_cast<cudaStream_t>(stream)),
             "fill a buffer");
     });
     return memory;
   }
 
-  std::optional<std::pair<size_t, Kernel>> timeEngines(const std::vector<CudnnDescriptor> &engines) const {
+  std::optional<Timed> timeEngines(const std::vector<CudnnDescriptor> &engines) const {
     Memory input = filled(x), filter = filled(w), output = filled(y);
     std::array<const void *, 2> inputs{input.get(), filter.get()};
     void *outputs = output.get();
 
-    std::optional<std::pair<size_t, Kernel>> fastest;
+    std::optional<Timed> fastest;
     float bestTime = INFINITY;
     int timed = 0;
     for (size_t index = 0; index < engines.size() && timed < kEnginesToTime; ++index) {
@@ -209,7 +256,9 @@ private:
         continue;
       try {
         Memory scratch = backend.allocate(kernel->scratchBytes);
-        auto once = [&](void *stream) { kernel->run({inputs.data(), &outputs, scratch.get(), stream}); };
+        auto once = [&](void *stream) {
+          kernel->run({inputs.data(), &outputs, scratch.get(), stream});
+        };
         float time = backend.timeLaunches(once, 1)[0];
         // A graph takes the host's launch time out of the comparison of short kernels.
         constexpr float kContender = 1.5F, kLaunchMilliseconds = 0.05F;
@@ -218,7 +267,7 @@ private:
         ++timed;
         if (time < bestTime) {
           bestTime = time;
-          fastest = {index, *kernel};
+          fastest = {index, *kernel, time};
         }
       } catch (const Error &) {
         // Some engines accept a plan and then refuse to run it, or want more memory than is free.
@@ -251,17 +300,28 @@ Operand CudaBackend::addConvolution(Recipe &recipe, const ConvolutionProblem &pr
     cudnn = std::make_shared<CudnnHandle>();
   NormLayout layout = workingLayout(problem, output.tensor);
   // Before sm_80 there are no bf16 convolutions.
-  NormType type = output.tensor.type == NORM_BF16 && limits().arch < 80 ? NORM_F32 : output.tensor.type;
+  NormType type =
+      output.tensor.type == NORM_BF16 && limits().arch < 80 ? NORM_F32 : output.tensor.type;
   auto form = [&](const Operand &operand) { return Tensor(type, operand.tensor.shape(), layout); };
 
-  Operand source = converted(recipe, input, form(input));
-  Operand result = staging(recipe, output, form(output));
   std::vector<int64_t> shape = filter.tensor.shape();
-  shape[0] = (problem.transposed ? source : result).tensor.geometry().paddedChannels();
+  shape[0] = form(problem.transposed ? input : output).geometry().paddedChannels();
   Operand taps = zeroExtended(recipe, filter, std::vector<int64_t>(shape.size()), shape);
   taps = converted(recipe, taps, form(taps));
-  recipe.add(EngineSearch(*this, cudnn, problem, source.tensor, taps.tensor, result.tensor).choose(),
-             {source, taps}, {result});
+
+  auto strided = [&](const Operand &operand) {
+    return isSliceLike(operand.tensor, form(operand)) ? operand.tensor : form(operand);
+  };
+  const Tensor x = strided(input), y = strided(output);
+  std::optional<Kernel> kernel;
+  if (x.isSlice() || y.isSlice())
+    kernel = EngineSearch(*this, cudnn, problem, x, taps.tensor, y).chooseStrided();
+  Operand source = kernel && x.isSlice() ? input : converted(recipe, input, form(input));
+  Operand result = kernel && y.isSlice() ? output : staging(recipe, output, form(output));
+  if (!kernel)
+    kernel =
+        EngineSearch(*this, cudnn, problem, source.tensor, taps.tensor, result.tensor).choose();
+  recipe.add(*kernel, {source, taps}, {result});
   return result;
 }
 

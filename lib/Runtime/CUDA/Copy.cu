@@ -8,13 +8,14 @@ namespace normrt::cuda {
 namespace {
 
 template <int Bytes>
-using Word = std::conditional_t<Bytes == 16, uint4,
-                                std::conditional_t<Bytes == 4, uint32_t, uint16_t>>;
+using Word =
+    std::conditional_t<Bytes == 16, uint4, std::conditional_t<Bytes == 4, uint32_t, uint16_t>>;
 
 int widestWord(int64_t bytes) { return bytes % 16 == 0 ? 16 : bytes % 4 == 0 ? 4 : 2; }
 
 template <class Body> auto withWord(int bytes, Body body) {
-  return withConstant<16, 4, 2>(bytes, [&](auto size) { return body(Word<decltype(size)::value>()); });
+  return withConstant<16, 4, 2>(bytes,
+                                [&](auto size) { return body(Word<decltype(size)::value>()); });
 }
 
 /// Some neighbouring segments, in words. One launch writes them all, so it fills whole lines.
@@ -31,8 +32,9 @@ struct ConcatParameters {
 };
 
 template <class Word>
-__global__ __launch_bounds__(kBlockSize) void concatKernel(const __grid_constant__ ConcatParameters p,
-                                                           void *output) {
+__global__
+__launch_bounds__(kBlockSize) void concatKernel(const __grid_constant__ ConcatParameters p,
+                                                void *output) {
   constexpr int kCount = ConcatParameters::kWordsPerThread;
   const int64_t first = int64_t(blockIdx.x) * kCount * kBlockSize + threadIdx.x;
   Word words[kCount]{};
@@ -100,7 +102,7 @@ __global__ __launch_bounds__(kBlockSize) void padKernel(const __grid_constant__ 
 } // namespace
 
 Kernel CudaBackend::concat(const ConcatProblem &problem) const {
-  int64_t alignment = problem.outputPitch;
+  int64_t alignment = std::gcd(problem.outputPitch, problem.skippedBytes);
   for (const ConcatProblem::Segment &segment : problem.segments)
     alignment = std::gcd(alignment, std::gcd(segment.bytes, segment.inputPitch));
   int wordBytes = widestWord(alignment);
@@ -109,15 +111,16 @@ Kernel CudaBackend::concat(const ConcatProblem &problem) const {
   auto run = [=](const KernelArguments &arguments) {
     ConcatParameters p{};
     p.outputPitch = problem.outputPitch / wordBytes;
+    const int64_t end = p.outputPitch - problem.skippedBytes / wordBytes;
     int64_t column = 0;
-    for (size_t index = 0; column < p.outputPitch; ++index) {
+    for (size_t index = 0; column < end; ++index) {
       ConcatParameters::Segment &next = p.segments[p.count++];
-      next = {nullptr, column, p.outputPitch, 0};
+      next = {nullptr, column, end, 0};
       if (index < problem.segments.size())
         next = {arguments.inputs[index], column, column + problem.segments[index].bytes / wordBytes,
                 problem.segments[index].inputPitch / wordBytes};
       column = next.end;
-      if (p.count < ConcatParameters::kMaxSegments && column < p.outputPitch)
+      if (p.count < ConcatParameters::kMaxSegments && column < end)
         continue;
       p.width = Divisor(column - p.segments[0].begin);
       p.words = problem.rows * p.width.value;
@@ -144,7 +147,8 @@ Kernel CudaBackend::pad(const PadProblem &problem) const {
   p.grid = RowGrid(rows, problem.axes[problem.rank - 1].outputSize * p.wordsPerRun.value);
   auto *kernel = withWord(wordBytes, [](auto word) { return padKernel<decltype(word)>; });
   auto run = [=](const KernelArguments &arguments) {
-    launch(kernel, {p.grid.blocks()}, arguments.stream, p, arguments.inputs[0], arguments.outputs[0]);
+    launch(kernel, {p.grid.blocks()}, arguments.stream, p, arguments.inputs[0],
+           arguments.outputs[0]);
   };
   return {join("pad_", wordBytes, 'b'), run};
 }

@@ -34,6 +34,7 @@ public:
   bool isCapturing(void *stream) const override;
 
   NormType samplingType(NormType type) const override { return type; }
+  bool takesSlices() const override { return true; }
 
   Kernel copy(size_t bytes) const override;
   Kernel instanceNorm(const InstanceNormProblem &problem) const override;

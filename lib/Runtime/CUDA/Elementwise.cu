@@ -48,7 +48,8 @@ template <int Kind> __device__ float combine(float a, float b) {
 
 __device__ int64_t channelAt(const ElementwiseParameters &p, int64_t element) {
   const int64_t lane = p.lanes.peel(element);
-  return p.blocks.value == 1 ? lane : p.blocks.remainder(p.plane.quotient(element)) * p.lanes.value + lane;
+  return p.blocks.value == 1 ? lane
+                             : p.blocks.remainder(p.plane.quotient(element)) * p.lanes.value + lane;
 }
 
 __device__ uint32_t paddingAt(const ElementwiseParameters &p, int64_t element) {
@@ -56,9 +57,18 @@ __device__ uint32_t paddingAt(const ElementwiseParameters &p, int64_t element) {
   return geometry.isPadded() ? paddingFrom(channelAt(p, element), geometry.channels) : 0;
 }
 
+__device__ int64_t outputOffset(const ElementwiseParameters &p, int64_t element) {
+  if (p.problem.outputPitch == 0)
+    return element;
+  int64_t pixel = element;
+  const int64_t lane = p.lanes.peel(pixel);
+  return pixel * p.problem.outputPitch + lane;
+}
+
 /// Computes `Count` vectors, a block apart, of those before `end`.
 template <int Size, int Count>
-__device__ __forceinline__ void compute(const ElementwiseParameters &p, int64_t first, int64_t end) {
+__device__ __forceinline__ void compute(const ElementwiseParameters &p, int64_t first,
+                                        int64_t end) {
   if (first >= end)
     return;
   int64_t elements[Count];
@@ -72,20 +82,21 @@ __device__ __forceinline__ void compute(const ElementwiseParameters &p, int64_t 
   if (p.problem.kind != NORM_UNARY) {
     float b[Count][Size];
     loadInput(p, 1, elements, b);
-    withConstant<NORM_ADD, NORM_MUL, NORM_SUB, NORM_DIV, NORM_PRELU>(p.problem.kind, [&](auto kind) {
+    withConstant<NORM_ADD, NORM_MUL, NORM_SUB, NORM_DIV, NORM_PRELU>(
+        p.problem.kind, [&](auto kind) {
 #pragma unroll
-      for (int index = 0; index < Count * Size; ++index) {
-        float &value = a[index / Size][index % Size];
-        value = combine<decltype(kind)::value>(value, b[index / Size][index % Size]);
-      }
-    });
+          for (int index = 0; index < Count * Size; ++index) {
+            float &value = a[index / Size][index % Size];
+            value = combine<decltype(kind)::value>(value, b[index / Size][index % Size]);
+          }
+        });
   }
 #pragma unroll
   for (int vector = 0; vector < Count; ++vector) {
     if (vector > 0 && elements[vector] == first)
       break;
     activate(p.problem.activation, a[vector]);
-    storeValues(p.problem.output, p.output, elements[vector], a[vector],
+    storeValues(p.problem.output, p.output, outputOffset(p, elements[vector]), a[vector],
                 paddingAt(p, elements[vector]));
   }
 }
@@ -105,12 +116,13 @@ __global__ __launch_bounds__(kBlockSize) void elementwiseKernel(
 constexpr int kTableVector = 16, kTableVectorsPerThread = 4;
 
 /// An activation from int8 to int8 is a table of 256 codes, one from each thread.
-__global__ __launch_bounds__(kBlockSize) void tableKernel(
-    const __grid_constant__ ElementwiseParameters p) {
+__global__
+__launch_bounds__(kBlockSize) void tableKernel(const __grid_constant__ ElementwiseParameters p) {
   static_assert(kBlockSize == 256);
   using Codes = Pack<NORM_I8, kTableVector>;
   auto element = [&](int slot) {
-    return ((int64_t(blockIdx.x) * kTableVectorsPerThread + slot) * kBlockSize + threadIdx.x) * kTableVector;
+    return ((int64_t(blockIdx.x) * kTableVectorsPerThread + slot) * kBlockSize + threadIdx.x) *
+           kTableVector;
   };
   Codes codes[kTableVectorsPerThread];
 #pragma unroll
@@ -138,13 +150,15 @@ __global__ __launch_bounds__(kBlockSize) void tableKernel(
       for (int word = 0; word < Codes::kWords; ++word)
         result.words[word] &= __funnelshift_lc(~0U, 0, 8 * int(clampIndex(live - 4 * word, 0, 4)));
     }
-    result.storeSome(p.output, element(slot), 0, int(min(p.elements - element(slot), int64_t{kTableVector})));
+    result.storeSome(p.output, element(slot), 0,
+                     int(min(p.elements - element(slot), int64_t{kTableVector})));
   }
 }
 
 bool fitsTable(const ElementwiseProblem &problem) {
-  return problem.kind == NORM_UNARY && problem.inputs[0].type == NORM_I8 &&
-         problem.output.type == NORM_I8 && problem.rank == 1 && problem.strides[0][0] == 1 &&
+  return problem.outputPitch == 0 && problem.kind == NORM_UNARY &&
+         problem.inputs[0].type == NORM_I8 && problem.output.type == NORM_I8 && problem.rank == 1 &&
+         problem.strides[0][0] == 1 &&
          (!problem.geometry.isPadded() || problem.geometry.lanes % kTableVector == 0);
 }
 
@@ -179,8 +193,8 @@ Kernel CudaBackend::elementwise(const ElementwiseProblem &problem) const {
   shared.elements = geometry.slabs() * geometry.slabSize();
 
   int size = chooseVectorSize(problem);
-  auto *kernel =
-      withConstant<8, 4, 1>(size, [](auto size) { return elementwiseKernel<decltype(size)::value>; });
+  auto *kernel = withConstant<8, 4, 1>(
+      size, [](auto size) { return elementwiseKernel<decltype(size)::value>; });
   int64_t blocks = ceilDiv(shared.elements, int64_t{kBlockSize} * size * vectorsPerThread(size));
   std::string name = join("elementwise_x", size);
   if (fitsTable(problem)) {

@@ -10,10 +10,10 @@ namespace {
 template <int Size> struct SlabReader {
   const void *input;
   NormType type;
-  int64_t start, height, width, lanes;
+  int64_t start, height, width, pitch;
 
   __device__ void operator()(int64_t z, int64_t y, int64_t x, float (&values)[Size]) const {
-    loadValues({type}, input, start + ((z * height + y) * width + x) * lanes, values);
+    loadValues({type}, input, start + ((z * height + y) * width + x) * pitch, values);
   }
 };
 
@@ -117,17 +117,18 @@ __global__ __launch_bounds__(kBlockSize) void sampleKernel(
   const RowGrid::Share share = p.grid.share();
   const auto &axes = p.problem.axes;
   int64_t slab = share.row, y = p.height.peel(slab), z = p.depth.peel(slab);
-  const int64_t height = axes[1].inputSize, width = axes[2].inputSize, lanes = p.problem.lanes;
-  const int64_t slabStart = slab * axes[0].inputSize * height * width * lanes;
+  const int64_t height = axes[1].inputSize, width = axes[2].inputSize, pitch = p.problem.inputPitch;
+  const int64_t slabStart = slab * axes[0].inputSize * height * width * pitch;
   const Sampler sampler(p.problem, z, y);
 #pragma unroll 1
   for (int slot = 0; slot < share.count; ++slot) {
-    int64_t vector = share.firstVector + slot * kWarpSize, x = vector;
+    int64_t x = share.firstVector + slot * kWarpSize;
     int64_t lane = p.vectorsPerPixel.peel(x) * Size;
     float result[Size]{};
-    sampler.compute(SlabReader<Size>{input, p.problem.type, slabStart + lane, height, width, lanes},
+    sampler.compute(SlabReader<Size>{input, p.problem.type, slabStart + lane, height, width, pitch},
                     x, result);
-    storeValues({p.problem.type}, output, (share.row * p.grid.vectorsPerRow + vector) * Size, result);
+    storeValues({p.problem.type}, output,
+                (share.row * axes[2].outputSize + x) * p.problem.outputPitch + lane, result);
   }
 }
 
@@ -141,7 +142,8 @@ template <class Sampler> Kernel sample(const char *name, const typename Sampler:
   auto *kernel = withConstant<8, 4, 1>(
       size, [](auto size) { return sampleKernel<Sampler, decltype(size)::value>; });
   auto run = [=](const KernelArguments &arguments) {
-    launch(kernel, {p.grid.blocks()}, arguments.stream, p, arguments.inputs[0], arguments.outputs[0]);
+    launch(kernel, {p.grid.blocks()}, arguments.stream, p, arguments.inputs[0],
+           arguments.outputs[0]);
   };
   return {join(name, "_x", size), run};
 }

@@ -5,7 +5,20 @@
 namespace normrt {
 namespace {
 
-void checkOperands(int axis, const OpOperands &operands) {
+/// Blocked inputs can be joined as they are unless a block would straddle two of them.
+NormLayout workingLayout(int axis, const OpOperands &operands) {
+  const Tensor &y = operands.outputs[0].tensor;
+  bool isBlocked = y.layout == NORM_BLOCKED_4 || y.layout == NORM_BLOCKED_32;
+  bool straddles = std::any_of(operands.inputs.begin(), operands.inputs.end() - 1, [&](auto &x) {
+    return x.tensor.channels() % y.geometry().lanes != 0;
+  });
+  return axis == 1 && isBlocked && straddles ? NORM_CHANNEL_LAST : y.layout;
+}
+
+} // namespace
+
+void checkConcat(const NormConcatDesc &desc, const OpOperands &operands) {
+  const int axis = desc.axis;
   operands.requireCounts(1, SIZE_MAX);
   const Tensor &y = operands.outputs[0].tensor;
   requireFloat(y, "the output");
@@ -22,27 +35,16 @@ void checkOperands(int axis, const OpOperands &operands) {
           " but the output is ", y);
 }
 
-/// Blocked inputs can be joined as they are unless a block would straddle two of them.
-NormLayout workingLayout(int axis, const OpOperands &operands) {
-  const Tensor &y = operands.outputs[0].tensor;
-  bool isBlocked = y.layout == NORM_BLOCKED_4 || y.layout == NORM_BLOCKED_32;
-  bool straddles = std::any_of(operands.inputs.begin(), operands.inputs.end() - 1, [&](auto &x) {
-    return x.tensor.channels() % y.geometry().lanes != 0;
-  });
-  return axis == 1 && isBlocked && straddles ? NORM_CHANNEL_LAST : y.layout;
-}
-
-} // namespace
-
 void addConcat(Recipe &recipe, const NormConcatDesc &desc, const OpOperands &operands) {
-  checkOperands(desc.axis, operands);
+  checkConcat(desc, operands);
   if (operands.outputs[0].tensor.empty())
     return;
 
   NormLayout layout = workingLayout(desc.axis, operands);
   Tensor y = operands.outputs[0].tensor.withLayout(layout);
   Geometry geometry = y.geometry();
-  bool joinsLanes = desc.axis == 1 && (layout == NORM_CHANNEL_LAST || layout == NORM_CHANNEL_LAST_8);
+  bool joinsLanes =
+      desc.axis == 1 && (layout == NORM_CHANNEL_LAST || layout == NORM_CHANNEL_LAST_8);
   int64_t rows = joinsLanes ? geometry.batch * geometry.plane : 1;
   for (int axis = 0; !joinsLanes && axis < desc.axis; ++axis)
     rows *= axis == 1 ? geometry.blocks : y.sizes[axis];
@@ -54,7 +56,8 @@ void addConcat(Recipe &recipe, const NormConcatDesc &desc, const OpOperands &ope
       continue;
     Tensor x = y.withSize(desc.axis, input.tensor.sizes[desc.axis]);
     // Joining lanes never reads an input's padding.
-    inputs.push_back(converted(recipe, joinsLanes ? input.as(input.tensor.zeroPadded()) : input, x));
+    inputs.push_back(
+        converted(recipe, joinsLanes ? input.as(input.tensor.zeroPadded()) : input, x));
     int64_t pitch = int64_t(x.bytes()) / rows;
     problem.segments.push_back({joinsLanes ? x.channels() * elementBytes(x.type) : pitch, pitch});
   }

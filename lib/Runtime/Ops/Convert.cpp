@@ -29,6 +29,8 @@ void addConvert(Recipe &recipe, const NormConvertDesc & /*desc*/, const OpOperan
 }
 
 Operand converted(Recipe &recipe, const Operand &operand, const Tensor &form) {
+  if (operand.tensor.isSlice())
+    return converted(recipe, gathered(recipe, operand), form);
   if (hasForm(operand.tensor, form) && !operand.tensor.hasDirtyPadding())
     return operand.as(form.zeroPadded());
   return recipe.derive(convertKernel(recipe.backend, operand.tensor, form), operand, form);
@@ -39,7 +41,11 @@ Operand staging(Recipe &recipe, const Operand &output, const Tensor &form) {
 }
 
 void deliver(Recipe &recipe, const Operand &result, const Operand &output) {
-  if (!result.sharesMemoryWith(output))
+  if (result.sharesMemoryWith(output))
+    return;
+  if (output.tensor.isSlice())
+    scatter(recipe, converted(recipe, result, output.tensor.dense()), output);
+  else
     recipe.add(convertKernel(recipe.backend, result.tensor, output.tensor), {result}, {output});
 }
 

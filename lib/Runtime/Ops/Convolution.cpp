@@ -102,7 +102,7 @@ void finishConvolution(Recipe &recipe, const Operand &result, const std::optiona
   if (!bias && activation.kind == NORM_IDENTITY && !output.tensor.hasDirtyPadding())
     return deliver(recipe, result, output);
 
-  Operand finished = result.tensor.sameOffsets(output.tensor) ? output : result;
+  Operand finished = result.tensor.sameOffsets(output.tensor.dense()) ? output : result;
   OpOperands epilogue{{result}, {finished}};
   if (bias) {
     std::vector<int64_t> shape(output.tensor.rank, 1);
@@ -124,9 +124,13 @@ void addConvolution(Recipe &recipe, const NormConvolutionDesc &desc, const OpOpe
     bias = operands.inputs[2];
     requirePerChannel(bias->tensor, output.tensor.channels(), "the bias");
   }
-  if (!output.tensor.empty())
-    finishConvolution(recipe, convolved(recipe, problem, input, filter, output), bias,
-                      desc.activation, output);
+  if (output.tensor.empty())
+    return;
+  // The pass for the bias and the activation writes a slice, but reads a dense tensor.
+  bool hasPass = bias || desc.activation.kind != NORM_IDENTITY;
+  Operand target = hasPass ? staging(recipe, output, output.tensor.dense()) : output;
+  finishConvolution(recipe, convolved(recipe, problem, input, filter, target), bias,
+                    desc.activation, output);
 }
 
 } // namespace normrt

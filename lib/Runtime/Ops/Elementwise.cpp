@@ -42,6 +42,7 @@ bool isStrided(const Tensor &input, const Tensor &output) {
 Kernel elementwiseKernel(const Backend &backend, int32_t kind, NormActivation activation,
                          const std::vector<Tensor> &inputs, const Tensor &output) {
   ElementwiseProblem problem{};
+  problem.outputPitch = output.pixelPitch;
   problem.kind = kind;
   problem.activation = activation;
   problem.inputCount = int(inputs.size());
@@ -50,7 +51,7 @@ Kernel elementwiseKernel(const Backend &backend, int32_t kind, NormActivation ac
   std::vector<std::vector<int64_t>> strides;
   for (const Tensor &input : inputs) {
     problem.inputs[strides.size()] = input.encoding();
-    strides.push_back(loopStrides(input, output));
+    strides.push_back(loopStrides(input, output.dense()));
   }
 
   std::vector<int64_t> sizes = loopSizes(output);
@@ -76,7 +77,7 @@ void addElementwise(Recipe &recipe, const NormElementwiseDesc &desc, const OpOpe
   size_t arity = desc.kind == NORM_UNARY ? 1 : 2;
   operands.requireCounts(arity, arity);
   requireActivation(desc.activation);
-  const Tensor &y = operands.outputs[0].tensor;
+  const Tensor y = operands.outputs[0].tensor.dense();
   requireNumeric(y, "the output");
   for (const Operand &input : operands.inputs) {
     const Tensor &x = input.tensor;
@@ -99,8 +100,9 @@ void addElementwise(Recipe &recipe, const NormElementwiseDesc &desc, const OpOpe
     inputs.push_back(isDirect ? input : converted(recipe, input, form));
     tensors.push_back(inputs.back().tensor);
   }
-  recipe.add(elementwiseKernel(recipe.backend, desc.kind, desc.activation, tensors, y), inputs,
-             operands.outputs);
+  recipe.add(elementwiseKernel(recipe.backend, desc.kind, desc.activation, tensors,
+                               operands.outputs[0].tensor),
+             inputs, operands.outputs);
 }
 
 } // namespace normrt

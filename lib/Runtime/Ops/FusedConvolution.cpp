@@ -118,7 +118,8 @@ public:
                       call.activation, call.output);
     if (const auto &statistics = call.statistics)
       recipe.add(recipe.backend.statistics(statistics->problem),
-                 {call.output, statistics->scale, statistics->bias}, {statistics->coefficients});
+                 {gathered(recipe, call.output), statistics->scale, statistics->bias},
+                 {statistics->coefficients});
   }
 
 private:
@@ -137,7 +138,9 @@ private:
 
   template <class Desc>
   Operand computed(void (*add)(Recipe &, const Desc &, const OpOperands &), const Desc &desc,
-                   const std::vector<Operand> &inputs, const Tensor &result) {
+                   std::vector<Operand> inputs, const Tensor &result) {
+    for (Operand &input : inputs)
+      input = gathered(recipe, input);
     Operand output = recipe.temporary(result);
     add(recipe, desc, {inputs, {output}});
     return output;

@@ -31,7 +31,7 @@ void readStatisticsHalf(InstanceNormProblem &problem, const NormStatisticsDesc &
 
 void readApplyHalf(InstanceNormProblem &problem, const NormApplyDesc &desc,
                    const OpOperands &operands, size_t residualIndex) {
-  const Tensor &x = operands.inputs[0].tensor, &y = operands.outputs[0].tensor;
+  const Tensor &x = operands.inputs[0].tensor, y = operands.outputs[0].tensor.dense();
   requireNumeric(y, "the output");
   require(y.sameOffsets(x), "the output is ", y, " but must have the shape and layout of ", x);
   requireActivation(desc.activation);
@@ -47,6 +47,19 @@ void readApplyHalf(InstanceNormProblem &problem, const NormApplyDesc &desc,
   problem.output = y.encoding();
   problem.activation = desc.activation;
   problem.finalActivation = desc.finalActivation;
+}
+
+/// The kernels write a slice if no vector of the input straddles two pixels.
+void addKernel(Recipe &recipe, Kernel (Backend::*kernel)(const InstanceNormProblem &) const,
+               InstanceNormProblem problem, const OpOperands &operands) {
+  const Operand &output = operands.outputs[0];
+  const int64_t lanes = problem.geometry.lanes;
+  bool isDirect = lanes == output.tensor.channels() &&
+                  lanes * elementBytes(problem.input.type) % NORM_ALIGNMENT == 0;
+  Operand result = isDirect ? output : staging(recipe, output, output.tensor.dense());
+  problem.outputPitch = result.tensor.pixelPitch;
+  recipe.add((recipe.backend.*kernel)(problem), operands.inputs, {result});
+  deliver(recipe, result, output);
 }
 
 } // namespace
@@ -76,7 +89,7 @@ void addInstanceNorm(Recipe &recipe, const NormInstanceNormDesc &desc, const OpO
   readApplyHalf(problem, {.activation = desc.activation, .finalActivation = desc.finalActivation},
                 operands, 3);
   if (!x.empty())
-    recipe.add(recipe.backend.instanceNorm(problem), operands.inputs, operands.outputs);
+    addKernel(recipe, &Backend::instanceNorm, problem, operands);
 }
 
 void addStatistics(Recipe &recipe, const NormStatisticsDesc &desc, const OpOperands &operands) {
@@ -96,7 +109,7 @@ void addApply(Recipe &recipe, const NormApplyDesc &desc, const OpOperands &opera
   requireCoefficients(operands.inputs[1].tensor, x);
   readApplyHalf(problem, desc, operands, 2);
   if (!x.empty())
-    recipe.add(recipe.backend.apply(problem), operands.inputs, operands.outputs);
+    addKernel(recipe, &Backend::apply, problem, operands);
 }
 
 } // namespace normrt

@@ -35,16 +35,23 @@ void addFusedConvolution(Recipe &recipe, const NormFusedConvolutionDesc &desc,
 
 // Pieces that ops are composed of.
 
-/// The kernel for inputs that have the output's layout, or are linear.
+/// The kernel for dense inputs that have the output's layout, or are linear.
 Kernel elementwiseKernel(const Backend &backend, int32_t kind, NormActivation activation,
                          const std::vector<Tensor> &inputs, const Tensor &output);
 
-/// `operand` in the layout and type of `form`, with zeros in its padding. Copies only if it must.
+/// `operand` in the layout and type of a dense `form`, with zero padding. Copies only if it must.
 Operand converted(Recipe &recipe, const Operand &operand, const Tensor &form);
 /// Where to compute a result in the layout and type of `form`: `output` itself, or a temporary.
 Operand staging(Recipe &recipe, const Operand &output, const Tensor &form);
 /// Converts a result into `output`, unless it is there already.
 void deliver(Recipe &recipe, const Operand &result, const Operand &output);
+
+/// Whether `tensor` is a slice that, but for its pitch, has the layout and type of `form`.
+bool isSliceLike(const Tensor &tensor, const Tensor &form);
+/// A dense copy of a slice. Any other operand as it is.
+Operand gathered(Recipe &recipe, const Operand &operand);
+/// Copies a dense result into a slice of its shape and type.
+void scatter(Recipe &recipe, const Operand &result, const Operand &slice);
 
 /// `operand` with zeros around it. `before` has an entry for each axis.
 Operand zeroExtended(Recipe &recipe, const Operand &operand, const std::vector<int64_t> &before,
@@ -77,6 +84,8 @@ void requireCoefficients(const Tensor &coefficients, const Tensor &x);
 InstanceNormProblem readStatistics(const NormStatisticsDesc &desc, const OpOperands &operands);
 ConvolutionProblem readConvolution(const NormConvolutionDesc &desc, const Tensor &x,
                                    const Tensor &filter, const Tensor &y);
+
+void checkConcat(const NormConcatDesc &desc, const OpOperands &operands);
 
 /// Spatial axis `axis` of a window, without its sizes.
 WindowAxis readWindowAxis(const NormWindow &window, int axis, int64_t taps);

@@ -13,7 +13,8 @@ uint32_t storedBits(float value, NormType type) {
 }
 
 /// The two have one layout and type, and if that layout has lanes, the same channels.
-Kernel padKernel(const Backend &backend, const NormPadDesc &desc, const Tensor &x, const Tensor &y) {
+Kernel padKernel(const Backend &backend, const NormPadDesc &desc, const Tensor &x,
+                 const Tensor &y) {
   PadProblem problem{};
   problem.mode = desc.mode;
   problem.elementBytes = elementBytes(y.type);
@@ -82,7 +83,7 @@ Operand zeroExtended(Recipe &recipe, const Operand &operand, const std::vector<i
   for (int64_t amount : before)
     offsets += join(amount, ',');
   return recipe.derive(padKernel(recipe.backend, desc, operand.tensor, y),
-                       converted(recipe, operand, operand.tensor), y, offsets);
+                       converted(recipe, operand, operand.tensor.dense()), y, offsets);
 }
 
 } // namespace normrt

@@ -26,8 +26,11 @@ void addSampler(Recipe &recipe, const OpOperands &operands, Problem problem,
   problem.type = y.type;
   problem.slabs = y.geometry().slabs();
   problem.lanes = y.geometry().lanes;
-  Operand source = converted(recipe, input, y.withShape(input.tensor.shape()));
-  Operand result = staging(recipe, output, y);
+  Tensor x = y.withShape(input.tensor.shape());
+  Operand source = isSliceLike(input.tensor, x) ? input : converted(recipe, input, x);
+  Operand result = isSliceLike(output.tensor, y) ? output : staging(recipe, output, y);
+  problem.inputPitch = source.tensor.pitch();
+  problem.outputPitch = result.tensor.pitch();
   recipe.add((recipe.backend.*kernel)(problem), {source}, {result});
   deliver(recipe, result, output);
 }
