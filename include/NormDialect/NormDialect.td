@@ -118,17 +118,30 @@ def Norm_BufferAttr : AttrDef<Norm_Dialect, "Buffer"> {
   let summary = "The memory that holds a result";
   let description = [{
     Written by memory planning. Results with the same attribute share memory. A workspace buffer is
-    live from its first step to its last, where steps number the ops that are not views.
+    live from its first step to its last, where steps number the ops that are not views. With
+    `channel`, the result is a slice of a wider tensor in that buffer, and starts at that channel.
 
     ```mlir
     #norm.buffer<workspace 0 live 2 to 5>
+    #norm.buffer<workspace 0 live 2 to 5 channel 32 of 96>
     #norm.buffer<output 0>
     ```
   }];
   let parameters = (ins EnumParameter<Norm_Storage>:$storage, "unsigned":$index,
                         OptionalParameter<"std::optional<unsigned>">:$firstStep,
-                        OptionalParameter<"std::optional<unsigned>">:$lastStep);
-  let assemblyFormat = "`<` $storage $index (`live` $firstStep^ `to` $lastStep)? `>`";
+                        OptionalParameter<"std::optional<unsigned>">:$lastStep,
+                        OptionalParameter<"std::optional<int64_t>">:$firstChannel,
+                        OptionalParameter<"std::optional<int64_t>">:$allChannels);
+  let assemblyFormat = [{
+    `<` $storage $index (`live` $firstStep^ `to` $lastStep)?
+    (`channel` $firstChannel^ `of` $allChannels)? `>`
+  }];
+  let extraClassDeclaration = [{
+    bool isSlice() const { return getAllChannels().has_value(); }
+    BufferAttr getWhole() const {
+      return get(getContext(), getStorage(), getIndex(), getFirstStep(), getLastStep(), {}, {});
+    }
+  }];
 }
 
 #endif

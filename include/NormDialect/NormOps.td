@@ -33,7 +33,7 @@ class Syntax {
 
 //===--- Normalisation ---------------------------------------------------------------------------===
 
-def Norm_InstanceNormOp : Norm_Op<"instance_norm", ["getOperandRole", "canRunInPlace"],
+def Norm_InstanceNormOp : Norm_Op<"instance_norm", ["getOperandRole", "canRunInPlace", "canWriteSlice"],
     [Fusing<["absorbActivation", "absorbResidual", "canReadInt8", "canWriteInt8",
              "ignoresChannelOffsets", "getFused"]>]> {
   let summary = "Instance norm or group norm, with what follows it";
@@ -98,7 +98,7 @@ def Norm_StatisticsOp : Norm_Op<"statistics",
   let hasVerifier = 1;
 }
 
-def Norm_ApplyOp : Norm_Op<"apply", ["getOperandRole", "canRunInPlace"],
+def Norm_ApplyOp : Norm_Op<"apply", ["getOperandRole", "canRunInPlace", "canWriteSlice"],
     [Fusing<["absorbActivation", "absorbResidual", "getFused"]>]> {
   let summary = "The second half of an instance norm, with what follows it";
   let description = [{
@@ -268,7 +268,7 @@ def Norm_CopyOp : Norm_Conversion<"copy", Norm_Tensor, Norm_Tensor, [], [SameOpe
 //===--- Elementwise -----------------------------------------------------------------------------===
 
 class Norm_Unary<string mnemonic, string formula, string alpha = "0">
-    : Norm_Op<mnemonic, ["canRunInPlace"],
+    : Norm_Op<mnemonic, ["canRunInPlace", "canWriteSlice"],
               [DeclareOpInterfaceMethods<Norm_ActivationOp>, Fusing<["canReadInt8", "canWriteInt8"]>]> {
   let summary = "Activation: " # formula;
   let description = "The input and the result may each be a float type or int8.";
@@ -283,6 +283,7 @@ class Norm_Unary<string mnemonic, string formula, string alpha = "0">
     ::llvm::SmallVector<LayoutChoice> $cppClass::getLayoutChoices(const CostModel &costs) {
       return costs.streamingChoices(*this, KernelClass::Elementwise);
     }
+    bool $cppClass::canWriteSlice() { return true; }
     bool $cppClass::canRunInPlace() { return true; }
     bool $cppClass::canReadInt8(unsigned) { return true; }
     bool $cppClass::canWriteInt8() { return true; }
@@ -304,7 +305,7 @@ def Norm_SigmoidOp : Norm_Unary<"sigmoid", "1 / (1 + exp(−x))">;
 def Norm_TanhOp : Norm_Unary<"tanh", "the hyperbolic tangent">;
 
 class Norm_Binary<string mnemonic, string formula>
-    : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "canRunInPlace"],
+    : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "canRunInPlace", "canWriteSlice"],
               [Fusing<["absorbActivation", "canReadInt8", "canWriteInt8", "getFused"]>]> {
   let summary = "Elementwise " # formula;
   let description = [{
@@ -329,6 +330,7 @@ class Norm_Binary<string mnemonic, string formula>
     ::llvm::SmallVector<LayoutChoice> $cppClass::getLayoutChoices(const CostModel &costs) {
       return costs.streamingChoices(*this, KernelClass::Elementwise);
     }
+    bool $cppClass::canWriteSlice() { return true; }
     bool $cppClass::canRunInPlace() { return true; }
     bool $cppClass::absorbActivation(ActivationAttr activation) {
       return detail::setActivationOnce(*this, activation);
@@ -355,7 +357,7 @@ defvar windowAttributes = (ins OptionalAttr<DenseI64ArrayAttr>:$strides,
                                OptionalAttr<DenseI64ArrayAttr>:$pad_after);
 
 class Norm_Convolution<string mnemonic, dag extraAttributes = (ins), string extraClauses = "">
-    : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "allowTf32"],
+    : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "allowTf32", "canWriteSlice", "canReadSlice"],
               [AllElementTypesMatch<["input", "filter", "result"]>,
                Fusing<["absorbActivation", "dropChannelOffsets", "getFused"]>]> {
   let arguments = !con((ins Norm_FloatTensor:$input, Norm_FloatTensor:$filter, Optional<Norm_Vector>:$bias),
@@ -371,6 +373,8 @@ class Norm_Convolution<string mnemonic, dag extraAttributes = (ins), string extr
       return index == 0 ? OperandRole::Data : index == 1 ? OperandRole::Linear : OperandRole::Parameter;
     }
     void $cppClass::allowTf32() { setTf32(true); }
+    bool $cppClass::canWriteSlice() { return true; }
+    bool $cppClass::canReadSlice(unsigned index) { return index == 0; }
     bool $cppClass::absorbActivation(ActivationAttr activation) {
       return detail::setActivationOnce(*this, activation);
     }
@@ -421,7 +425,8 @@ def Norm_ConvolutionTransposeOp : Norm_Convolution<"convolution_transpose",
 }
 
 def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
-    ["inferSizes", "inferResultSizes", "getOperandRole", "getResultRole", "canChangeLayout"],
+    ["inferSizes", "inferResultSizes", "getOperandRole", "getResultRole", "canChangeLayout",
+     "canWriteSlice", "canReadSlice"],
     [AttrSizedOperandSegments, Fusing<["getFused"]>]> {
   let summary = "A convolution of one group, with the work around it";
   let description = [{
@@ -491,7 +496,8 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
   let hasVerifier = 1;
 }
 
-def Norm_PoolOp : Norm_Op<"pool", ["inferSizes"], [AllElementTypesMatch<["input", "result"]>]> {
+def Norm_PoolOp : Norm_Op<"pool", ["inferSizes", "canWriteSlice", "canReadSlice"],
+    [AllElementTypesMatch<["input", "result"]>]> {
   let summary = "The maximum or the mean of each window";
   let description = [{
     `average` divides by the taps inside the input, and `average_with_padding` by those inside the
@@ -565,7 +571,8 @@ def Norm_ReshapeOp : Norm_Op<"reshape", ["inferSizes", "isView"],
   let hasVerifier = 1;
 }
 
-def Norm_ResizeOp : Norm_Op<"resize", ["inferSizes"], [AllElementTypesMatch<["input", "result"]>]> {
+def Norm_ResizeOp : Norm_Op<"resize", ["inferSizes", "canWriteSlice", "canReadSlice"],
+    [AllElementTypesMatch<["input", "result"]>]> {
   let summary = "Resamples the spatial axes";
   let description = [{
     As ONNX's Resize, with coordinates computed in f32. `sizes` has an entry for each dynamic spatial

@@ -79,11 +79,13 @@ def NormAssignLayouts : Pass<"norm-assign-layouts", "::mlir::func::FuncOp"> {
 }
 
 def NormPlanMemory : Pass<"norm-plan-memory", "::mlir::func::FuncOp"> {
-  let summary = "Work out lifetimes, views and in-place ops";
+  let summary = "Work out lifetimes, views, in-place ops and slices";
   let description = [{
     Marks each op with the `#norm.buffer` of its results. Results that the function returns are
-    written straight to the caller's memory, and arguments are never overwritten.
+    written straight to the caller's memory, and arguments are never overwritten. For `cuda`, the
+    operands of a concat become slices of its result where they can, so that it moves nothing.
   }];
+  let options = [deviceOption, archOption];
   let dependentDialects = ["::mlir::norm::NormDialect"];
 }
 

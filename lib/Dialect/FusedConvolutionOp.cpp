@@ -216,6 +216,12 @@ OperandRole FusedConvolutionOp::getResultRole(unsigned index) {
 
 bool FusedConvolutionOp::canChangeLayout() { return true; }
 
+bool FusedConvolutionOp::canWriteSlice() { return !differsFromFilter(*this, getResult()); }
+
+bool FusedConvolutionOp::canReadSlice(unsigned index) {
+  return getOperandRole(index) == OperandRole::Data && !differsFromFilter(*this, getOperand(index));
+}
+
 // The products take the same time in every choice, so they are left out.
 SmallVector<LayoutChoice> FusedConvolutionOp::getLayoutChoices(const CostModel &costs) {
   SmallVector<Layout> layouts = costs.possibleLayouts(*this);

@@ -93,6 +93,7 @@ SmallVector<LayoutChoice> InstanceNormOp::getLayoutChoices(const CostModel &cost
 }
 
 bool InstanceNormOp::canRunInPlace() { return true; }
+bool InstanceNormOp::canWriteSlice() { return true; }
 
 RuntimeCall InstanceNormOp::getRuntimeCall() {
   return {NORM_OP_INSTANCE_NORM,
@@ -164,6 +165,7 @@ SmallVector<LayoutChoice> ApplyOp::getLayoutChoices(const CostModel &costs) {
 }
 
 bool ApplyOp::canRunInPlace() { return true; }
+bool ApplyOp::canWriteSlice() { return true; }
 
 RuntimeCall ApplyOp::getRuntimeCall() {
   return {NORM_OP_APPLY, NormApplyDesc{.activation = toRuntime(getActivationAttr()),

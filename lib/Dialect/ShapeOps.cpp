@@ -34,7 +34,8 @@ LogicalResult ConcatOp::verify() {
     for (int64_t axis = 0; fits && axis < type.getRank(); ++axis)
       fits = axis == joined || !conflict(type.getDimSize(axis), first.getDimSize(axis));
     if (!fits)
-      return emitOpError() << "cannot join " << first << " and " << type << " along axis " << joined;
+      return emitOpError() << "cannot join " << first << " and " << type << " along axis "
+                           << joined;
   }
   return success();
 }
@@ -53,7 +54,8 @@ SmallVector<Size> ConcatOp::inferSizes(const SizeResolver &resolver) {
 }
 
 OpFoldResult ConcatOp::fold(FoldAdaptor /*adaptor*/) {
-  return getInputs().size() == 1 && getInputs()[0].getType() == getType() ? getInputs()[0] : Value();
+  return getInputs().size() == 1 && getInputs()[0].getType() == getType() ? getInputs()[0]
+                                                                          : Value();
 }
 
 SmallVector<LayoutChoice> ConcatOp::getLayoutChoices(const CostModel &costs) {
@@ -103,7 +105,8 @@ OpFoldResult PadOp::fold(FoldAdaptor /*adaptor*/) {
 SmallVector<LayoutChoice> PadOp::getLayoutChoices(const CostModel &costs) {
   SmallVector<LayoutChoice> choices = costs.streamingChoices(*this, KernelClass::Gather);
   if (choices.size() > 1 && (getBefore()[1] != 0 || getAfter()[1] != 0))
-    llvm::erase_if(choices, [](const LayoutChoice &choice) { return choice.results != Layout::Linear; });
+    llvm::erase_if(choices,
+                   [](const LayoutChoice &choice) { return choice.results != Layout::Linear; });
   return choices;
 }
 
@@ -125,7 +128,8 @@ LogicalResult ReshapeOp::verify() {
   RankedTensorType from = getInput().getType(), to = getType();
   if (from.getEncoding() || to.getEncoding())
     return emitOpError("needs linear tensors");
-  if (from.hasStaticShape() && to.hasStaticShape() && countElements(from.getShape()) != countElements(to.getShape()))
+  if (from.hasStaticShape() && to.hasStaticShape() &&
+      countElements(from.getShape()) != countElements(to.getShape()))
     return emitOpError() << "cannot reshape " << from << " to " << to;
   return verifyDynamicCount(*this, "sizes", to.getShape(), getSizes());
 }
@@ -175,13 +179,18 @@ SmallVector<Size> ResizeOp::inferSizes(const SizeResolver &resolver) {
 }
 
 OpFoldResult ResizeOp::fold(FoldAdaptor /*adaptor*/) {
-  bool isUnscaled = llvm::all_of(getScales().value_or(ArrayRef<float>()), [](float scale) { return scale == 1; });
-  return isUnscaled && getSizes().empty() && getInput().getType() == getType() ? getInput() : Value();
+  bool isUnscaled =
+      llvm::all_of(getScales().value_or(ArrayRef<float>()), [](float scale) { return scale == 1; });
+  return isUnscaled && getSizes().empty() && getInput().getType() == getType() ? getInput()
+                                                                               : Value();
 }
 
 SmallVector<LayoutChoice> ResizeOp::getLayoutChoices(const CostModel &costs) {
   return costs.streamingChoices(*this, KernelClass::Gather);
 }
+
+bool ResizeOp::canWriteSlice() { return true; }
+bool ResizeOp::canReadSlice(unsigned /*index*/) { return true; }
 
 RuntimeCall ResizeOp::getRuntimeCall() {
   NormResizeDesc desc{.sampling = int32_t(getSampling()), .coordinates = int32_t(getCoordinates())};

@@ -143,6 +143,9 @@ SmallVector<LayoutChoice> PoolOp::getLayoutChoices(const CostModel &costs) {
   return costs.streamingChoices(*this, KernelClass::Gather);
 }
 
+bool PoolOp::canWriteSlice() { return true; }
+bool PoolOp::canReadSlice(unsigned /*index*/) { return true; }
+
 RuntimeCall PoolOp::getRuntimeCall() {
   NormPoolDesc desc{
       .kind = int32_t(getKind()), .window = Window(*this, getTaps()), .ceilMode = getCeil()};

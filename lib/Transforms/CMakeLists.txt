@@ -1,5 +1,6 @@
 add_library(NormTransforms STATIC
   AssignLayouts.cpp
+  ConcatSlices.cpp
   ConvolutionForms.cpp
   Description.cpp
   ExportLibrary.cpp

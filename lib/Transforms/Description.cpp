@@ -1,6 +1,7 @@
 #include "Transforms/Description.h"
 
 #include "NormDialect/NormDialect.h"
+#include "Transforms/ConcatSlices.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/JSON.h"
 
@@ -67,7 +68,10 @@ json::Object describeStep(ComputeOp op, const CostModel &costs) {
   json::Object step = describeTensor(op->getResult(0), costs);
   step["op"] = op->getName().stripDialect();
   step["node"] = asText(nodeName(op.getLoc()));
-  step["fused"] = listFused(op);
+  json::Array fused = listFused(op);
+  if (isPlannedAsSlice(op->getResult(0)))
+    fused.push_back("into_concat");
+  step["fused"] = std::move(fused);
   if (auto reason = op->getAttrOfType<StringAttr>(NormDialect::kReasonAttribute))
     step["reason"] = asText(reason.str());
   if (readsDequantized(op))
@@ -104,7 +108,7 @@ std::string describePlan(func::FuncOp function, Target target) {
   };
   json::Array steps;
   for (ComputeOp op : function.getOps<ComputeOp>())
-    if (!op.isView())
+    if (!op.isView() && !(isa<ConcatOp>(*op) && isPlannedAsSlice(op->getOperand(0))))
       steps.push_back(describeStep(op, costs));
 
   json::Object plan{

@@ -9,8 +9,10 @@ FailureOr<LibraryTables> LibraryTables::gather(func::FuncOp function, StringRef 
   LibraryTables tables;
   tables.addText(description);
   for (BlockArgument argument : function.getArguments()) {
-    tables.addValue(argument, tables.addBuffer({.storage = NORM_IN_INPUT, .position = argument.getArgNumber()}));
-    tables.inputs.push_back({tables.addText(inputName(function, argument.getArgNumber())), tables.valueIndex(argument)});
+    tables.addValue(argument, tables.addBuffer(
+                                  {.storage = NORM_IN_INPUT, .position = argument.getArgNumber()}));
+    tables.inputs.push_back({tables.addText(inputName(function, argument.getArgNumber())),
+                             tables.valueIndex(argument)});
   }
   for (ComputeOp op : function.getOps<ComputeOp>())
     if (failed(tables.addOp(op)))
@@ -20,14 +22,16 @@ FailureOr<LibraryTables> LibraryTables::gather(func::FuncOp function, StringRef 
     if (found == tables.valueIndices.end() ||
         tables.buffers[tables.values[found->second].buffer].storage != NORM_IN_OUTPUT)
       return function.emitOpError("has no memory plan; run --norm-plan-memory first");
-    tables.outputs.push_back({tables.addText(outputName(function, tables.outputs.size())), found->second});
+    tables.outputs.push_back(
+        {tables.addText(outputName(function, tables.outputs.size())), found->second});
   }
   return tables;
 }
 
 LogicalResult LibraryTables::addOp(ComputeOp op) {
   auto planned = op->getAttrOfType<ArrayAttr>(NormDialect::kBuffersAttribute);
-  if (!planned || planned.size() != op->getNumResults() || !llvm::all_of(planned, llvm::IsaPred<BufferAttr>))
+  if (!planned || planned.size() != op->getNumResults() ||
+      !llvm::all_of(planned, llvm::IsaPred<BufferAttr>))
     return op.emitOpError("has no memory plan; run --norm-plan-memory first");
   for (OpOperand &operand : tensorOperands(op))
     if (!valueIndices.contains(operand.get()) && failed(addWeight(operand.get(), op)))
@@ -38,19 +42,27 @@ LogicalResult LibraryTables::addOp(ComputeOp op) {
   }
 
   RuntimeCall call = op.getRuntimeCall();
-  NormLibraryStep step{call.kind, addText(nodeName(op.getLoc())), uint32_t(descriptors.size()),
-                       uint32_t(operands.size()), 0, op->getNumResults()};
+  NormLibraryStep step{call.kind,
+                       addText(nodeName(op.getLoc())),
+                       uint32_t(descriptors.size()),
+                       uint32_t(operands.size()),
+                       0,
+                       op->getNumResults()};
   descriptors += call.descriptor;
   for (OpOperand &operand : tensorOperands(op))
     operands.push_back(valueIndex(operand.get()));
   step.inputCount = operands.size() - step.firstOperand;
-  for (auto [result, buffer] : llvm::zip_equal(op->getResults(), planned.getAsRange<BufferAttr>())) {
-    if (!bufferIndices.contains(buffer))
-      bufferIndices[buffer] = addBuffer({.storage = int32_t(buffer.getStorage()),
-                                         .firstStep = buffer.getFirstStep().value_or(0),
-                                         .lastStep = buffer.getLastStep().value_or(0),
-                                         .position = buffer.getIndex()});
-    addValue(result, bufferIndices[buffer]);
+  for (auto [result, buffer] :
+       llvm::zip_equal(op->getResults(), planned.getAsRange<BufferAttr>())) {
+    BufferAttr whole = buffer.getWhole();
+    if (!bufferIndices.contains(whole))
+      bufferIndices[whole] = addBuffer({.storage = int32_t(buffer.getStorage()),
+                                        .firstStep = buffer.getFirstStep().value_or(0),
+                                        .lastStep = buffer.getLastStep().value_or(0),
+                                        .position = buffer.getIndex()});
+    addValue(result, bufferIndices[whole]);
+    values.back().tensor.pixelPitch = buffer.getAllChannels().value_or(0);
+    values.back().firstChannel = buffer.getFirstChannel().value_or(0);
     operands.push_back(valueIndex(result));
   }
   steps.push_back(step);
@@ -74,7 +86,8 @@ LogicalResult LibraryTables::addWeight(Value tensor, Operation *user) {
 
 void LibraryTables::addValue(Value tensor, uint32_t buffer) {
   valueIndices[tensor] = values.size();
-  values.push_back({toRuntimeTensor(tensorType(tensor)), addText(nodeName(tensor.getLoc())), buffer});
+  values.push_back(
+      {toRuntimeTensor(tensorType(tensor)), addText(nodeName(tensor.getLoc())), buffer, 0});
 }
 
 uint32_t LibraryTables::addBuffer(NormLibraryBuffer buffer) {
@@ -93,9 +106,10 @@ SmallVector<ElementsAttr> LibraryTables::serialize(MLIRContext *context) const {
     return RankedTensorType::get({int64_t(size)}, IntegerType::get(context, 8));
   };
   auto table = [&](const auto &entries) {
-    return makeConstant(bytesType(entries.size() * sizeof entries[0]), [&](MutableArrayRef<char> bytes) {
-      std::copy_n(reinterpret_cast<const char *>(entries.data()), bytes.size(), bytes.begin());
-    });
+    return makeConstant(
+        bytesType(entries.size() * sizeof entries[0]), [&](MutableArrayRef<char> bytes) {
+          std::copy_n(reinterpret_cast<const char *>(entries.data()), bytes.size(), bytes.begin());
+        });
   };
   ElementsAttr allWeights = makeConstant(bytesType(weightBytes), [&](MutableArrayRef<char> bytes) {
     llvm::fill(bytes, 0);

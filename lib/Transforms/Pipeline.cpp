@@ -24,7 +24,7 @@ void buildPipeline(OpPassManager &manager, const PipelineOptions &options) {
   function.addPass(createNormAssignLayouts({options.device, options.arch}));
   if (!options.lower)
     return;
-  function.addPass(createNormPlanMemory());
+  function.addPass(createNormPlanMemory({options.device, options.arch}));
   manager.addPass(createNormLowerToRuntime({options.device, options.arch}));
 }
 

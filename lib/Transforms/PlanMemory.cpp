@@ -1,5 +1,6 @@
 #include "NormDialect/NormDialect.h"
 #include "NormDialect/Passes.h"
+#include "Transforms/ConcatSlices.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Matchers.h"
@@ -10,25 +11,22 @@ namespace mlir::norm {
 
 namespace {
 
-/// The value that first holds the memory that `value` is a view of.
-Value underlying(Value value) {
-  for (auto op = value.getDefiningOp<ComputeOp>(); op && op.isView(); op = value.getDefiningOp<ComputeOp>())
-    value = op->getOperand(0);
-  return value;
-}
-
 class MemoryPlanner {
 public:
   explicit MemoryPlanner(Block &body) : body(body) {}
 
-  void plan() {
+  void plan(bool placesSlices) {
     bindOutputs();
+    if (placesSlices)
+      findSlices();
     findLastReads();
     for (ComputeOp op : body.getOps<ComputeOp>())
       place(op);
     for (ComputeOp op : body.getOps<ComputeOp>()) {
-      auto attributes = llvm::map_to_vector(op->getResults(), [&](Value result) { return describe(result); });
-      op->setDiscardableAttr(NormDialect::kBuffersAttribute, ArrayAttr::get(op.getContext(), attributes));
+      auto attributes =
+          llvm::map_to_vector(op->getResults(), [&](Value result) { return describe(result); });
+      op->setDiscardableAttr(NormDialect::kBuffersAttribute,
+                             ArrayAttr::get(op.getContext(), attributes));
     }
   }
 
@@ -36,6 +34,18 @@ private:
   struct Span {
     unsigned first, last;
   };
+  struct Slice {
+    Value whole;
+    int64_t firstChannel;
+  };
+
+  /// The value whose memory `value` is a view or a slice of.
+  Value underlying(Value value) const {
+    for (auto op = value.getDefiningOp<ComputeOp>(); op && op.isView();
+         op = value.getDefiningOp<ComputeOp>())
+      value = op->getOperand(0);
+    return slices.contains(value) ? slices.at(value).whole : value;
+  }
 
   /// Each output needs memory of its own, which an op writes.
   void bindOutputs() {
@@ -43,10 +53,23 @@ private:
     for (OpOperand &output : tensorOperands(body.getTerminator())) {
       Value source = underlying(output.get());
       if (!source.getDefiningOp<ComputeOp>() || outputs.contains(source)) {
-        source = CopyOp::create(builder, output.get().getLoc(), output.get().getType(), output.get());
+        source =
+            CopyOp::create(builder, output.get().getLoc(), output.get().getType(), output.get());
         output.set(source);
       }
       outputs[source] = output.getOperandNumber();
+    }
+  }
+
+  void findSlices() {
+    for (ConcatOp concat : body.getOps<ConcatOp>()) {
+      if (outputs.contains(concat) || !canJoinSlices(concat))
+        continue;
+      int64_t channel = 0;
+      for (Value part : concat.getInputs()) {
+        slices[part] = {concat, channel};
+        channel += tensorType(part).getDimSize(1);
+      }
     }
   }
 
@@ -65,10 +88,14 @@ private:
   std::optional<unsigned> reusableBuffer(ComputeOp op) const {
     for (OpOperand &operand : tensorOperands(op)) {
       Value source = underlying(operand.get());
-      auto isOtherView = [&](Value other) { return other != operand.get() && underlying(other) == source; };
-      if (op.canRunInPlace() && op.getOperandRole(operand.getOperandNumber()) == OperandRole::Data &&
+      auto isOtherView = [&](Value other) {
+        return other != operand.get() && underlying(other) == source;
+      };
+      if (op.canRunInPlace() &&
+          op.getOperandRole(operand.getOperandNumber()) == OperandRole::Data &&
           operand.get().getType() == op->getResult(0).getType() && buffers.contains(source) &&
-          lastReads.at(source) == steps.at(op) && llvm::none_of(op->getOperands(), isOtherView))
+          !slices.contains(operand.get()) && lastReads.at(source) == steps.at(op) &&
+          llvm::none_of(op->getOperands(), isOtherView))
         return buffers.at(source);
     }
     return std::nullopt;
@@ -76,20 +103,23 @@ private:
 
   void place(ComputeOp op) {
     for (Value result : op->getResults()) {
-      if (op.isView() || outputs.contains(result))
+      Value source = underlying(result);
+      if (op.isView() || outputs.contains(source) || buffers.contains(source))
         continue;
-      unsigned step = steps.at(op), buffer = reusableBuffer(op).value_or(spans.size());
+      unsigned step = steps.at(op);
+      unsigned buffer =
+          slices.contains(result) ? spans.size() : reusableBuffer(op).value_or(spans.size());
       if (buffer == spans.size())
         spans.push_back({step, step});
-      spans[buffer].last = lastReads.lookup_or(result, step);
-      buffers[result] = buffer;
+      spans[buffer].last = lastReads.lookup_or(source, step);
+      buffers[source] = buffer;
     }
   }
 
   Attribute describe(Value result) {
     Value source = underlying(result);
     auto external = [&](Storage storage, unsigned index) {
-      return BufferAttr::get(result.getContext(), storage, index, std::nullopt, std::nullopt);
+      return BufferAttr::get(result.getContext(), storage, index, {}, {}, {}, {});
     };
     if (auto argument = dyn_cast<BlockArgument>(source))
       return external(Storage::input, argument.getArgNumber());
@@ -98,34 +128,46 @@ private:
     if (!buffers.contains(source))
       return external(Storage::weights, 0);
     unsigned buffer = buffers.at(source);
+    std::optional<int64_t> firstChannel, allChannels;
+    if (slices.contains(result)) {
+      firstChannel = slices.at(result).firstChannel;
+      allChannels = tensorType(source).getDimSize(1);
+    }
     return BufferAttr::get(result.getContext(), Storage::workspace, buffer, spans[buffer].first,
-                           spans[buffer].last);
+                           spans[buffer].last, firstChannel, allChannels);
   }
 
   Block &body;
   DenseMap<Operation *, unsigned> steps;
-  /// These three are keyed by values that are no views.
+  DenseMap<Value, Slice> slices;
+  /// These three are keyed by values that are neither views nor slices.
   DenseMap<Value, unsigned> outputs, lastReads, buffers;
   SmallVector<Span> spans;
 };
 
 struct PlanMemory : impl::NormPlanMemoryBase<PlanMemory> {
+  using Base::Base;
+
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (function.isExternal())
       return;
+    FailureOr<Target> target = Target::parse(device, arch, function.getLoc());
+    if (failed(target))
+      return signalPassFailure();
     if (!function.getBody().hasOneBlock()) {
       function.emitOpError("has branches, so its memory cannot be planned");
       return signalPassFailure();
     }
     for (Operation &op : function.getBody().front().without_terminator()) {
       bool makesTensor = llvm::any_of(op.getResultTypes(), llvm::IsaPred<ShapedType>);
-      if (op.getNumRegions() > 0 || (makesTensor && !isa<ComputeOp>(op) && !matchPattern(&op, m_Constant()))) {
+      if (op.getNumRegions() > 0 ||
+          (makesTensor && !isa<ComputeOp>(op) && !matchPattern(&op, m_Constant()))) {
         op.emitOpError("is not an op that normc can run");
         return signalPassFailure();
       }
     }
-    MemoryPlanner(function.getBody().front()).plan();
+    MemoryPlanner(function.getBody().front()).plan(target->isCuda);
   }
 };
 
