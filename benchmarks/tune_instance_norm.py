@@ -17,7 +17,7 @@ from .runtime import Layout, NormError, Op, Spec, Status
 OPTION = "cuda.instance_norm"
 # Every variant is screened on a few buffers after L2 is flushed. The best get the full method.
 SCREENED_BUFFERS, FLUSHED_BYTES, FINALISTS, FINAL_REPLAYS = 16, 128 << 20, 6, 5
-EXPERIMENTS, BATCHES_IN_L2, EXPERIMENTED_ON = range(4), (0, 8, 16, 24, 32, 48), 2
+EXPERIMENTS, BATCHES_IN_L2, EXPERIMENTED_ON = range(8), (0, 12, 36), 2
 
 COLUMNS = {
     "Copy": ("floor_us", ".1f"),

@@ -39,7 +39,7 @@ private:
       axis = {axis.positions};
     }
     if (tiling.isLine && shape.isPointwise)
-      axes = {Axis{}, Axis{}, Axis{axes[0].positions * axes[1].positions * axes[2].positions}};
+      axes = {axes[0], Axis{}, Axis{axes[1].positions * axes[2].positions}};
     else if (tiling.isLine && axes[0].positions == 1 && axes[0].taps == 1)
       axes = {axes[1], Axis{}, axes[2]};
     else if (tiling.isLine)
@@ -100,12 +100,20 @@ private:
       for (int rowPhase = 0; rowPhase < rows().stride; ++rowPhase)
         for (int columnPhase = 0; columnPhase < columns().stride; ++columnPhase) {
           addStages(plane, rowPhase, columnPhase);
-          if (tiling.stages.size() > kMaxStages || tiling.products.size() > kMaxProducts)
+          if (tiling.stages.size() > kMaxStages || tiling.tables > kMaxTables || tiling.products.size() > kMaxProducts)
             return false;
         }
     return std::ranges::none_of(shape.sources, [](const ConvolutionShape::Source &source) {
       return source.isNormalized && source.channels % kChunkChannels != 0;
     });
+  }
+
+  int findTable(const Stage &stage) {
+    auto twin = std::ranges::find_if(tiling.stages, [&](const Stage &other) {
+      return other.source == stage.source && other.rowPhase == stage.rowPhase &&
+             other.columnPhase == stage.columnPhase;
+    });
+    return twin == tiling.stages.end() ? tiling.tables++ : twin->table;
   }
 
   void addStages(int marchTap, int rowPhase, int columnPhase) {
@@ -117,13 +125,9 @@ private:
       const auto channels = int(shape.sources[source].channels);
       const auto chunks = int(ceilDiv(channels, kChunkChannels));
       for (int first = 0; first < chunks; first += kStageChunks) {
-        Stage stage{int16_t(source),
-                    int16_t(first),
-                    int16_t(std::min(kStageChunks, chunks - first)),
-                    int16_t(marchTap * march().dilation),
-                    int16_t(rowPhase),
-                    int16_t(columnPhase),
-                    0};
+        Stage stage{int(source), first, std::min(kStageChunks, chunks - first),
+                    int(marchTap * march().dilation), rowPhase, columnPhase};
+        stage.table = findTable(stage);
         for (int row : down)
           for (int column : across)
             for (int chunk = 0; chunk < stage.chunks; chunk += 2, ++stage.products) {
@@ -144,7 +148,8 @@ private:
   bool fitSharedMemory() {
     const Variant variant = tiling.variant;
     tiling.weightBytes = int(tiling.products.size()) * variant.marchTaps * variant.width * 2 * kChunkBytes;
-    int room = limits.sharedBytes - kHeaderBytes - tiling.weightBytes;
+    tiling.tableBytes = shape.isNarrow() ? tiling.stageBytes / 2 : kTableBytes;
+    int room = limits.sharedBytes - tiling.sharedBytes();
     tiling.ring = std::min(room / tiling.stageBytes, kMaxRing);
     return tiling.ring >= 2;
   }

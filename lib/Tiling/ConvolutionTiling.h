@@ -17,6 +17,7 @@ inline constexpr int kProductChannels = 16;
 /// A narrow source has one chunk for each slot, of four channels of two neighbouring pixels.
 inline constexpr int kNarrowChannels = 4;
 inline constexpr int kMaxSlots = 352, kMaxStages = 48, kMaxProducts = 176, kMaxRing = 8;
+inline constexpr int kMaxTables = 32, kTableBytes = 1536;
 /// Barriers and the slice's bias, at the start of shared memory.
 inline constexpr int kHeaderBytes = 512;
 
@@ -28,11 +29,13 @@ struct Variant {
 inline constexpr Variant kVariants[]{{3, 32}, {3, 16}, {1, 64}, {1, 32}, {9, 8}, {7, 8}};
 
 struct Stage {
-  int16_t source, firstChunk, chunks;
+  int source, firstChunk, chunks;
   /// From the window's start, in the input. A stride splits rows and columns into phases, so that
   /// neighbouring outputs still read neighbouring slots.
-  int16_t plane, rowPhase, columnPhase;
-  int16_t products;
+  int plane, rowPhase, columnPhase;
+  /// Stages with the same source and phases find their pixels in the same table.
+  int table;
+  int products;
 };
 
 struct Product {
@@ -47,13 +50,15 @@ struct ConvolutionTiling {
   Variant variant;
   /// A tile is a patch of 16 rows, or one line. Lines march down the height.
   bool isLine;
-  /// March, row and column. A pointwise convolution in lines has all its pixels in the last.
+  /// March, row and column. A pointwise convolution in lines has whole planes in the last.
   std::array<ConvolutionShape::Axis, 3> axes;
   int tileRows, tileColumns;
   /// In slots: a row of a stage, a stage, and from a chunk to the next.
   int rowPitch, slots, chunkPitch;
   /// Stages that shared memory holds at once.
   int ring;
+  /// Each of the two groups of loaders has its own copy of each table.
+  int tables, tableBytes;
   int stageBytes, weightBytes;
   std::vector<Stage> stages;
   std::vector<Product> products;
@@ -63,7 +68,8 @@ struct ConvolutionTiling {
   int slices, blocksPerSlice;
   double microseconds;
 
-  int sharedBytes() const { return kHeaderBytes + weightBytes + ring * stageBytes; }
+  int tablesOffset() const { return kHeaderBytes + weightBytes + ring * stageBytes; }
+  int sharedBytes() const { return tablesOffset() + 2 * tables * tableBytes; }
 };
 
 struct TilingLimits {

@@ -27,6 +27,9 @@ double estimateMicroseconds(const ConvolutionShape &shape, const ConvolutionTili
   double steps = units + std::ceil(marches) * (taps - 1);
   double computing = steps * step * (tiling.ring < 3 ? 1.2 : 1);
   double moving = shape.bytesMoved / kBytesPerMicrosecond;
+  // Longer runs in memory.
+  if (shape.isPointwise && !tiling.isLine)
+    moving *= 1.2;
   return kStart + std::max(computing, moving) + 0.1 * std::min(computing, moving);
 }
 

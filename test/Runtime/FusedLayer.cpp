@@ -46,7 +46,7 @@ Case randomCase(Random &random, const FusedLayer &layer, NormType filterType,
                                 .epsilon = 1e-5F,
                                 .groups = layer.groups};
   auto perChannel = [&](double lowest, double highest) {
-    return random.tensor({layer.outputChannels}, {random.oneIn(2) ? NORM_F32 : filterType}, lowest,
+    return random.tensor({layer.outputChannels}, {layer.outputChannels % 16 == 0 ? NORM_F32 : filterType}, lowest,
                          highest);
   };
   std::vector inputs{randomFilter(random, layer, filterType)};

@@ -47,7 +47,7 @@ TEST_P(L2Normalize, LongVectorsAndWidePlanes) {
   for (NormType type : {NORM_F32, NORM_F16})
     for (NormLayout layout : kLayouts)
       for (const Shape &shape : {Shape{2, 1031, 5}, Shape{1, 9001, 2}, Shape{2, 70001, 1},
-                                 Shape{2, 3, 9001}, Shape{1, 96, 38, 38}})
+                                 Shape{2, 3, 9001}, Shape{2, 3, 801}, Shape{1, 96, 38, 38}})
         checkBothModes({.epsilon = kEpsilon}, weighted(shape, {type, layout}));
   for (std::string kernel : {"l2_normalize_block_rows_by_", "l2_normalize_team_rows_by_"})
     expectCudaKernels({kernel + "lane", kernel + "slab", kernel + "element"});

@@ -22,14 +22,10 @@ public:
   template <class Vector> __device__ __forceinline__ void load(Vector &to, const Vector *from) const {
 #if __CUDA_ARCH__ >= 800
     uint32_t *w = to.words;
-    if constexpr (Vector::kBytes == 16)
-      asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0,%1,%2,%3}, [%4], %5;"
-                   : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
-                   : "l"(from), "l"(policy));
-    else
-      asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v2.u32 {%0,%1}, [%2], %3;"
-                   : "=r"(w[0]), "=r"(w[1])
-                   : "l"(from), "l"(policy));
+    static_assert(Vector::kBytes == 16);
+    asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0,%1,%2,%3}, [%4], %5;"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "l"(from), "l"(policy));
 #else
     to = *from;
 #endif
@@ -38,14 +34,44 @@ public:
   template <class Vector> __device__ __forceinline__ void store(Vector *to, const Vector &from) const {
 #if __CUDA_ARCH__ >= 800
     const uint32_t *w = from.words;
-    if constexpr (Vector::kBytes == 16)
-      asm volatile("st.global.L2::cache_hint.v4.u32 [%4], {%0,%1,%2,%3}, %5;" ::"r"(w[0]), "r"(w[1]),
-                   "r"(w[2]), "r"(w[3]), "l"(to), "l"(policy));
-    else
+    if constexpr (Vector::kBytes == 8) {
       asm volatile("st.global.L2::cache_hint.v2.u32 [%2], {%0,%1}, %3;" ::"r"(w[0]), "r"(w[1]),
                    "l"(to), "l"(policy));
+    } else {
+#pragma unroll
+      for (int at = 0; at < Vector::kWords; at += 4)
+        asm volatile("st.global.L2::cache_hint.v4.u32 [%4], {%0,%1,%2,%3}, %5;" ::"r"(w[at]), "r"(w[at + 1]),
+                     "r"(w[at + 2]), "r"(w[at + 3]), "l"(to->words + at), "l"(policy));
+    }
 #else
     *to = from;
+#endif
+  }
+
+  /// The data is there once this thread has waited for the batch.
+  template <class Vector>
+  __device__ __forceinline__ void copyToShared(Vector *to, const Vector *from) const {
+    static_assert(Vector::kBytes == 16);
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(
+                     uint32_t(__cvta_generic_to_shared(to))),
+                 "l"(from), "l"(policy)
+                 : "memory");
+#else
+    *to = *from;
+#endif
+  }
+
+  __device__ __forceinline__ static void endBatch() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+  }
+
+  /// For all but the newest `Pending`.
+  template <int Pending> __device__ __forceinline__ static void waitForBatches() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif
   }
 

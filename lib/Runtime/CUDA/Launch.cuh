@@ -2,6 +2,7 @@
 
 #include "Backend.h"
 #include "CUDA/Check.h"
+#include "CUDA/Divisor.h" // KNOB
 
 #include <type_traits>
 
@@ -16,19 +17,46 @@ struct LaunchShape {
   size_t sharedBytes = 0;
   /// A cluster or a cooperative launch.
   cudaLaunchAttribute attribute{};
+  /// Lets the launch overlap the end of the kernel before it. Then every thread must call
+  /// awaitEarlierKernels() before it touches memory that may change.
+  bool startsEarly = false;
+
+  LaunchShape early() const { return {blocks, threads, sharedBytes, attribute, true}; }
 };
+
+__device__ __forceinline__ void awaitEarlierKernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Without this the next kernel starts when this one's blocks have ended.
+__device__ __forceinline__ void letNextKernelStart() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// Whether the code that this device runs has the wait in it.
+template <class... Parameters> bool canStartEarly(void (*kernel)(Parameters...)) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel), "describe a kernel");
+  return attributes.ptxVersion >= 90;
+}
 
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), LaunchShape shape, void *stream,
             const Arguments &...arguments) {
   if (shape.blocks > INT32_MAX)
     fail(NORM_UNSUPPORTED, "the tensor needs ", shape.blocks, " blocks, more than CUDA launches");
-  cudaLaunchConfig_t config{dim3(shape.blocks),
-                            dim3(shape.threads),
-                            shape.sharedBytes,
-                            static_cast<cudaStream_t>(stream),
-                            &shape.attribute,
-                            shape.attribute.id == cudaLaunchAttributeIgnore ? 0U : 1U};
+  cudaLaunchAttribute attributes[2]{shape.attribute};
+  unsigned count = shape.attribute.id == cudaLaunchAttributeIgnore ? 0 : 1;
+  if (shape.startsEarly && canStartEarly(kernel) && knob("PDL", 1) > (shape.attribute.id == cudaLaunchAttributeCooperative)) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  const cudaLaunchConfig_t config{dim3(shape.blocks), dim3(shape.threads), shape.sharedBytes,
+                                  static_cast<cudaStream_t>(stream), attributes, count};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 

@@ -158,6 +158,7 @@ __global__ __launch_bounds__(kMaxThreads, 2) void roiPoolKernel(const __grid_con
   const Tile tile{(box * input.channels + firstChannel) * output.plane + firstBin, output.plane,
                   int(clampIndex(input.channels - firstChannel, 0, chunk)),
                   int(clampIndex(output.plane - firstBin, 0, p.binsPerBlock))};
+  awaitEarlierKernels();
   if (int(threadIdx.x) < tile.bins) {
     const Roi roi = decodeRoi(problem, p.boxes, box);
     int64_t row = firstBin + threadIdx.x, column = p.pooledWidth.peel(row);
@@ -240,7 +241,7 @@ Kernel CudaBackend::roiPool(const RoiPoolProblem &problem) const {
     parameters.boxes = static_cast<const float *>(arguments.inputs[1]);
     parameters.output = arguments.outputs[0];
     parameters.argmax = fixed.problem.hasArgmax ? arguments.outputs[1] : nullptr;
-    launch(kernel, shape, arguments.stream, parameters);
+    launch(kernel, shape.early(), arguments.stream, parameters);
   };
   return {join("roi_pool_x", size, isPaired ? "_paired" : ""), run};
 }

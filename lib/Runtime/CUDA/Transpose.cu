@@ -18,6 +18,8 @@ struct Side {
   Walk walk;
   /// Whether the tensor has more lanes than the tile, so that a run is part of one pixel.
   bool isWide;
+  /// Whether every run starts with a vector.
+  bool isAligned;
   /// Its `lanes` are the tensor's unless it is wide.
   SmallDivisor lanes, vectorsPerRun;
   /// Those that must be read or written.
@@ -79,12 +81,19 @@ public:
     const int end = min(length - offset, Kind == kAlongChannels ? liveLanes - lane : Size);
     if (end <= 0)
       return;
+    // The skew keeps vectors along the pixels out of each other's banks.
+    auto word = [&] { return (firstChannel + lane) * pitch + pixel + (pixel >> 5); };
+    if (Kind != kWrapping && side.isAligned && end >= Size) {
+#pragma unroll
+      for (int index = 0; index < Size; ++index)
+        body(index, word() + (Kind == kAlongPixels ? index : index * pitch));
+      return;
+    }
     const uint32_t inside = ((1U << min(end, Size)) - 1) & ~0U << max(-offset, 0);
 #pragma unroll
     for (int index = 0; index < Size; ++index) {
-      // The skew keeps vectors along the pixels out of each other's banks.
       if ((inside >> index & 1) != 0 && (Kind != kWrapping || lane < liveLanes))
-        body(index, (firstChannel + lane) * pitch + pixel + (pixel >> 5));
+        body(index, word());
       const bool wraps = Kind == kAlongPixels || (Kind == kWrapping && lane + 1 == side.lanes.value);
       lane = wraps ? 0 : lane + 1;
       pixel += wraps ? 1 : 0;
@@ -173,6 +182,8 @@ template <bool KeepsBits>
 __global__ __launch_bounds__(kBlockSize, 4) void transposeKernel(
     const __grid_constant__ TransposeParameters p, const void *input, void *output) {
   extern __shared__ uint32_t words[];
+  letNextKernelStart();
+  awaitEarlierKernels();
   withAccess<KeepsBits>(p.from, [&](auto type, auto walk) {
     loadTile<decltype(type)::value, decltype(walk)::value, KeepsBits>(p, input, words);
   });
@@ -193,6 +204,7 @@ Side describeSide(const Geometry &geometry, const Encoding &encoding, int64_t ch
           : isWide || geometry.lanes % size == 0 ? kAlongChannels
                                                  : kWrapping,
           isWide,
+          runStride % size == 0,
           SmallDivisor(isWide ? 1 : geometry.lanes),
           SmallDivisor(ceilDiv(length, size) + (runStride % size == 0 ? 0 : 1)),
           channels,
@@ -234,7 +246,7 @@ Kernel CudaBackend::transpose(const TransposeProblem &problem) const {
   LaunchShape shape{to.batch * channelTiles * pixelTiles, kBlockSize,
                     sizeof(uint32_t) * parameters.pitch * std::min<int64_t>(tileChannels, to.channels)};
   auto run = [=](const KernelArguments &arguments) {
-    launch(parameters.keepsBits ? transposeKernel<true> : transposeKernel<false>, shape,
+    launch(parameters.keepsBits ? transposeKernel<true> : transposeKernel<false>, shape.early(),
            arguments.stream, parameters, arguments.inputs[0], arguments.outputs[0]);
   };
   const char *walks[]{"pixels", "channels", "wrapping"};

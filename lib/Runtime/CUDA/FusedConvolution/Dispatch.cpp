@@ -99,13 +99,13 @@ public:
     deliver(recipe, outputs[0], call.output);
     if (const auto &next = call.statistics)
       recipe.add(sumsStatistics ? mergeStatistics(tiling, next->problem) : recipe.backend.statistics(next->problem),
-                 {sumsStatistics ? outputs[1] : call.output, next->scale, next->bias}, {next->coefficients});
+                 {sumsStatistics ? outputs[1] : gathered(recipe, call.output), next->scale, next->bias}, {next->coefficients});
   }
 
 private:
   /// From depth, height and width to march, row and column.
   template <class Value> std::array<Value, 3> alongTiling(const std::array<Value, 3> &values) const {
-    return tiling.isLine ? std::array{values[1], values[0], values[2]} : values;
+    return tiling.isLine && !isFlattened ? std::array{values[1], values[0], values[2]} : values;
   }
 
   /// The distance between neighbours along each axis of a dense array.
@@ -123,6 +123,7 @@ private:
       parameters.axes[axis] = {positions, inputSize, int(tiling.axes[axis].stride), int(windows[axis].before)};
     }
     parameters.reflects = call.padMode == NORM_PAD_REFLECT;
+    parameters.hasConstantWeights = call.filter.constant && (!call.bias || call.bias->constant);
     parameters.isNarrow = shape.isNarrow();
     parameters.isLine = tiling.isLine;
     parameters.takesTurns = knob("TURNS", 1);
@@ -149,6 +150,17 @@ private:
       parameters.batchSize = std::gcd(parameters.batchSize, stage.products);
     std::ranges::copy(tiling.stages, parameters.stages);
     std::ranges::transform(tiling.products, parameters.offsets, &normtiling::Product::offset);
+    parameters.tablesOffset = tiling.tablesOffset();
+    parameters.tableBytes = tiling.tableBytes;
+    parameters.planesAhead = parameters.axes[0].stride * (parameters.stageCount == 1 ? 2 : 1) * knob("PREFETCH", 1);
+    parameters.swizzles = !shape.isNarrow() && knob("SWIZZLE", 1);
+    if (parameters.swizzles) {
+      parameters.swizzleBits = 2U << 30;
+      parameters.toNextEight *= 4, parameters.toSecondHalf *= 4, parameters.toSecondGroup *= 4;
+      for (int &offset : parameters.offsets)
+        offset = offset % tiling.chunkPitch * 4 + offset / tiling.chunkPitch;
+      parameters.chunkPitch = 1;
+    }
   }
 
   Operand packedFilter() {
@@ -167,23 +179,27 @@ private:
     const bool normalizes = isNormalizedOnLoad(call, source);
     if (source.coefficients && !normalizes) {
       x = recipe.temporary(x.tensor.withType(type));
-      addApply(recipe, {.activation = source.activation}, {{source.tensor, *source.coefficients}, {x}});
+      addApply(recipe, {.activation = source.activation}, {{gathered(recipe, source.tensor), *source.coefficients}, {x}});
     }
+    const Tensor channelLast(type, x.tensor.shape(), NORM_CHANNEL_LAST_8);
     if (!shape.isNarrow())
-      x = converted(recipe, x, {type, x.tensor.shape(), NORM_CHANNEL_LAST_8});
+      x = isSliceLike(x.tensor, channelLast) && x.tensor.pitch() <= INT32_MAX / 2 ? x : converted(recipe, x, channelLast);
     else if (x.tensor.type != NORM_F32 && x.tensor.type != type)
       x = converted(recipe, x, x.tensor.withType(type));
+    else
+      x = gathered(recipe, x);
     inputs.push_back(x);
     if (normalizes)
       inputs.push_back(*source.coefficients);
 
     const Geometry geometry = x.tensor.geometry();
-    const int64_t bytes = elementBytes(x.tensor.type);
+    const int64_t bytes = elementBytes(x.tensor.type), pixelBytes = x.tensor.pitch() * bytes;
     const Extent upsampling = alongTiling(source.upsampling);
-    described = {.sampleBytes = geometry.blocks * geometry.slabSize() * bytes,
-                 .planeBytes = stridesOf(x.tensor.extent(), geometry.lanes * bytes)[0],
+    described = {.sampleBytes = geometry.blocks * geometry.plane * pixelBytes,
+                 .planeBytes = stridesOf(x.tensor.extent(), pixelBytes)[0],
                  .channelBytes = (geometry.lanes == 1 ? geometry.plane : 1) * bytes,
-                 .pixelBytes = int(geometry.lanes * bytes),
+                 .pixelBytes = int(pixelBytes),
+                 .depth = int(alongTiling(x.tensor.extent())[0]),
                  .width = int(x.tensor.extent()[2]),
                  .channels = int(geometry.channels),
                  .type = x.tensor.type,
@@ -197,24 +213,35 @@ private:
     // Any other type comes from f32, so that it is rounded once.
     const Tensor linear(y.type == type ? type : NORM_F32, y.shape());
     const bool isLinear = y.type != type || (y.sameOffsets(linear) && !y.sameOffsets(channelLast));
-    const Geometry geometry = (isLinear ? linear : channelLast).geometry();
+    const Tensor &form = isLinear ? linear : channelLast;
+    const Operand result = isSliceLike(y, form) ? call.output : staging(recipe, call.output, form);
+    const Geometry geometry = form.geometry();
 
+    const int64_t bytes = elementBytes(linear.type), pixelBytes = result.tensor.pitch() * bytes;
     FusedParameters::Output &output = parameters.output;
     output = {.type = linear.type,
               .isLinear = isLinear,
               .channels = int(geometry.channels),
-              .sampleStride = geometry.blocks * geometry.slabSize(),
-              .channelStride = isLinear ? geometry.plane : 1,
+              .fillsSlices = geometry.channels * (shape.transposed ? call.filter.tensor.geometry().plane : 1) ==
+                             int64_t{tiling.slices} * tiling.variant.width,
+              .hasTaps = shape.transposed,
+              .sampleBytes = geometry.blocks * geometry.plane * pixelBytes,
+              .channelBytes = (isLinear ? geometry.plane : 1) * bytes,
               .paddedChannels = SmallDivisor(channelLast.geometry().lanes),
               .activation = call.activation,
               .biasType = call.bias ? call.bias->tensor.type : NORM_F32};
-    const Extent strides = stridesOf(y.extent(), geometry.lanes), sizes = alongTiling(taps());
+    const Extent strides = stridesOf(y.extent(), pixelBytes), sizes = alongTiling(taps());
     for (int axis = 0; axis < 3; ++axis) {
       output.taps[axis] = SmallDivisor(shape.transposed ? sizes[axis] : 1);
-      output.tapStrides[axis] = strides[axis];
-      output.strides[axis] = strides[axis] * output.taps[axis].value;
+      output.tapBytes[axis] = strides[axis];
+      output.stepBytes[axis] = strides[axis] * output.taps[axis].value;
     }
-    return staging(recipe, call.output, isLinear ? linear : channelLast);
+    for (int pixel = 0; pixel < 4; ++pixel) {
+      const int row = tiling.isLine ? 0 : pixel % 2;
+      const int column = tiling.isLine ? pixel / 2 * 64 + pixel % 2 * 8 : pixel / 2 * 8;
+      output.pixels[pixel] = {row, column, row * output.stepBytes[1] + column * output.stepBytes[2]};
+    }
+    return result;
   }
 
   Kernel kernel(bool sumsStatistics) const {
@@ -229,7 +256,7 @@ private:
         if (sources[index].isNormalized)
           bound.sources[index].coefficients = static_cast<const float *>(*input++);
       }
-      bound.output.data = arguments.outputs[0];
+      bound.output.data = static_cast<char *>(arguments.outputs[0]);
       if (sumsStatistics)
         bound.output.statistics = static_cast<PartialStatistics *>(arguments.outputs[1]);
       launch(bound, arguments.stream);

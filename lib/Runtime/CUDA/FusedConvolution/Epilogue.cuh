@@ -9,12 +9,14 @@ namespace normrt::cuda {
 
 /// Of one thread's values, about the first of each channel, so that a large mean costs nothing.
 template <int Channels> struct RunningStatistics {
-  __device__ __forceinline__ void add(const float (&values)[Channels]) {
-    if (count++ == 0) {
+  /// Only the first of several calls in a row need look for the pivots.
+  __device__ __forceinline__ void add(const float (&values)[Channels], bool mayBeFirst) {
+    if (mayBeFirst && count == 0) {
 #pragma unroll
       for (int channel = 0; channel < Channels; ++channel)
         pivots[channel] = values[channel];
     }
+    ++count;
 #pragma unroll
     for (int channel = 0; channel < Channels; ++channel) {
       const float distance = values[channel] - pivots[channel];
@@ -47,6 +49,7 @@ template <int Channels> struct RunningStatistics {
 /// of neighbouring channels.
 template <NormType Type, int Width> class Epilogue {
   static constexpr int kChannels = Width / 4, kRun = kChannels < 8 ? kChannels : 8, kRuns = kChannels / kRun;
+  static constexpr int kPixels = 4, kAllPixels = (1 << kPixels) - 1;
   using Run = Pack<Type, kRun>;
 
 public:
@@ -62,38 +65,53 @@ public:
     const int column = march.column + inGroup + (p.isLine ? warp / 4 * 128 + warp % 4 * 16 : 0);
     inside = 0;
 #pragma unroll
-    for (int pixel = 0; pixel < 4; ++pixel)
-      if (row + rowOf(pixel) < p.axes[1].positions && column + columnOf(pixel) < p.axes[2].positions)
+    for (int pixel = 0; pixel < kPixels; ++pixel)
+      if (row + out.pixels[pixel].row < p.axes[1].positions && column + out.pixels[pixel].column < p.axes[2].positions)
         inside |= 1U << pixel;
+    char *corner = out.data + sample * out.sampleBytes + march.firstPlane * out.stepBytes[0] +
+                   row * out.stepBytes[1] + column * out.stepBytes[2];
 #pragma unroll
     for (int run = 0; run < kRuns; ++run)
-      elements[run] = sample * out.sampleStride + march.firstPlane * out.strides[0] + row * out.strides[1] +
-                      column * out.strides[2] + locateRun(run);
+      targets[run] = corner + locateRun(run);
   }
 
   /// Stores the first `Width` columns of the sums as the next plane.
-  template <int Count> __device__ __forceinline__ void retire(const float (&sums)[2][Count]) {
+  template <int Count> __device__ __forceinline__ void retire(float (&sums)[2][Count]) {
+    // One warp's path through this bounds a narrow layer, so the usual cases have short ones.
+    const bool isPlain = out.activation.kind == NORM_IDENTITY && inside == kAllPixels;
+    if (isPlain && out.isLinear && out.type == NORM_F32) {
+      storeWholeLinear(sums);
+    } else if (isPlain && !out.isLinear && out.fillsSlices) {
 #pragma unroll
-    for (int pixel = 0; pixel < 4; ++pixel) {
-      if ((inside >> pixel & 1) == 0)
-        continue;
-      float values[kChannels];
+      for (int pixel = 0; pixel < kPixels; ++pixel)
+        storePixel<true>(sums, pixel);
+    } else {
 #pragma unroll
-      for (int channel = 0; channel < kChannels; ++channel)
-        values[channel] = sums[pixel / 2][channel / 2 * 4 + pixel % 2 * 2 + channel % 2];
-      const int64_t offset = rowOf(pixel) * out.strides[1] + columnOf(pixel) * out.strides[2];
-      if (out.bias)
-        addBias(values);
-      if (out.activation.kind != NORM_IDENTITY)
-        activate(out.activation, values);
-      if (out.isLinear)
-        withConstant<NORM_F32, Type>(out.type, [&](auto type) { storeLinear<decltype(type)::value>(offset, values); });
-      else
-        storeRuns(offset, values);
+      for (int pixel = 0; pixel < kPixels; ++pixel)
+        if ((inside >> pixel & 1) != 0)
+          storePixel<false>(sums, pixel);
     }
 #pragma unroll
-    for (int64_t &element : elements)
-      element += out.strides[0];
+    for (char *&target : targets)
+      target += out.stepBytes[0];
+  }
+
+  /// Drops the first `Width` columns, and starts the last from the bias.
+  template <int Count> __device__ __forceinline__ void startNextPlane(float (&sums)[2][Count]) const {
+    constexpr int kKept = Count - Width / 2;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+#pragma unroll
+      for (int index = 0; index < kKept; ++index)
+        sums[half][index] = sums[half][index + Width / 2] + p.zero;
+    }
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      const auto own = Pack<NORM_F32, kRun>::load(bias, columnInSlice(run));
+#pragma unroll
+      for (int index = 0; index < kPixels * kRun; ++index)
+        sumOf<kKept>(sums, index / kRun, run * kRun + index % kRun) = own.number(index % kRun);
+    }
   }
 
   __device__ __forceinline__ void flushStatistics() {
@@ -111,66 +129,77 @@ public:
   }
 
 private:
-  __device__ int rowOf(int pixel) const { return p.isLine ? 0 : pixel % 2; }
-  __device__ int columnOf(int pixel) const { return p.isLine ? pixel / 2 * 64 + pixel % 2 * 8 : pixel / 2 * 8; }
+  template <int First = 0, int Count>
+  __device__ __forceinline__ static float &sumOf(float (&sums)[2][Count], int pixel, int channel) {
+    return sums[pixel / 2][First + channel / 2 * 4 + pixel % 2 * 2 + channel % 2];
+  }
   __device__ int columnInSlice(int run) const { return run * 32 + thread % 4 * kRun; }
 
   /// Returns its offset from the pixel, and notes how many channels are left from its first.
   __device__ __forceinline__ int64_t locateRun(int run) {
     int tap = slice * Width + columnInSlice(run);
     const int channel = out.paddedChannels.peel(tap);
-    int64_t offset = channel * out.channelStride;
+    int64_t offset = channel * out.channelBytes;
+    if (out.hasTaps) {
 #pragma unroll
-    for (int axis = 2; axis >= 0; --axis)
-      offset += out.taps[axis].peel(tap) * out.tapStrides[axis];
+      for (int axis = 2; axis >= 0; --axis)
+        offset += out.taps[axis].peel(tap) * out.tapBytes[axis];
+    }
     channelsLeft[run] = tap > 0 ? kNoRun : out.channels - channel;
     return offset;
   }
 
-  __device__ __forceinline__ void addBias(float (&values)[kChannels]) const {
+  template <int Count> __device__ __forceinline__ void storeWholeLinear(float (&sums)[2][Count]) const {
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
-      const auto own = Pack<NORM_F32, kRun>::load(bias, columnInSlice(run));
+      char *target = targets[run];
 #pragma unroll
-      for (int index = 0; index < kRun; ++index)
-        values[run * kRun + index] += own.number(index);
-    }
-  }
-
-  template <NormType Stored>
-  __device__ __forceinline__ void storeLinear(int64_t offset, const float (&values)[kChannels]) const {
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-      int64_t element = elements[run] + offset;
-#pragma unroll
-      for (int index = 0; index < kRun; ++index, element += out.channelStride) {
+      for (int index = 0; index < kRun; ++index, target += out.channelBytes) {
         if (index >= channelsLeft[run])
           break;
-        Pack<Stored, 1>::round({}, {values[run * kRun + index]}).store(out.data, element);
+#pragma unroll
+        for (int pixel = 0; pixel < kPixels; ++pixel)
+          *reinterpret_cast<float *>(target + out.pixels[pixel].bytes) = sumOf(sums, pixel, run * kRun + index);
       }
     }
   }
 
-  __device__ __forceinline__ void storeRuns(int64_t offset, float (&values)[kChannels]) {
-    Run runs[kRuns];
+  template <NormType Stored>
+  __device__ __forceinline__ void storeLinear(char *target, const float (&values)[kRun], int count) const {
+#pragma unroll
+    for (int index = 0; index < kRun; ++index, target += out.channelBytes)
+      if (index < count)
+        Pack<Stored, 1>::round({}, {values[index]}).store(target, 0);
+  }
+
+  /// `Plain` promises channels last, no activation, and that every channel exists.
+  template <bool Plain, int Count> __device__ __forceinline__ void storePixel(float (&sums)[2][Count], int pixel) {
+    float stored[kChannels];
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
-      float own[kRun];
+      float values[kRun];
 #pragma unroll
       for (int index = 0; index < kRun; ++index)
-        own[index] = values[run * kRun + index];
-      runs[run] = Run::round({}, own);
-      if (out.channels != out.paddedChannels.value)
-        runs[run] = runs[run] & Run::mask(paddingFrom(0, channelsLeft[run]));
-      if (channelsLeft[run] != kNoRun)
-        runs[run].store(out.data, elements[run] + offset);
-    }
-    if (!out.statistics)
-      return;
+        values[index] = sumOf(sums, pixel, run * kRun + index);
+      if (!Plain && out.activation.kind != NORM_IDENTITY)
+        activate(out.activation, values);
+      char *target = targets[run] + out.pixels[pixel].bytes;
+      Run rounded = Run::round({}, values);
+      if (Plain)
+        rounded.store(target, 0);
+      else if (out.isLinear)
+        withConstant<NORM_F32, Type>(out.type, [&](auto type) {
+          storeLinear<decltype(type)::value>(target, values, channelsLeft[run]);
+        });
+      else if (channelsLeft[run] != kNoRun)
+        (rounded & Run::mask(paddingFrom(0, channelsLeft[run]))).store(target, 0);
 #pragma unroll
-    for (int channel = 0; channel < kChannels; ++channel)
-      values[channel] = runs[channel / kRun].number(channel % kRun);
-    statistics.add(values);
+      for (int index = 0; index < kRun; ++index)
+        stored[run * kRun + index] = rounded.number(index);
+    }
+    // A thread that has any pixel has its first.
+    if (out.statistics)
+      statistics.add(stored, pixel == 0);
   }
 
   /// For a run past the last column, which is not even padding.
@@ -183,7 +212,7 @@ private:
   int sample = -1;
   /// A bit for each of the thread's pixels.
   uint32_t inside = 0;
-  int64_t elements[kRuns];
+  char *targets[kRuns];
   int channelsLeft[kRuns];
   RunningStatistics<kChannels> statistics;
 };

@@ -7,7 +7,6 @@ namespace normrt::cuda {
 namespace {
 
 constexpr int kProductThreads = kProductGroups * kGroupThreads, kThreads = 2 * kProductThreads;
-constexpr int kProductRegisters = 168, kLoaderRegisters = 88;
 
 /// Has the two groups use the tensor cores in turn, so that one's epilogue hides behind the other's
 /// products.
@@ -19,23 +18,25 @@ struct Turns {
 
 template <NormType Type, int MarchTaps, int Width>
 __device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring, int slice, int rank, int group) {
-  constexpr int kColumns = MarchTaps * Width, kCount = kColumns / 2, kPerPlane = Width / 2;
+  constexpr int kColumns = MarchTaps * Width, kCount = kColumns / 2;
   const int firstSlot = group * p.toSecondGroup;
   const MatrixOperand weights(ring.weights(), kColumns, 8);
   const Turns turns{group};
   Epilogue<Type, Width> epilogue(p, ring.bias(), slice, rank, threadIdx.x);
   float sums[2][kCount]{};
+  epilogue.startNextPlane(sums);
 
   if (group == 1 && p.takesTurns)
     turns.pass();
   ring.weightsLoaded().wait(0);
-  forEachMarch(p, rank, [&](const March &march) {
+#pragma unroll 1
+  for (March march(p, rank); march.exists(); march.advance(p)) {
     epilogue.begin(march);
 #pragma unroll 1
     for (int plane = 1 - MarchTaps; plane < march.planes; ++plane) {
 #pragma unroll 1
       for (int stage = 0, product = 0; stage < p.stageCount; ++stage, ring.advance()) {
-        const MatrixOperand pixels(ring.stage() + firstSlot * normtiling::kChunkBytes, p.chunkPitch, p.toNextEight);
+        const MatrixOperand pixels(ring.stage() + firstSlot * normtiling::kChunkBytes, p.chunkPitch, p.toNextEight | p.swizzleBits);
         const int end = product + p.stages[stage].products;
         ring.waitUntilFull();
         if (p.takesTurns)
@@ -62,13 +63,9 @@ __device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring,
       // The planes before the first hold what the last march left, and are dropped.
       if (plane >= 0)
         epilogue.retire(sums);
-#pragma unroll
-      for (int index = 0; index < 2 * kCount; ++index) {
-        const int later = index % kCount + kPerPlane;
-        sums[index / kCount][index % kCount] = later < kCount ? sums[index / kCount][later % kCount] : 0;
-      }
+      epilogue.startNextPlane(sums);
     }
-  });
+  }
   if (group == 0 && p.takesTurns)
     turns.wait();
   epilogue.flushStatistics();
@@ -88,9 +85,9 @@ __device__ __forceinline__ void prepareBlock(const FusedParameters &p, const Rin
                  : "memory");
   }
   const FusedParameters::Output &out = p.output;
-  if (const int column = int(threadIdx.x) - kWarpSize; out.bias && column >= 0 && column < width) {
+  if (const int column = int(threadIdx.x) - kWarpSize; column >= 0 && column < width) {
     const int channel = out.paddedChannels.remainder(slice * width + column);
-    ring.bias()[column] = channel < out.channels ? loadValue({out.biasType}, out.bias, channel) : 0;
+    ring.bias()[column] = out.bias && channel < out.channels ? loadValue({out.biasType}, out.bias, channel) : 0;
   }
   __syncthreads();
 }
@@ -102,9 +99,15 @@ __global__ __launch_bounds__(kThreads, 1) void fusedConvolutionKernel(const __gr
   // Blocks that read the same pixels are neighbours, and meet in L2.
   int rank = blockIdx.x;
   const int slice = p.slices.peel(rank);
+  letNextKernelStart();
+  if (!p.hasConstantWeights)
+    awaitEarlierKernels();
   prepareBlock(p, ring, slice, Width);
+  awaitEarlierKernels();
   // The shuffle tells the compiler that a warp agrees on it.
   const int group = __shfl_sync(~0U, threadIdx.x / kGroupThreads, 0);
+  constexpr int kProductRegisters = Width == 64 || MarchTaps * Width == 96 ? 152 : 136;
+  constexpr int kLoaderRegisters = 256 - kProductRegisters;
   if (group < kProductGroups) {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kProductRegisters));
     runProducts<Type, MarchTaps, Width>(p, ring, slice, rank, group);
@@ -130,7 +133,7 @@ fusedConvolutionLauncher(const normtiling::ConvolutionTiling &tiling, NormType t
   auto *kernel = type == NORM_F16 ? findKernel<NORM_F16>(tiling.variant) : findKernel<NORM_BF16>(tiling.variant);
   allowLargeSharedMemory(kernel);
   const LaunchShape shape{int64_t{tiling.slices} * tiling.blocksPerSlice, kThreads, size_t(tiling.sharedBytes())};
-  return [=](const FusedParameters &parameters, void *stream) { launch(kernel, shape, stream, parameters); };
+  return [=](const FusedParameters &parameters, void *stream) { launch(kernel, shape.early(), stream, parameters); };
 }
 
 } // namespace normrt::cuda

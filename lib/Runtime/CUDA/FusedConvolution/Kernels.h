@@ -26,20 +26,27 @@ struct FusedParameters {
     /// Null, or a ChannelAffine for each channel of each sample.
     const float *coefficients;
     int64_t sampleBytes, planeBytes, channelBytes;
-    int pixelBytes, width, channels;
+    int pixelBytes, depth, width, channels;
     NormType type;
     float slope;
     SmallDivisor upsampling[3];
   };
   struct Output {
-    void *data;
+    char *data;
     NormType type;
     /// Otherwise it has channels last, in the filter's type.
     bool isLinear;
     int channels;
-    /// In elements. A transposed convolution's taps lie between the positions.
-    int64_t sampleStride, channelStride, strides[3], tapStrides[3];
+    /// Whether every column of every slice is a channel, and whether the convolution is transposed.
+    bool fillsSlices, hasTaps;
+    /// A transposed convolution's taps lie between the positions.
+    int64_t sampleBytes, channelBytes, stepBytes[3], tapBytes[3];
     SmallDivisor paddedChannels, taps[3];
+    /// A thread's four, from its first.
+    struct Pixel {
+      int row, column;
+      int64_t bytes;
+    } pixels[4];
     NormActivation activation;
     const void *bias;
     NormType biasType;
@@ -49,14 +56,18 @@ struct FusedParameters {
   };
 
   Axis axes[3];
-  bool reflects, isNarrow, isLine, takesTurns;
+  bool hasConstantWeights, reflects, isNarrow, isLine, takesTurns, swizzles;
   SmallDivisor slices, depth, tilesAcross, tilesDown, rowPitch;
   int units, unitsPerBlock, tileRows, tileColumns;
-  int slots, chunkPitch, ring, stageBytes, weightBytes, stageCount;
+  int slots, chunkPitch, ring, stageBytes, weightBytes, stageCount, tablesOffset, tableBytes;
+  /// How far ahead a loader fetches to L2, or 0.
+  int planesAhead;
   /// In slots. Eight neighbouring pixels are eight rows of an operand, and a group has two operands.
-  int toNextEight, toSecondHalf, toSecondGroup;
+  int swizzleBits, toNextEight, toSecondHalf, toSecondGroup;
   /// The products issued at once: 6, 3, 2 or 1.
   int batchSize;
+  /// Adding it moves a sum exactly when asked. The compiler makes plain moves early, and spills them.
+  float zero;
   const char *weights;
   Source sources[NORM_MAX_SOURCES];
   Output output;

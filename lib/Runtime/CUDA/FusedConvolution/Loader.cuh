@@ -8,51 +8,69 @@
 
 namespace normrt::cuda {
 
+/// A loader is bound by its instructions, so where each slot's pixel lies is worked out once for a
+/// march, and kept in a table in shared memory. No entry is read outside the warp that wrote it.
 template <NormType Type> class StageLoader {
   using Chunk = Pack<Type, normtiling::kChunkChannels>;
+  using Entries = Pack<NORM_I32, 4>;
   static constexpr int kChunks = normtiling::kStageChunks;
+  /// Four neighbouring threads take the chunks of one pixel.
+  static constexpr int kStep = kGroupThreads / kChunks, kLoads = normtiling::kMaxSlots / kStep;
+  static constexpr int kEntries = normtiling::kTableBytes / sizeof(int) / kStep;
 
 public:
   /// `plane` is the window's first, in the padded input.
   __device__ StageLoader(const FusedParameters &p, const March &march, const normtiling::Stage &stage,
-                         int plane, int thread)
-      : p(p), march(march), stage(stage), source(p.sources[stage.source]), thread(thread) {
-    const int stored = storedPosition(0, plane + stage.plane);
-    slots = stored < 0 ? 0 : p.slots;
-    data = source.data + march.sample * source.sampleBytes + stored * source.planeBytes;
+                         int plane, int *table, int thread)
+      : p(p), march(march), stage(stage), source(p.sources[stage.source]), table(table), thread(thread),
+        plane(storedPosition(0, plane + stage.plane)),
+        data(source.data + march.sample * source.sampleBytes + this->plane * source.planeBytes +
+             stage.firstChunk * normtiling::kChunkBytes) {}
+
+  __device__ __forceinline__ void fillTable() const {
+    __syncwarp();
+#pragma unroll
+    for (int first = 0; first < kEntries; first += kChunks) {
+      const int load = first + thread % kChunks;
+      table[thread / kChunks * kEntries + load] = findPixel(thread / kChunks + load * kStep, stage.columnPhase);
+    }
+    __syncwarp();
   }
 
-  /// Four neighbouring threads take the chunks of one pixel.
   __device__ __forceinline__ void loadChunks(const Ring &ring) const {
-    constexpr int kStep = kGroupThreads / kChunks, kLoads = normtiling::kMaxSlots / kStep;
     const int chunk = thread % kChunks, firstSlot = thread / kChunks;
-    const bool exists = chunk < stage.chunks;
-    const char *from = data + (stage.firstChunk + chunk) * normtiling::kChunkBytes;
+    const bool exists = chunk < stage.chunks && plane >= 0;
+    const char *from = data + chunk * normtiling::kChunkBytes;
 
     Chunk loaded[kLoads];
-    bool isInside[kLoads];
-    int pixel = 0;
+    uint32_t inside = 0;
 #pragma unroll
     for (int load = 0; load < kLoads; ++load) {
-      // Each of the four works out where one of their next four pixels is.
-      if (load % kChunks == 0)
-        pixel = findPixel(firstSlot + (load + chunk) * kStep, stage.columnPhase);
-      const int own = __shfl_sync(~0U, pixel, load % kChunks, kChunks);
-      isInside[load] = exists && own >= 0;
-      loaded[load] = {};
-      if (isInside[load])
-        loadOnce(loaded[load], from + int64_t{own} * source.pixelBytes);
+      const int pixel = Entries::load(table, firstSlot * kEntries + load / 4 * 4).words[load % 4];
+      inside |= exists && pixel >= 0 ? 1U << load : 0;
+      loadIf(exists && pixel >= 0, loaded[load], from + int64_t{pixel} * source.pixelBytes);
+    }
+    if (plane + p.planesAhead < source.depth && p.planesAhead > 0) {
+#pragma unroll
+      for (int load = 0; load < kEntries; load += kChunks)
+        prefetch(table[firstSlot * kEntries + load + chunk]);
     }
 
-    const uint32_t to = ring.stage() + (chunk * p.chunkPitch + firstSlot) * normtiling::kChunkBytes;
+    uint32_t to = ring.stage() + (chunk * p.chunkPitch + firstSlot) * normtiling::kChunkBytes;
+    int stepBytes = kStep * normtiling::kChunkBytes;
+    if (p.swizzles) {
+      to = ring.stage() + thread * normtiling::kChunkBytes;
+      to ^= to >> 3 & 0x30;
+      stepBytes = kGroupThreads * normtiling::kChunkBytes;
+    }
     auto storeAll = [&](auto transform) {
       ring.waitUntilEmpty();
 #pragma unroll
       for (int load = 0; load < kLoads; ++load) {
-        if (isInside[load])
-          transform(loaded[load]);
-        if (firstSlot + load * kStep < p.slots)
-          storeShared(to + load * kStep * normtiling::kChunkBytes, loaded[load]);
+        if (load * kStep >= normtiling::kTilePixels && firstSlot + load * kStep >= p.slots)
+          break;
+        transform(loaded[load]);
+        storeOrClear((inside >> load & 1) != 0, to + load * stepBytes, loaded[load]);
       }
     };
     if (!source.coefficients)
@@ -64,38 +82,48 @@ public:
     storeAll([&](Chunk &values) { normalize(values, affines, slopes); });
   }
 
-  /// A slot gets four channels of two neighbouring pixels, from any layout and float type.
-  template <NormType Stored> __device__ __forceinline__ void loadNarrow(const Ring &ring) const {
-    constexpr int kAhead = 5, kChannels = normtiling::kNarrowChannels;
+  __device__ __forceinline__ void fillNarrowTable() const {
 #pragma unroll 1
-    for (int base = 0; base < p.slots; base += kAhead * kGroupThreads) {
-      Pack<Stored, 1> loaded[kAhead][2 * kChannels]{};
+    for (int slot = thread; slot < p.slots; slot += kGroupThreads)
+      reinterpret_cast<int2 *>(table)[slot] = {findPixel(slot, 0), findPixel(slot, 1)};
+  }
+
+  /// A slot gets four channels of two neighbouring pixels, from any layout.
+  template <NormType Stored, int Channels> __device__ __forceinline__ void loadNarrow(const Ring &ring) const {
+    constexpr int kAhead = 5;
+#pragma unroll 1
+    for (int base = thread; base < p.slots; base += kAhead * kGroupThreads) {
+      Pack<Stored, 1> loaded[kAhead][2][Channels]{};
 #pragma unroll
       for (int ahead = 0; ahead < kAhead; ++ahead) {
-        if (base + ahead * kGroupThreads >= slots)
+        if (base + ahead * kGroupThreads >= p.slots || plane < 0)
           break;
+        const int2 pixels = reinterpret_cast<const int2 *>(table)[base + ahead * kGroupThreads];
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          const int pixel = findPixel(base + ahead * kGroupThreads + thread, half);
+          const int pixel = half == 0 ? pixels.x : pixels.y;
           const char *from = data + int64_t{pixel} * source.pixelBytes;
 #pragma unroll
-          for (int channel = 0; channel < kChannels; ++channel, from += source.channelBytes)
+          for (int channel = 0; channel < Channels; ++channel, from += source.channelBytes)
             if (pixel >= 0 && channel < source.channels)
-              loaded[ahead][half * kChannels + channel] = Pack<Stored, 1>::load(from, 0);
+              loaded[ahead][half][channel] = Pack<Stored, 1>::load(from, 0);
         }
+        if (Channels == 1 && plane + p.planesAhead < source.depth)
+          prefetch(pixels.x);
       }
-      if (base == 0)
+      if (base == thread)
         ring.waitUntilEmpty();
 #pragma unroll
       for (int ahead = 0; ahead < kAhead; ++ahead) {
-        const int slot = base + ahead * kGroupThreads + thread;
+        const int slot = base + ahead * kGroupThreads;
         if (slot >= p.slots)
           break;
-        float values[2 * kChannels];
+        float values[normtiling::kChunkChannels]{};
 #pragma unroll
-        for (int index = 0; index < 2 * kChannels; ++index)
-          values[index] = loaded[ahead][index].number(0);
-        storeShared(ring.stage() + slot * normtiling::kChunkBytes, Chunk::round({}, values));
+        for (int index = 0; index < 2 * Channels; ++index)
+          values[index / Channels * normtiling::kNarrowChannels + index % Channels] =
+              loaded[ahead][index / Channels][index % Channels].number(0);
+        storeOrClear(true, ring.stage() + slot * normtiling::kChunkBytes, Chunk::round({}, values));
       }
     }
   }
@@ -116,21 +144,31 @@ private:
     const int across = p.rowPitch.peel(down);
     const int row = storedPosition(1, (march.row + down) * p.axes[1].stride + stage.rowPhase);
     const int column = storedPosition(2, (march.column + across) * p.axes[2].stride + columnPhase);
-    return slot < slots && (row | column) >= 0 ? row * source.width + column : -1;
+    return slot < p.slots && (row | column) >= 0 ? row * source.width + column : -1;
   }
 
-  /// Leaves L1 to the coefficients.
-  __device__ __forceinline__ static void loadOnce(Chunk &chunk, const char *from) {
+  /// Starts the same pixel of a later plane on its way to L2.
+  __device__ __forceinline__ void prefetch(int pixel) const {
+    const char *later = data + p.planesAhead * source.planeBytes + int64_t{pixel} * source.pixelBytes;
+    if (pixel >= 0)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(later));
+  }
+
+  /// Otherwise the chunk is undefined. Leaves L1 to the coefficients.
+  __device__ __forceinline__ static void loadIf(bool isWanted, Chunk &chunk, const char *from) {
     uint32_t *w = chunk.words;
-    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+    asm volatile("{.reg .pred wanted; setp.ne.b32 wanted, %5, 0;"
+                 "@wanted ld.global.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];}"
                  : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
-                 : "l"(from));
+                 : "l"(from), "r"(int(isWanted)));
   }
 
-  __device__ __forceinline__ static void storeShared(uint32_t address, const Chunk &chunk) {
+  __device__ __forceinline__ static void storeOrClear(bool isWanted, uint32_t address, const Chunk &chunk) {
     const uint32_t *w = chunk.words;
-    asm volatile("st.shared.v4.u32 [%0], {%1,%2,%3,%4};" ::"r"(address), "r"(w[0]), "r"(w[1]),
-                 "r"(w[2]), "r"(w[3]));
+    asm volatile("{.reg .pred wanted; setp.ne.b32 wanted, %5, 0;"
+                 "@wanted st.shared.v4.u32 [%0], {%1,%2,%3,%4};"
+                 "@!wanted st.shared.v4.u32 [%0], {0,0,0,0};}" ::"r"(address),
+                 "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(int(isWanted)));
   }
 
   /// With a slope in [0, 1], a leaky relu is a maximum.
@@ -154,34 +192,51 @@ private:
   const March &march;
   const normtiling::Stage &stage;
   const FusedParameters::Source &source;
+  int *const table;
   const int thread;
-  /// Those that may hold more than zeros.
-  int slots;
-  const char *data;
+  /// Of the source, or -1 for zeros.
+  const int plane;
+  const char *const data;
 };
 
 /// Two groups take turns at the stages, so that one's loads are in flight while the other computes.
 template <NormType Type>
 __device__ __forceinline__ void runLoader(const FusedParameters &p, Ring ring, int marchTaps, int rank,
                                           int group, int thread) {
-  bool isOwn = group == 0;
-  forEachMarch(p, rank, [&](const March &march) {
+  auto forEachOwnStage = [&](auto load) {
+    if (group == 1)
+      ring.advance();
+    int index = group;
 #pragma unroll 1
-    for (int step = 0; step < march.planes + marchTaps - 1; ++step)
+    for (March march(p, rank); march.exists(); march.advance(p)) {
+      uint32_t filledTables = 0;
 #pragma unroll 1
-      for (int index = 0; index < p.stageCount; ++index, ring.advance(), isOwn = !isOwn) {
-        if (!isOwn)
-          continue;
-        const StageLoader<Type> loader(p, march, p.stages[index],
-                                       (march.firstPlane + step) * p.axes[0].stride, thread);
-        if (p.isNarrow)
-          withConstant<NORM_F32, Type>(p.sources[0].type, [&](auto stored) {
-            loader.template loadNarrow<decltype(stored)::value>(ring);
-          });
-        else
-          loader.loadChunks(ring);
-        ring.markFull();
-      }
+      for (int step = 0; step < march.planes + marchTaps - 1; ++step, index -= p.stageCount)
+#pragma unroll 1
+        for (; index < p.stageCount; index += 2, ring.advance(), ring.advance()) {
+          const normtiling::Stage &stage = p.stages[index];
+          load(StageLoader<Type>(p, march, stage, (march.firstPlane + step) * p.axes[0].stride,
+                                 ring.table(2 * stage.table + group), thread),
+               (filledTables >> stage.table & 1) == 0);
+          filledTables |= 1U << stage.table;
+          ring.markFull();
+        }
+    }
+  };
+  if (!p.isNarrow)
+    return forEachOwnStage([&](const StageLoader<Type> &loader, bool needsTable) {
+      if (needsTable)
+        loader.fillTable();
+      loader.loadChunks(ring);
+    });
+  forEachOwnStage([&](const StageLoader<Type> &loader, bool needsTable) {
+    if (needsTable)
+      loader.fillNarrowTable();
+    withConstant<NORM_F32, Type>(p.sources[0].type, [&](auto stored) {
+      withConstant<1, normtiling::kNarrowChannels>(p.sources[0].channels, [&](auto channels) {
+        loader.template loadNarrow<decltype(stored)::value, decltype(channels)::value>(ring);
+      });
+    });
   });
 }
 

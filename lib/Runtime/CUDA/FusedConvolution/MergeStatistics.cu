@@ -39,6 +39,8 @@ __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant_
   const int firstRank = p.unitsPerBlock.quotient(sample * p.unitsPerSample);
   const int ranks = p.unitsPerBlock.quotient((sample + 1) * p.unitsPerSample - 1) - firstRank + 1;
   partials += int64_t{firstChannel} * p.pitch + (firstRank + sample) * kProductWarps;
+  letNextKernelStart();
+  awaitEarlierKernels();
   // Fetched now, so that nothing waits for memory after the sums.
   const int early = firstChannel + min(int(threadIdx.x), size - 1);
   Parameter scale(problem.scaleType, scales, early), bias(problem.biasType, biases, early);
@@ -85,7 +87,7 @@ Kernel mergeStatistics(const normtiling::ConvolutionTiling &tiling, const Instan
                                    statisticsPitch(tiling, geometry.batch),
                                    1 / double(problem.channelsPerGroup * geometry.plane)};
   auto run = [=, blocks = geometry.batch * groups](const KernelArguments &arguments) {
-    launch(mergeKernel, {blocks}, arguments.stream, parameters,
+    launch(mergeKernel, LaunchShape{blocks}.early(), arguments.stream, parameters,
            static_cast<const PartialStatistics *>(arguments.inputs[0]), arguments.inputs[1], arguments.inputs[2],
            static_cast<ChannelAffine *>(arguments.outputs[0]));
   };

@@ -12,23 +12,25 @@ inline constexpr int kGroupThreads = 128;
 /// Consecutive output planes of one tile. With several taps along the march, it takes as many more
 /// steps as the first plane needs.
 struct March {
+  /// The block's first.
+  __device__ March(const FusedParameters &p, int rank)
+      : unit(rank * p.unitsPerBlock), end(min(unit + p.unitsPerBlock, p.units)) {
+    advance(p);
+  }
+
+  __device__ bool exists() const { return planes > 0; }
+  __device__ __forceinline__ void advance(const FusedParameters &p) {
+    sample = unit;
+    firstPlane = p.depth.peel(sample);
+    column = p.tilesAcross.peel(sample) * p.tileColumns;
+    row = p.tilesDown.peel(sample) * p.tileRows;
+    planes = min(p.depth.value - firstPlane, end - unit);
+    unit += planes;
+  }
+
+  int unit, end;
   int sample, firstPlane, planes, row, column;
 };
-
-template <class Body>
-__device__ __forceinline__ void forEachMarch(const FusedParameters &p, int rank, Body body) {
-  const int end = min((rank + 1) * p.unitsPerBlock, p.units);
-#pragma unroll 1
-  for (int unit = rank * p.unitsPerBlock; unit < end;) {
-    March march{unit};
-    march.firstPlane = p.depth.peel(march.sample);
-    march.column = p.tilesAcross.peel(march.sample) * p.tileColumns;
-    march.row = p.tilesDown.peel(march.sample) * p.tileRows;
-    march.planes = min(p.depth.value - march.firstPlane, end - unit);
-    unit += march.planes;
-    body(march);
-  }
-}
 
 /// A block's shared memory, and one role's place in the ring.
 class Ring {
@@ -42,6 +44,10 @@ public:
   __device__ float *bias() const { return reinterpret_cast<float *>(shared + normtiling::kHeaderBytes / 2); }
   __device__ uint32_t weights() const { return base + normtiling::kHeaderBytes; }
   __device__ uint32_t stage() const { return weights() + p.weightBytes + slot * p.stageBytes; }
+
+  __device__ int *table(int index) const {
+    return reinterpret_cast<int *>(shared + p.tablesOffset + index * p.tableBytes);
+  }
 
   /// A new barrier counts as having completed the phase before its first.
   __device__ void waitUntilEmpty() const { empty(slot).wait(lap ^ 1); }

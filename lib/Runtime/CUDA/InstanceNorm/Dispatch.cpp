@@ -29,6 +29,7 @@ NormTiling::NormTiling(const InstanceNormProblem &problem, int vectorSize, int b
 
   pitch = flat ? bandWidth : geometry.lanes / vectorSize;
   stride = pitch * rowsPerBlock * teamSize;
+  outputStride = problem.outputPitch == 0 ? stride * vectorSize : problem.outputPitch * rowsPerBlock * teamSize;
   int64_t vectors = slabSize / vectorSize;
   // A slab that starts inside a vector may have one fewer.
   int64_t fewest = slabSize % vectorSize == 0 ? vectors : std::max<int64_t>(vectors - 1, 0);
@@ -70,17 +71,15 @@ void requireTiling(const Geometry &geometry) {
     fail(NORM_UNSUPPORTED, "a norm on the GPU takes at most 2^30 channels in all samples, of 2^35 pixels");
 }
 
-int normVectorSize(const InstanceNormProblem &problem) { return elementBytes(problem.input.type) == 4 ? 4 : 8; }
-
 /// The vectors after which the lanes repeat.
 int64_t lanePeriod(const Geometry &geometry, int size) { return geometry.lanes / std::gcd<int64_t>(geometry.lanes, size); }
 
 NormTiling splitTiling(const InstanceNormProblem &problem, const DeviceLimits &limits) {
   constexpr int kThreads = 256, kSweepsWorthABlock = 8;
-  const int kBlocksPerMultiprocessor = knob("SPLIT_BLOCKS", 4);
+  const int kBlocksPerMultiprocessor = 6;
   const Geometry &geometry = problem.geometry;
   requireTiling(geometry);
-  const int size = normVectorSize(problem);
+  const int size = elementBytes(problem.input.type) == 4 ? 4 : 8;
   const int64_t period = lanePeriod(geometry, size);
   const bool isFlat = geometry.lanes % size != 0, isScalar = isFlat && geometry.lanes > kThreads;
   const int vectorSize = isScalar ? 1 : size;
@@ -95,7 +94,7 @@ class Planner {
 public:
   Planner(const InstanceNormProblem &problem, const DeviceLimits &limits, const Request &request)
       : problem(problem), geometry(problem.geometry), limits(limits), request(request),
-        size(normVectorSize(problem)) {}
+        size(ResidentPlan::vectorSize(problem.input.type)) {}
 
   std::optional<Kernel> choose() {
     if (request.allows("rows") && rowsSupport(problem))
@@ -105,7 +104,7 @@ public:
     requireTiling(geometry);
     if (request.allows("split"))
       offer(estimateSplit(problem, limits), [this] { return splitNorm(problem, splitTiling(problem, limits), NormPart::Whole); });
-    if (ResidentPlan::supports(problem))
+    if (ResidentPlan::supports(problem) && (problem.outputPitch == 0 || !isFlat()))
       for (int width : residentWidths())
         for (int threads = 32; threads <= ResidentPlan::kMaxThreads; threads *= 2)
           if (threads >= (isFlat() ? geometry.lanes : int64_t{width} * size) && (request.threads == 0 || request.threads == threads))
@@ -157,19 +156,26 @@ private:
 
   void offerResident(Team kind, int width, int threads, int team) {
     NormTiling tiling(problem, size, width, threads, team);
-    int slotBytes = threads * size * int(elementBytes(problem.input.type));
+    int pairBytes = threads * 2 * 16;
     int inboxBytes = (ResidentPlan::inboxParts(tiling, kind) * tiling.lanes.value + 1) * 8;
     auto slotsOffset = int(roundUp(tiling.bookkeepingBytes + inboxBytes, 16));
-    auto room = int(limits.sharedPerBlock - slotsOffset);
-    if (room < 0 || (request.team != 0 && request.team != team))
+    auto room = int(limits.sharedPerBlock - slotsOffset) / pairBytes;
+    if (room < 1 || (request.team != 0 && request.team != team))
       return;
-    int slots = std::clamp(tiling.sweeps - ResidentPlan::batchSize(problem.input.type), 0, room / slotBytes);
-    int teams = kind == Team::Grid ? std::min(tiling.units, limits.multiprocessors / team) : tiling.units;
-    auto slotsInL2 = int(limits.l2Bytes / 2 / slotBytes / limits.multiprocessors);
-    ResidentPlan plan{tiling, kind, teams, slots, slotsInL2, slotsOffset, slotsOffset + slots * slotBytes};
+    int pairs = (tiling.sweeps + 1) / 2, inShared = std::min(pairs, room);
+    ResidentPlan plan{
+        .tiling = tiling,
+        .kind = kind,
+        .teams = kind == Team::Grid ? std::min(tiling.units, limits.multiprocessors / team) : tiling.units,
+        .pairs = pairs,
+        .inRegisters = std::min(pairs - inShared, ResidentPlan::mostPairsInRegisters(problem.input.type)),
+        .inShared = inShared,
+        .inL2 = int(limits.l2Bytes / 2 / pairBytes / limits.multiprocessors),
+        .slotsOffset = slotsOffset,
+        .sharedBytes = slotsOffset + inShared * pairBytes};
     plan.experiment = request.experiment;
     if (request.slotsInL2 >= 0)
-      plan.slotsInL2 = request.slotsInL2;
+      plan.inL2 = request.slotsInL2 / 2;
     offer(estimateResident(problem, plan, limits), [this, plan] { return residentNorm(problem, plan); });
   }
 

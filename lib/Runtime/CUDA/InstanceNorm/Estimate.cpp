@@ -50,7 +50,7 @@ double estimateResident(const InstanceNormProblem &problem, const ResidentPlan &
   auto waves = double(ceilDiv(tiling.units, teams));
   double blocks = double(tiling.units) * tiling.team.value / waves;
 
-  int64_t held = plan.sharedSlots + ResidentPlan::batchSize(problem.input.type);
+  int64_t held = 2 * (plan.inShared + plan.inRegisters);
   double readAgain = 1 - std::min(1.0, double(held) / double(std::max<int64_t>(tiling.sweeps, 1)));
   double traffic = leastTraffic(problem) + inputBytes(problem) * readAgain * 0.9;
   double bandwidth =

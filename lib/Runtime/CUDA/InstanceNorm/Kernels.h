@@ -19,7 +19,7 @@ struct NormTiling {
              int team);
 
   /// Elements before a slab's first vector, and after its last.
-  static constexpr int kMaxEdges = 16;
+  static constexpr int kMaxEdges = 32;
 
   int vectorSize, threads, rowsPerBlock, units;
   bool flat, isPadded;
@@ -32,7 +32,7 @@ struct NormTiling {
   /// In vectors: from a row of threads to the next, and from a thread's vector to its next.
   int64_t pitch, stride;
   /// In elements.
-  int64_t slabSize, pivotPixels[kPivotSamples];
+  int64_t outputStride, slabSize, pivotPixels[kPivotSamples];
   /// One over the size of a group.
   float share;
 
@@ -53,20 +53,19 @@ enum class Team : uint8_t { Block, Cluster, Grid };
 /// One launch, which keeps as much of the input on the chip as fits between summing and applying.
 struct ResidentPlan {
   static constexpr int kMaxThreads = 512;
-  /// Vectors that a thread holds in registers.
-  NORM_HOST_DEVICE static constexpr int batchSize(NormType type) {
-    return type == NORM_I8 ? 24 : 16;
-  }
+  /// A thread's vectors travel in pairs, of which this many are on their way at once.
+  static constexpr int kPairsInFlight = 6;
+  NORM_HOST_DEVICE static constexpr int vectorSize(NormType type) { return 16 / int(elementBytes(type)); }
+  NORM_HOST_DEVICE static constexpr int mostPairsInRegisters(NormType type) { return type == NORM_I8 ? 3 : 8; }
   static bool supports(const InstanceNormProblem &problem);
 
   NormTiling tiling;
   Team kind;
   /// Units at work at once.
   int teams;
-  /// Vectors that a thread holds in shared memory.
-  int sharedSlots;
-  /// What fits in neither is read again. Of that, a thread leaves this many vectors in L2.
-  int slotsInL2;
+  /// Of a thread's pairs, the first stay in registers and the last in shared memory. Those between
+  /// are read again, and the last of them are left in L2.
+  int pairs, inRegisters, inShared, inL2;
   /// Shared memory holds the tiling's bookkeeping, the sums from the team, and the vectors.
   int slotsOffset, sharedBytes;
   int experiment = 0;

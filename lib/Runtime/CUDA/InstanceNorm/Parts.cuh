@@ -70,7 +70,7 @@ private:
 /// Everything after the norm itself, for any activations and any output type.
 template <int Size>
 __device__ __forceinline__ void finishAndStore(const InstanceNormProblem &problem,
-                                               const NormPointers &pointers, int64_t element,
+                                               const NormPointers &pointers, int64_t element, int64_t outputElement,
                                                float (&values)[Size], uint32_t padding) {
   activate(problem.activation, values);
   if (problem.hasResidual) {
@@ -81,7 +81,7 @@ __device__ __forceinline__ void finishAndStore(const InstanceNormProblem &proble
       values[index] += residual[index];
     activate(problem.finalActivation, values);
   }
-  storeValues(problem.output, pointers.output, element, values, padding);
+  storeValues(problem.output, pointers.output, outputElement, values, padding);
 }
 
 } // namespace normrt::cuda

@@ -1,6 +1,6 @@
 // Instance norm in one launch. Reading the input twice costs half as much again as a copy, so each
-// thread keeps its first vectors in shared memory and its last batch in registers while its team
-// agrees on the statistics. What lies between is read again, the most recent first, from L2.
+// thread keeps its first vectors in registers and its last in shared memory while its team agrees
+// on the statistics. What lies between is read again, the most recent first, from L2.
 #include "CUDA/CacheHints.cuh"
 #include "CUDA/InstanceNorm/TeamSums.cuh"
 
@@ -19,100 +19,111 @@ struct ResidentParameters {
 /// An epilogue beside the activations' own kinds: leaky relu, residual, leaky relu.
 constexpr int kWithResidual = -1;
 
-/// A thread's vector number `sweep` passes through register slot sweep % kBatch. A slot is filled
-/// again as soon as its group is used, so that loads are always in flight.
+#define STAMP(n) if ((p.plan.experiment & 8) && threadIdx.x == 0) { long long t; asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)); long long *o = (long long *)((char *)p.pointers.scratch + (1 << 20)) + (blockIdx.x * 8 + n) * 2; o[0] = t; o[1] = clock64(); }
+
+/// Every pair passes through a ring of slots in shared memory that is the thread's own, so that
+/// asynchronous copies keep loads in flight whatever the thread is doing.
 template <NormType In, NormType Out> class ResidentUnit {
-  static constexpr int kSize = vectorSize(In), kBatch = ResidentPlan::batchSize(In), kGroup = 4;
+  static constexpr int kSize = ResidentPlan::vectorSize(In), kInFlight = ResidentPlan::kPairsInFlight;
+  static constexpr int kMostHeld = ResidentPlan::mostPairsInRegisters(In);
   using Share = UnitShare<In, kSize>;
   using Vector = Pack<In, kSize>;
   using Result = Pack<Out, kSize>;
+  using Pair = Vector[2];
 
 public:
   __device__ ResidentUnit(const ResidentParameters &p, int unit, int rank, char *shared)
-      : p(p), tiling(p.plan.tiling), unit(unit), rank(rank),
-        share(p.problem, tiling, p.pointers, unit, rank, shared), shared(shared) {}
+      : p(p), plan(p.plan), tiling(plan.tiling), unit(unit), rank(rank),
+        share(p.problem, tiling, p.pointers, unit, rank, shared), shared(shared),
+        slots(reinterpret_cast<Vector *>(shared + plan.slotsOffset) + share.thread) {}
 
   __device__ __forceinline__ void run() {
-    // These come first, or they would queue behind the whole batch.
+    if (plan.experiment & 4) letNextKernelStart();
+    awaitEarlierKernels();
+    STAMP(7)
+    // These come first, or they would queue behind the vectors.
     const typename Share::Extras extras = share.loadExtras();
     Parameter scale, bias;
     if (share.hasChannel()) {
       scale = {p.problem.scaleType, p.pointers.scale, share.channel()};
       bias = {p.problem.biasType, p.pointers.bias, share.channel()};
     }
-    loadFirstBatch();
-    if (p.plan.kind == Team::Cluster)
+    const int ahead = min(kInFlight, plan.inShared);
+#pragma unroll 1
+    for (int pair = 0; pair < ahead; ++pair)
+      fetch(pair, pair, Reuse::Never);
+    if (plan.kind == Team::Cluster)
       openInbox({tiling, shared}, tiling);
+    STAMP(1)
     share.sharePivots(extras);
+    STAMP(2)
 
     Moments sums[kSize]{};
-    sum(sums);
+    const int lastSlot = sum(sums, ahead);
+    STAMP(3)
     sumTeam(sums);
+    STAMP(4)
     shareAffines(scale.value(p.problem.scaleType), bias.value(p.problem.biasType));
+    STAMP(5)
     share.applyToEdge(extras.edge);
     constexpr int kResidualIfSupported = In == Out && In != NORM_I8 ? kWithResidual : NORM_SILU;
     withConstant<NORM_LEAKY_RELU, NORM_HARDSWISH, NORM_SILU, kResidualIfSupported>(
-        p.epilogue, [&](auto kind) { apply<decltype(kind)::value>(); });
+        p.epilogue, [&](auto kind) { apply<decltype(kind)::value>(lastSlot); });
+    STAMP(6)
   }
 
 private:
-  template <class Stored> __device__ Stored *at(const void *tensor, int sweep) const {
-    return static_cast<Stored *>(const_cast<void *>(tensor)) + share.first + sweep * tiling.stride;
-  }
+  __device__ Vector &inSlot(int slot, int half) const { return slots[(2 * slot + half) * tiling.threads]; }
+  __device__ bool exists(int pair, int half) const { return 2 * pair + half < share.count; }
 
-  __device__ Vector &sharedSlot(int sweep) const {
-    return reinterpret_cast<Vector *>(shared + p.plan.slotsOffset)[sweep * tiling.threads + share.thread];
-  }
-
-  /// For a group that starts at this sweep.
-  __device__ Reuse reuse(int sweep) const {
-    const int beforeLastBatch = tiling.sweeps - kBatch - sweep;
-    const bool staysInL2 =
-        sweep >= p.plan.sharedSlots && beforeLastBatch > 0 && beforeLastBatch <= p.plan.slotsInL2;
-    return !staysInL2 ? Reuse::Never : (p.plan.experiment & 2) ? Reuse::Soon : Reuse::Normal;
-  }
-
-  __device__ __forceinline__ void loadGroup(int group, int sweep, const CacheHint &hint) {
-    const Vector *from = at<Vector>(p.pointers.input, sweep);
+  __device__ __forceinline__ void fetch(int pair, int slot, Reuse reuse) const {
+    const CacheHint hint(reuse);
+    const Vector *from = static_cast<const Vector *>(p.pointers.input) + share.first + 2 * pair * tiling.stride;
 #pragma unroll
-    for (int slot = 0; slot < kGroup; ++slot, from += tiling.stride)
-      if (sweep + slot < share.count)
-        hint.load(batch[group + slot], from);
+    for (int half = 0; half < 2; ++half)
+      if (exists(pair, half))
+        hint.copyToShared(&inSlot(slot, half), from + half * tiling.stride);
+    CacheHint::endBatch();
   }
 
-  __device__ __forceinline__ void loadFirstBatch() {
-    const CacheHint hint(Reuse::Never);
-#pragma unroll
-    for (int group = 0; group < kBatch; group += kGroup) {
-      if (group >= tiling.sweeps)
-        break;
-      loadGroup(group, group, hint);
-    }
+  /// Waits for the oldest of the pairs in flight. Each call must be followed by the end of a batch.
+  __device__ __forceinline__ void take(int slot, Pair &vectors) const {
+    if (plan.inShared >= kInFlight)
+      CacheHint::waitForBatches<kInFlight - 1>();
+    else
+      CacheHint::waitForBatches<0>();
+    vectors[0] = inSlot(slot, 0), vectors[1] = inSlot(slot, 1);
   }
 
-  __device__ __forceinline__ void sum(Moments (&sums)[kSize]) {
+  /// Returns the slot of the last pair.
+  __device__ __forceinline__ int sum(Moments (&sums)[kSize], int ahead) {
     float pivots[kSize];
     share.readPerPosition(share.pivots(), pivots);
-#pragma unroll 1
-    for (int base = 0;; base += kBatch) {
+    auto next = [&](int slot) { return slot + 1 == plan.inShared ? 0 : slot + 1; };
+    int slot = -1, freeSlot = ahead - 1;
+    auto step = [&](int pair, Pair &vectors) {
+      take(slot = next(slot), vectors);
 #pragma unroll
-      for (int group = 0; group < kBatch; group += kGroup) {
-        const int sweep = base + group;
-        if (sweep >= tiling.sweeps)
-          return;
+      for (int half = 0; half < 2; ++half)
+        if (exists(pair, half))
+          Share::add(sums, vectors[half], pivots);
+      const int later = pair + ahead, beforeKept = plan.pairs - plan.inShared - later;
+      const bool staysInL2 = later >= plan.inRegisters && beforeKept > 0 && beforeKept <= plan.inL2;
+      fetch(later, freeSlot = next(freeSlot),
+            !staysInL2 ? Reuse::Never : (plan.experiment & 2) ? Reuse::Soon : Reuse::Normal);
+    };
 #pragma unroll
-        for (int slot = 0; slot < kGroup; ++slot)
-          if (sweep + slot < share.count)
-            Share::add(sums, batch[group + slot], pivots);
-        if (sweep + kBatch >= tiling.sweeps)
-          continue;
-#pragma unroll
-        for (int slot = 0; slot < kGroup; ++slot)
-          if (sweep + slot < p.plan.sharedSlots)
-            sharedSlot(sweep + slot) = batch[group + slot];
-        loadGroup(group, sweep + kBatch, CacheHint(reuse(sweep + kBatch)));
-      }
+    for (int pair = 0; pair < kMostHeld; ++pair) {
+      if (pair >= plan.inRegisters)
+        break;
+      step(pair, held[pair]);
     }
+#pragma unroll 1
+    for (int pair = plan.inRegisters; pair < plan.pairs; ++pair) {
+      Pair vectors;
+      step(pair, vectors);
+    }
+    return slot;
   }
 
   __device__ __forceinline__ void sumTeam(Moments (&sums)[kSize]) const {
@@ -143,26 +154,31 @@ private:
     __syncthreads();
   }
 
-  /// Puts the vectors that came a batch earlier in the slots of those that are done.
-  __device__ __forceinline__ void refill(int group, int sweep, const CacheHint &hint) {
-    const Vector *from = at<Vector>(p.pointers.input, sweep);
+  __device__ __forceinline__ void bringBack(int pair, int slot) const {
+    if (pair >= plan.inRegisters)
+      return fetch(pair, slot, Reuse::Never);
+    CacheHint::endBatch();
+    if (pair < 0)
+      return;
 #pragma unroll
-    for (int slot = 0; slot < kGroup; ++slot, from += tiling.stride) {
-      const bool isDone = sweep + slot + kBatch < share.count;
-      if (isDone && sweep + slot < p.plan.sharedSlots)
-        batch[group + slot] = sharedSlot(sweep + slot);
-      if (isDone && sweep + slot >= p.plan.sharedSlots)
-        hint.load(batch[group + slot], from);
-    }
+    for (int index = 0; index < kMostHeld; ++index)
+      if (index == pair)
+        inSlot(slot, 0) = held[index][0], inSlot(slot, 1) = held[index][1];
   }
 
-  template <int Epilogue> __device__ __forceinline__ void apply() {
+  __device__ __forceinline__ void loadResiduals(int pair, Result (&residuals)[2]) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      if (pair >= 0 && exists(pair, half))
+        residuals[half] = Result::load(p.pointers.residual, share.element(2 * pair + half));
+  }
+
+  template <int Epilogue> __device__ __forceinline__ void apply(int slot) {
     float pivots[kSize], gains[kSize], offsets[kSize];
     share.readPerPosition(share.pivots(), pivots);
     share.readPerPosition(share.gains(), gains);
     share.readPerPosition(share.offsets(), offsets);
     const uint32_t padding = share.padding();
-    const CacheHint once(Reuse::Never);
     const CacheHint written((p.plan.experiment & 1) ? Reuse::Normal : Reuse::Never);
     const float slope = negativeSlope(p.problem.activation);
     const float finalSlope = negativeSlope(p.problem.finalActivation);
@@ -176,49 +192,45 @@ private:
     }
     const Result keep = padding == 0 ? Result::mask(0) : Result::mask(padding);
 
+    Result upcoming[2]{};
+    if (Epilogue == kWithResidual)
+      loadResiduals(plan.pairs - 1, upcoming);
 #pragma unroll 1
-    for (int base = (tiling.sweeps - 1) / kBatch * kBatch; base >= 0; base -= kBatch) {
+    for (int pair = plan.pairs - 1; pair >= 0; --pair, slot = (slot == 0 ? plan.inShared : slot) - 1) {
+      const Result residuals[2]{upcoming[0], upcoming[1]};
+      if (Epilogue == kWithResidual)
+        loadResiduals(pair - 1, upcoming);
+      Pair vectors;
+      take(slot, vectors);
 #pragma unroll
-      for (int group = kBatch - kGroup; group >= 0; group -= kGroup) {
-        const int sweep = base + group;
-        if (sweep >= tiling.sweeps)
-          continue;
-        Result residuals[kGroup];
+      for (int half = 0; half < 2; ++half) {
+        float values[kSize];
 #pragma unroll
-        for (int slot = 0; Epilogue == kWithResidual && slot < kGroup; ++slot)
-          if (sweep + slot < share.count)
-            once.load(residuals[slot], at<Result>(p.pointers.residual, sweep + slot));
-        Result *to = at<Result>(p.pointers.output, sweep);
-#pragma unroll
-        for (int slot = 0; slot < kGroup; ++slot, to += tiling.stride) {
-          if (sweep + slot >= share.count)
-            break;
-          float values[kSize];
-#pragma unroll
-          for (int position = 0; position < kSize; ++position) {
-            float z = fmaf(batch[group + slot].number(position) - pivots[position], gains[position],
-                           offsets[position]);
-            if constexpr (Epilogue == kWithResidual)
-              z = activate<NORM_LEAKY_RELU>(
-                  activate<NORM_LEAKY_RELU>(z, slope) + residuals[slot].number(position), finalSlope);
-            else
-              z = activate<Epilogue>(z, slope);
-            values[position] = kScalesEarly ? z : z * perStep;
-          }
-          written.store(to, Result::round(p.problem.output, values) & keep);
+        for (int position = 0; position < kSize; ++position) {
+          float z = fmaf(vectors[half].number(position) - pivots[position], gains[position], offsets[position]);
+          if constexpr (Epilogue == kWithResidual)
+            z = activate<NORM_LEAKY_RELU>(activate<NORM_LEAKY_RELU>(z, slope) + residuals[half].number(position),
+                                          finalSlope);
+          else
+            z = activate<Epilogue>(z, slope);
+          values[position] = kScalesEarly ? z : z * perStep;
         }
-        if (base > 0)
-          refill(group, sweep - kBatch, once);
+        char *to = static_cast<char *>(p.pointers.output) + share.outputElement(2 * pair + half) * elementBytes(Out);
+        if (exists(pair, half))
+          written.store(reinterpret_cast<Result *>(to), Result::round(p.problem.output, values) & keep);
       }
+      bringBack(pair - plan.inShared, slot);
     }
   }
 
   const ResidentParameters &p;
+  const ResidentPlan &plan;
   const NormTiling &tiling;
   const int unit, rank;
   const Share share;
   char *const shared;
-  Vector batch[kBatch];
+  Vector *const slots;
+  Pair held[kMostHeld];
 };
 
 template <NormType In, NormType Out>
@@ -226,6 +238,7 @@ __global__ __launch_bounds__(ResidentPlan::kMaxThreads, 1) void residentKernel(
     const __grid_constant__ ResidentParameters p) {
   extern __shared__ __align__(16) char shared[];
   const NormTiling &tiling = p.plan.tiling;
+  STAMP(0)
   int team = blockIdx.x;
   const int rank = tiling.team.peel(team);
 #pragma unroll 1
@@ -281,11 +294,12 @@ Kernel residentNorm(const InstanceNormProblem &problem, const ResidentPlan &plan
     shape.attribute.val.cooperative = 1;
     scratchBytes = sizeof(Moments) * tiling.units * tiling.lanes.value * team;
   }
+  if (plan.experiment & 8) scratchBytes = 2 << 20; // KNOB
   const int epilogue = problem.hasResidual           ? kWithResidual
                        : isLeaky(problem.activation) ? NORM_LEAKY_RELU
                                                      : problem.activation.kind;
   auto run = [=](const KernelArguments &arguments) {
-    launch(kernel, shape, arguments.stream,
+    launch(kernel, shape.early(), arguments.stream,
            ResidentParameters{plan, NormPointers(problem, arguments),
                               ResidentPlan::inboxParts(plan.tiling, plan.kind), epilogue,
                               1 / problem.output.scale, problem});

@@ -45,6 +45,7 @@ __global__ __launch_bounds__(kMaxThreads) void rowsKernel(const __grid_constant_
   const int64_t start = row * p.length;
   const int first = (threadIdx.x & (p.threadsPerRow - 1)) * Size, step = p.threadsPerRow * Size;
 
+  awaitEarlierKernels();
   Pack<Type, Size> vectors[kCount];
 #pragma unroll
   for (int slot = 0; slot < kCount; ++slot)
@@ -87,7 +88,7 @@ __global__ __launch_bounds__(kMaxThreads) void rowsKernel(const __grid_constant_
     if constexpr (Plain)
       Pack<Type, Size>::round({}, values).store(p.pointers.output, start + offset);
     else
-      finishAndStore(problem, p.pointers, start + offset, values, 0);
+      finishAndStore(problem, p.pointers, start + offset, start + offset, values, 0);
   }
 }
 
@@ -100,7 +101,7 @@ int64_t threadsPerRow(const InstanceNormProblem &problem) {
   int size = rowVectorSize(problem);
   int64_t vectors = problem.channelsPerGroup * problem.geometry.plane / size;
   // Enough neighbours to fill a line, if the row is that long.
-  return nextPowerOfTwo(std::max(ceilDiv(vectors, std::min(vectorsPerThread(size), knob("ROWS_VECTORS", 8))), std::min<int64_t>(vectors, 4)));
+  return nextPowerOfTwo(std::max(ceilDiv(vectors, vectorsPerThread(size)), std::min<int64_t>(vectors, 4)));
 }
 
 } // namespace
@@ -122,10 +123,10 @@ Kernel rowsNorm(const InstanceNormProblem &problem) {
   });
   const int64_t groups = problem.geometry.channels / problem.channelsPerGroup;
   const int64_t rows = problem.geometry.batch * groups;
-  const int threads = std::max(perRow, knob("ROWS_THREADS", 128));
+  const int threads = std::max(perRow, kBlockSize);
   const auto length = int(problem.channelsPerGroup * problem.geometry.plane);
   auto run = [=](const KernelArguments &arguments) {
-    launch(kernel, {ceilDiv(rows * perRow, threads), threads}, arguments.stream,
+    launch(kernel, LaunchShape{ceilDiv(rows * perRow, threads), threads}.early(), arguments.stream,
            RowsParameters{problem, NormPointers(problem, arguments), rows,
                           length, perRow, Divisor(groups), SmallDivisor(problem.geometry.plane),
                           1 / float(length), negativeSlope(problem.activation)});

@@ -18,24 +18,21 @@ struct SplitParameters {
   __device__ Moments *sums() const { return static_cast<Moments *>(pointers.scratch); }
 };
 
-/// Calls `body(element, vector)` for each of the thread's vectors.
+/// Calls `body(sweep, vector)` for each of the thread's vectors.
 template <bool Backwards, class Share, class Body>
 __device__ __forceinline__ void forEachVector(const Share &share, Body body) {
-  auto element = [&](int index) { 
-    const int sweep = Backwards ? share.count - 1 - index : index;
-    return (share.first + sweep * share.tiling.stride) * Share::kSize;
-  };
+  auto sweep = [&](int index) { return Backwards ? share.count - 1 - index : index; };
 #pragma unroll 1
   for (int first = 0; first < share.count; first += kVectorsInFlight) {
     typename Share::Vector vectors[kVectorsInFlight];
 #pragma unroll
     for (int slot = 0; slot < kVectorsInFlight; ++slot)
       if (first + slot < share.count)
-        vectors[slot] = Share::Vector::load(share.pointers.input, element(first + slot));
+        vectors[slot] = Share::Vector::load(share.pointers.input, share.element(sweep(first + slot)));
 #pragma unroll
     for (int slot = 0; slot < kVectorsInFlight; ++slot)
       if (first + slot < share.count)
-        body(element(first + slot), vectors[slot]);
+        body(sweep(first + slot), vectors[slot]);
   }
 }
 
@@ -46,12 +43,13 @@ __global__ __launch_bounds__(kBlockSize) void sumKernel(const __grid_constant__ 
   int unit = blockIdx.x;
   const int rank = p.tiling.team.peel(unit);
   const Share share(p.problem, p.tiling, p.pointers, unit, rank, shared);
+  awaitEarlierKernels();
   share.sharePivots(share.loadExtras());
 
   float pivots[Size];
   share.readPerPosition(share.pivots(), pivots);
   Moments sums[Size]{};
-  forEachVector<false>(share, [&](int64_t, const auto &vector) { Share::add(sums, vector, pivots); });
+  forEachVector<false>(share, [&](int, const auto &vector) { Share::add(sums, vector, pivots); });
   share.sumBlock(sums, [&](int lane, Moments total) { share.totals()[lane] = total; });
   __syncthreads();
   if (!share.hasChannel())
@@ -70,6 +68,7 @@ __global__ __launch_bounds__(kBlockSize) void affineKernel(const __grid_constant
     return;
   const int64_t firstChannel = start % geometry.channels;
 
+  awaitEarlierKernels();
   Moments total{};
   for (int64_t part = threadIdx.x % kWarpSize; part < size * p.tiling.team.value; part += kWarpSize)
     total += p.sums()[start * p.tiling.team.value + part];
@@ -84,11 +83,12 @@ __global__ __launch_bounds__(kBlockSize) void affineKernel(const __grid_constant
 
 /// Goes backwards, to start with what the sums left in L2.
 template <NormType Type, int Size>
-__global__ __launch_bounds__(kBlockSize, 4) void applyKernel(const __grid_constant__ SplitParameters p) {
+__global__ __launch_bounds__(kBlockSize, 3) void applyKernel(const __grid_constant__ SplitParameters p) {
   extern __shared__ __align__(16) char shared[];
   int unit = gridDim.x - 1 - blockIdx.x;
   const int rank = p.tiling.team.peel(unit);
   const UnitShare<Type, Size> share(p.problem, p.tiling, p.pointers, unit, rank, shared);
+  awaitEarlierKernels();
   if (share.hasLane()) {
     ChannelAffine affine = share.hasChannel() ? p.affines[share.sampleChannel()] : ChannelAffine{};
     share.pivots()[share.thread] = affine.pivot;
@@ -102,12 +102,12 @@ __global__ __launch_bounds__(kBlockSize, 4) void applyKernel(const __grid_consta
   share.readPerPosition(share.gains(), gains);
   share.readPerPosition(share.offsets(), offsets);
   const uint32_t padding = share.padding();
-  forEachVector<true>(share, [&](int64_t element, const auto &vector) {
+  forEachVector<true>(share, [&](int sweep, const auto &vector) {
     float values[Size];
 #pragma unroll
     for (int index = 0; index < Size; ++index)
       values[index] = fmaf(vector.number(index) - pivots[index], gains[index], offsets[index]);
-    finishAndStore(p.problem, p.pointers, element, values, padding);
+    finishAndStore(p.problem, p.pointers, share.element(sweep), share.outputElement(sweep), values, padding);
   });
   share.applyToEdge(share.loadEdge());
 }
@@ -124,7 +124,7 @@ Kernel splitNorm(const InstanceNormProblem &problem, const NormTiling &tiling, N
   });
   const int64_t channels = problem.geometry.batch * problem.geometry.channels;
   const size_t sumBytes = part == NormPart::Apply ? 0 : channels * tiling.team.value * sizeof(Moments);
-  LaunchShape sweep{int64_t{tiling.units} * tiling.team.value, tiling.threads, size_t(tiling.bookkeepingBytes)};
+  const auto sweep = LaunchShape{int64_t{tiling.units} * tiling.team.value, tiling.threads, size_t(tiling.bookkeepingBytes)}.early();
   auto run = [=](const KernelArguments &arguments) {
     void *affines = part == NormPart::Statistics ? arguments.outputs[0]
                     : part == NormPart::Apply    ? const_cast<void *>(arguments.inputs[1])
@@ -133,7 +133,7 @@ Kernel splitNorm(const InstanceNormProblem &problem, const NormTiling &tiling, N
                                static_cast<ChannelAffine *>(affines)};
     if (part != NormPart::Apply) {
       launch(kernels.first, sweep, arguments.stream, parameters);
-      launch(affineKernel, {ceilDiv(channels / problem.channelsPerGroup, kBlockSize / kWarpSize)},
+      launch(affineKernel, LaunchShape{ceilDiv(channels / problem.channelsPerGroup, kBlockSize / kWarpSize)}.early(),
              arguments.stream, parameters);
     }
     if (part != NormPart::Statistics)

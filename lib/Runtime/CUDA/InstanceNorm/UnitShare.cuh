@@ -17,7 +17,6 @@ __device__ __forceinline__ int opaqueThreadIndex() {
 /// of vectors, a thread may look after the lane and the edge element with its own number.
 template <NormType Type, int Size> class UnitShare {
 public:
-  static constexpr int kSize = Size;
   using Vector = Pack<Type, Size>;
   using Element = Pack<Type, 1>;
 
@@ -35,6 +34,10 @@ public:
     row = thread;
     column = tiling.width.peel(row);
     first = firstVector + (rank * tiling.rowsPerBlock + row) * tiling.pitch + column;
+    firstOutput = problem.outputPitch == 0
+                      ? first * Size
+                      : (sample * problem.geometry.plane + rank * tiling.rowsPerBlock + row) * problem.outputPitch +
+                            firstLane + column * Size;
     const bool hasColumn = row < tiling.rowsPerBlock &&
                            (tiling.flat || firstLane + column * Size < int(problem.geometry.lanes));
     const int64_t beyond = first + tiling.fewestSweeps * tiling.stride;
@@ -42,13 +45,17 @@ public:
                             (beyond + tiling.stride < endVector ? 1 : 0)
                       : 0;
     phase = tiling.flat ? -int(slabBegin) & (Size - 1) : 0;
-    hasEdges = tiling.flat && rank == 0;
+    hasEdges = tiling.flat && rank == 0 && headCount() + tailCount() > 0;
   }
 
   __device__ Moments *totals() const { return edges() + NormTiling::kMaxEdges; }
   __device__ float *pivots() const { return reinterpret_cast<float *>(totals() + lanePitch()); }
   __device__ float *gains() const { return pivots() + lanePitch(); }
   __device__ float *offsets() const { return gains() + lanePitch(); }
+
+  /// The first element of the thread's vector number `sweep`.
+  __device__ int64_t element(int sweep) const { return (first + sweep * tiling.stride) * Size; }
+  __device__ int64_t outputElement(int sweep) const { return firstOutput + sweep * tiling.outputStride; }
 
   __device__ bool hasLane() const { return thread < lanes; }
   __device__ bool isChannel(int lane) const {
@@ -89,8 +96,8 @@ public:
     const Element *samples = extras.samples;
     if (hasLane())
       pivots()[thread] = median(samples[0].number(0), samples[1].number(0), samples[2].number(0));
-    if (hasEdges && thread < NormTiling::kMaxEdges)
-      edges()[thread] = {extras.edge.number(0), __int_as_float(hasEdge() ? edgeLane() : -1)};
+    if (hasEdge())
+      edges()[thread] = {extras.edge.number(0), __int_as_float(edgeLane())};
     __syncthreads();
   }
 
@@ -186,7 +193,7 @@ public:
       return;
     const int lane = edgeLane();
     float value[1]{(edge.number(0) - pivots()[lane]) * gains()[lane] + offsets()[lane]};
-    finishAndStore(problem, pointers, edgeElement(), value, isChannel(lane) ? 0 : 1);
+    finishAndStore(problem, pointers, edgeElement(), edgeElement(), value, isChannel(lane) ? 0 : 1);
   }
 
   const InstanceNormProblem &problem;
@@ -197,6 +204,8 @@ public:
   /// The thread has `count` vectors, from vector `first` of the tensor.
   int count;
   int64_t first;
+  /// In elements.
+  int64_t firstOutput;
 
 private:
   __device__ int lanePitch() const { return (lanes + 3) & ~3; }
@@ -229,8 +238,8 @@ private:
     if (!hasEdges)
       return total;
     const float pivot = pivots()[lane];
-#pragma unroll
-    for (int index = 0; index < 2 * (Size - 1); ++index)
+#pragma unroll 2
+    for (int index = 0; index < headCount() + tailCount(); ++index)
       if (float2 edge = edges()[index]; __float_as_int(edge.y) == lane)
         accumulate(total, edge.x - pivot);
     return total;

@@ -61,6 +61,7 @@ public:
   __device__ __forceinline__ void run() const {
     Vector held[kHeld];
     float weights[kHeld];
+    awaitEarlierKernels();
 #pragma unroll
     for (int slot = 0; slot < kHeld; ++slot)
       if (int slab = slice + slot * p.slices; slab < slabs)
@@ -209,9 +210,9 @@ Kernel columnsL2(const L2NormalizeProblem &problem, const DeviceLimits &limits) 
   const Access access = geometry.lanes > 1                ? kBlocked
                         : geometry.slabSize() % size == 0 ? kAligned
                                                           : kShifted;
-  int width = access == kShifted ? kWarpSize : knob("L2_WIDTH", 8);
+  int width = access == kShifted ? kWarpSize : 16;
   const auto slices = int(std::min<int64_t>(nextPowerOfTwo(ceilDiv(geometry.blocks, kHeld)),
-                                            knob("L2_THREADS", 512) / width));
+                                            kMaxThreads / width));
   width = std::max(width, kBlockSize / slices);
   auto bandColumns = [&] { return (access == kShifted ? width - width / kWarpSize : width) * size; };
   auto countBands = [&] { return ceilDiv(geometry.slabSize(), bandColumns()); };
@@ -226,7 +227,7 @@ Kernel columnsL2(const L2NormalizeProblem &problem, const DeviceLimits &limits) 
   const LaunchShape shape{geometry.batch * countBands(), width * slices,
                           sizeof(float) * width * slices * size * std::min(width, kWarpSize) / kWarpSize};
   auto run = [=, columns = bandColumns(), bands = SmallDivisor(countBands())](const KernelArguments &arguments) {
-    launch(kernel, shape, arguments.stream,
+    launch(kernel, shape.early(), arguments.stream,
            ColumnsParameters{{problem, arguments}, __builtin_ctz(width), slices, columns, bands,
                              geometry.slabSize(), geometry.slabs() * geometry.slabSize()});
   };

@@ -201,6 +201,7 @@ __global__ __launch_bounds__(kMaxThreads, 1) void longRowsKernel(
   int team = blockIdx.x;
   const int rank = p.team.peel(team), size = p.team.value;
   typename Share::Batch held, next;
+  awaitEarlierKernels();
   Share(p, team, rank).loadFirst(next);
 #pragma unroll 1
   for (int64_t wave = 0; wave < p.rows.count; wave += p.teams) {
@@ -256,7 +257,7 @@ Kernel longRowsL2(const L2NormalizeProblem &problem, const L2Rows &rows, const D
         weighting, [](auto kind) { return longRowsKernel<decltype(type)::value, decltype(kind)::value>; });
   });
   auto run = [=](const KernelArguments &arguments) {
-    launch(kernel, shape, arguments.stream,
+    launch(kernel, shape.early(), arguments.stream,
            LongRowsParameters{{problem, arguments}, rows, Divisor(rows.geometry.slabSize()),
                               Divisor(rows.geometry.lanes), SmallDivisor(team), int(stride), teams,
                               static_cast<float *>(arguments.scratch)},

@@ -16,7 +16,7 @@ struct L2Operands {
   __device__ bool isChannel(int64_t channel) const { return channel < problem.geometry.channels; }
   /// The channel may be a padding lane.
   __device__ float weight(int64_t channel) const {
-    return weights ? __ldg(weights + min(channel, problem.weightCount - 1)) : 1;
+    return weights ? weights[min(channel, problem.weightCount - 1)] : 1;
   }
   __device__ float factor(float squares) const {
     return l2Factor(squares, problem.epsilon, problem.epsilonPlace);
