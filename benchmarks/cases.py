@@ -205,7 +205,9 @@ class Trial:
     def measure(self, op: Op) -> Result:
         try:
             microseconds = self.capture(op).microseconds(self.bench.replays)
-            return {"us": microseconds, "kernels": op.kernels, **self.check()}
+            moved = (self.case.input.nbytes + self.case.output.nbytes) / 1e6
+            operands = {"form": self.case.input.form, "moved_mb": moved}
+            return {"us": microseconds, "kernels": op.kernels, **operands, **self.check()}
         except Exception as problem:
             problem.add_note(f"in {op.kernels}")
             raise

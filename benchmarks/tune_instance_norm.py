@@ -17,7 +17,6 @@ from .runtime import Layout, NormError, Op, Spec, Status
 OPTION = "cuda.instance_norm"
 # Every variant is screened on a few buffers after L2 is flushed. The best get the full method.
 SCREENED_BUFFERS, FLUSHED_BYTES, FINALISTS, FINAL_REPLAYS = 16, 128 << 20, 6, 5
-EXPERIMENTS, BATCHES_IN_L2, EXPERIMENTED_ON = range(8), (0, 12, 36), 2
 
 COLUMNS = {
     "Copy": ("floor_us", ".1f"),
@@ -30,12 +29,12 @@ COLUMNS = {
 def _candidates(spec: Spec, multiprocessors: int) -> Iterator[str]:
     """The likeliest first, less those that would leave most of the device or a block idle."""
     yield from ("rows", "split", "grid", "cluster", "block")
-    size = 4 if spec.dtype.itemsize == 4 else 8
+    size = 16 // spec.dtype.itemsize
     lanes = 1 if spec.layout == Layout.LINEAR else spec.physical_sizes[-1]
     elements = math.prod(spec.physical_sizes)
     slabs, vectors = elements // (lanes * math.prod(spec.sizes[2:])), elements // size
     period = lanes // math.gcd(lanes, size)
-    for threads, width in itertools.product((512, 256, 1024, 128, 64, 32), range(period, 0, -1)):
+    for threads, width in itertools.product((512, 256, 128, 64, 32), range(period, 0, -1)):
         units = slabs * (1 if lanes % size else -(-period // width))
         at_once = range(1, min(units, multiprocessors // 2) + 1)
         teams = [("grid", team) for team in sorted({multiprocessors // count for count in at_once})]
@@ -99,18 +98,10 @@ class Tuner:
         self.screen("")
         start = time.perf_counter()
         options = list(_candidates(self.trial.case.input, multiprocessors))
-        complete = self.screen_until(start + 0.7 * seconds, options)
-
-        plain = self.ranked("screen_us")
-        tiled = [v["option"] for v in plain if "," in v["option"]][:EXPERIMENTED_ON]
-        options = [f"{t},{e}" for t in tiled for e in EXPERIMENTS[1:]]
-        options += [f"{t},{e},{b}" for t in tiled for e in EXPERIMENTS for b in BATCHES_IN_L2]
-        complete &= self.screen_until(start + seconds, options)
-        if not complete:
+        if not self.screen_until(start + seconds, options):
             result["notes"].append("out of time for some")
 
-        # Experiments on one tiling must not crowd the other tilings out of the final.
-        finalists = [self.variants[""], *plain[:FINALISTS], *self.ranked("screen_us")[:FINALISTS]]
+        finalists = [self.variants[""], *self.ranked("screen_us")[:FINALISTS]]
         for variant in finalists:
             if "us" not in variant and "failed" not in variant:
                 replay = self.trial.capture(self.create(variant["option"]))

@@ -16,6 +16,10 @@ struct KernelCost {
 
 constexpr KernelCost kCudaCosts[] = {
 #include "Dialect/CudaCosts.inc"
+    // These have no benchmark of their own, and come from the profiles of the networks.
+    {KernelClass::Concat, 2, Layout::Linear, 2, 0.38},
+    {KernelClass::Gather, 2, Layout::Linear, 2.5, 1.4},
+    {KernelClass::Gather, 2, Layout::ChannelLast8, 2.5, 0.4},
 };
 
 /// A conversion in the open can be shared or merged, so it wins a tie with one inside an op.

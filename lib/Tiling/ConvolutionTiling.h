@@ -16,7 +16,9 @@ inline constexpr int kChunkBytes = 16, kChunkChannels = 8, kStageChunks = 4;
 inline constexpr int kProductChannels = 16;
 /// A narrow source has one chunk for each slot, of four channels of two neighbouring pixels.
 inline constexpr int kNarrowChannels = 4;
-inline constexpr int kMaxSlots = 352, kMaxStages = 48, kMaxProducts = 176, kMaxRing = 8;
+inline constexpr int kMaxSlots = 352, kMaxStages = 48, kMaxProducts = 176;
+/// More stages would shrink L1, which limits the loads in flight.
+inline constexpr int kMaxRing = 4;
 inline constexpr int kMaxTables = 32, kTableBytes = 1536;
 /// Barriers and the slice's bias, at the start of shared memory.
 inline constexpr int kHeaderBytes = 512;

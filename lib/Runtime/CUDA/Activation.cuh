@@ -5,6 +5,14 @@
 
 namespace normrt::cuda {
 
+/// Four instructions, and within a few ulps.
+__device__ __forceinline__ float sigmoid(float x) {
+  asm("mul.f32 %0, %0, -1.4426950408889634; ex2.approx.ftz.f32 %0, %0; add.f32 %0, %0, 1.0;"
+      "rcp.approx.ftz.f32 %0, %0;"
+      : "+f"(x));
+  return x;
+}
+
 template <int Kind> __device__ __forceinline__ float activate(float x, float alpha) {
   if constexpr (Kind == NORM_RELU)
     return x < 0 ? 0 : x;
@@ -13,9 +21,9 @@ template <int Kind> __device__ __forceinline__ float activate(float x, float alp
   else if constexpr (Kind == NORM_HARDSWISH)
     return x <= -3 ? 0 : x >= 3 ? x : x * (x + 3) * (1.F / 6);
   else if constexpr (Kind == NORM_SILU)
-    return __fdividef(x, 1 + __expf(-x));
+    return x * sigmoid(x);
   else if constexpr (Kind == NORM_SIGMOID)
-    return __fdividef(1, 1 + __expf(-x));
+    return sigmoid(x);
   else if constexpr (Kind == NORM_TANH)
     return tanhf(x);
   else

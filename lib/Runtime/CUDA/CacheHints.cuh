@@ -5,17 +5,16 @@
 
 namespace normrt::cuda {
 
-enum class Reuse : uint8_t { Never, Normal, Soon };
+enum class Reuse : uint8_t { Never, Normal };
 
 class CacheHint {
 public:
   __device__ explicit CacheHint([[maybe_unused]] Reuse reuse) {
 #if __CUDA_ARCH__ >= 800
-    uint64_t never, normal, soon;
+    uint64_t never = 0, normal = 0;
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(never));
     asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-    asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(soon));
-    policy = reuse == Reuse::Never ? never : reuse == Reuse::Normal ? normal : soon;
+    policy = reuse == Reuse::Never ? never : normal;
 #endif
   }
 

@@ -2,7 +2,6 @@
 
 #include "Backend.h"
 #include "CUDA/Check.h"
-#include "CUDA/Divisor.h" // KNOB
 
 #include <type_traits>
 
@@ -51,7 +50,7 @@ void launch(void (*kernel)(Parameters...), LaunchShape shape, void *stream,
     fail(NORM_UNSUPPORTED, "the tensor needs ", shape.blocks, " blocks, more than CUDA launches");
   cudaLaunchAttribute attributes[2]{shape.attribute};
   unsigned count = shape.attribute.id == cudaLaunchAttributeIgnore ? 0 : 1;
-  if (shape.startsEarly && canStartEarly(kernel) && knob("PDL", 1) > (shape.attribute.id == cudaLaunchAttributeCooperative)) {
+  if (shape.startsEarly && canStartEarly(kernel)) {
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }

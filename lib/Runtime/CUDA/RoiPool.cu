@@ -18,6 +18,9 @@ struct RoiParameters {
   SmallDivisor channelChunks, binChunks;
   Divisor pooledWidth, lanes;
   int64_t pixelBytes;
+  /// A grid of twice this many blocks takes the large boxes first, so that none is left to the end.
+  int blocks;
+  float largeArea;
   const void *input;
   const float *boxes;
   void *output, *argmax;
@@ -141,6 +144,11 @@ struct Tile {
   int channels, bins;
 };
 
+__device__ bool isLarge(const RoiParameters &p, int64_t box) {
+  const float *corners = p.boxes + (p.problem.boxesPerImage == 0 ? box * 5 + 1 : box * 4);
+  return (corners[2] - corners[0]) * (corners[3] - corners[1]) > p.largeArea;
+}
+
 /// A thread's second vector is a width further along the lanes.
 template <NormType Type, int Size, int Count, bool WithArgmax>
 __global__ __launch_bounds__(kMaxThreads, 2) void roiPoolKernel(const __grid_constant__ RoiParameters p) {
@@ -152,13 +160,16 @@ __global__ __launch_bounds__(kMaxThreads, 2) void roiPoolKernel(const __grid_con
   const int span = Size << p.widthBits, chunk = Count * span, ownChannel = threadIdx.x * Size & (span - 1);
   auto *positions = reinterpret_cast<int32_t *>(values + roundUp(chunk * p.binsPerBlock * elementBytes(Type), NORM_ALIGNMENT));
 
-  int box = blockIdx.x;
+  const bool isSecondRound = int(blockIdx.x) >= p.blocks;
+  int box = blockIdx.x - (isSecondRound ? p.blocks : 0);
   const int64_t firstChannel = int64_t{p.channelChunks.peel(box)} * chunk;
   const int64_t firstBin = int64_t{p.binChunks.peel(box)} * p.binsPerBlock;
   const Tile tile{(box * input.channels + firstChannel) * output.plane + firstBin, output.plane,
                   int(clampIndex(input.channels - firstChannel, 0, chunk)),
                   int(clampIndex(output.plane - firstBin, 0, p.binsPerBlock))};
   awaitEarlierKernels();
+  if (int(gridDim.x) > p.blocks && isLarge(p, box) == isSecondRound)
+    return;
   if (int(threadIdx.x) < tile.bins) {
     const Roi roi = decodeRoi(problem, p.boxes, box);
     int64_t row = firstBin + threadIdx.x, column = p.pooledWidth.peel(row);
@@ -219,11 +230,13 @@ Kernel CudaBackend::roiPool(const RoiPoolProblem &problem) const {
                         channels % (2 * width * size) == 0 && knob("ROI_PAIRED", 1);
   const int64_t chunk = int64_t{width} * size * (isPaired ? 2 : 1), tile = chunk * binsPerBlock;
   const int64_t channelChunks = ceilDiv(channels, chunk);
+  const int64_t blocks = problem.boxes * binChunks * channelChunks;
   const RoiParameters fixed{problem, __builtin_ctz(width), binsPerBlock, SmallDivisor(channelChunks),
                             SmallDivisor(binChunks), Divisor(problem.pooledWidth), Divisor(lanes),
-                            lanes * elementBytes(type)};
+                            lanes * elementBytes(type), int(std::min<int64_t>(blocks, INT32_MAX)),
+                            knob("ROI_LARGE", 4) * float(bins) / (problem.spatialScale * problem.spatialScale)};
   const int64_t rounds = ceilDiv(int64_t{binsPerBlock} * width, knob("ROI_THREADS", kBlockSize));
-  const LaunchShape shape{problem.boxes * binChunks * channelChunks,
+  const LaunchShape shape{blocks * (blocks < 24 * limits().multiprocessors && knob("ROI_LARGE", 4) ? 2 : 1),
                           int(roundUp(std::max<int64_t>(ceilDiv(binsPerBlock, rounds) * width, binsPerBlock), kWarpSize)),
                           roundUp(tile * elementBytes(type), NORM_ALIGNMENT) + (problem.hasArgmax ? tile * sizeof(int32_t) : 0)};
   auto *kernel = withType(type, [&](auto typeTag) {

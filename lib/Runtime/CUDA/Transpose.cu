@@ -227,7 +227,9 @@ Kernel CudaBackend::transpose(const TransposeProblem &problem) const {
       channels <= kMostForOneTile
           ? channels
           : clampIndex(kTileSize / plane / kWholeBlock, 1, ceilDiv(channels, kWholeBlock)) * kWholeBlock);
-  const int64_t most = std::max<int64_t>(kTileSize / tileChannels / 8 * 8, 8);
+  // Padding takes no room in the tile, though it is work.
+  const int64_t heldChannels = std::clamp<int64_t>(to.channels, ceilDiv(tileChannels, 2), tileChannels);
+  const int64_t most = std::max<int64_t>(kTileSize / heldChannels / 8 * 8, 8);
   const auto tilePixels = int(std::min(most >= 64 ? most / 32 * 32 : most, plane));
 
   const int64_t channelTiles = ceilDiv(to.paddedChannels(), tileChannels);

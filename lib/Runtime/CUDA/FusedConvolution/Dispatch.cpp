@@ -126,7 +126,6 @@ private:
     parameters.hasConstantWeights = call.filter.constant && (!call.bias || call.bias->constant);
     parameters.isNarrow = shape.isNarrow();
     parameters.isLine = tiling.isLine;
-    parameters.takesTurns = knob("TURNS", 1);
     parameters.slices = SmallDivisor(tiling.slices);
     parameters.depth = SmallDivisor(tiling.axes[0].positions);
     parameters.tilesAcross = SmallDivisor(tiling.tilesAcross);
@@ -152,15 +151,9 @@ private:
     std::ranges::transform(tiling.products, parameters.offsets, &normtiling::Product::offset);
     parameters.tablesOffset = tiling.tablesOffset();
     parameters.tableBytes = tiling.tableBytes;
-    parameters.planesAhead = parameters.axes[0].stride * (parameters.stageCount == 1 ? 2 : 1) * knob("PREFETCH", 1);
-    parameters.swizzles = !shape.isNarrow() && knob("SWIZZLE", 1);
-    if (parameters.swizzles) {
-      parameters.swizzleBits = 2U << 30;
-      parameters.toNextEight *= 4, parameters.toSecondHalf *= 4, parameters.toSecondGroup *= 4;
-      for (int &offset : parameters.offsets)
-        offset = offset % tiling.chunkPitch * 4 + offset / tiling.chunkPitch;
-      parameters.chunkPitch = 1;
-    }
+    // With more stages to a step, what is fetched that early only gets in the way.
+    const bool prefetches = parameters.stageCount <= 2 && tiling.slices == 1;
+    parameters.planesAhead = prefetches ? parameters.axes[0].stride * 2 / parameters.stageCount : 0;
   }
 
   Operand packedFilter() {
@@ -283,8 +276,7 @@ bool CudaBackend::addFusedConvolution(Recipe &recipe, const FusedConvolution &ca
     return false;
   const std::optional<ConvolutionShape> shape = describeShape(call);
   if (shape && device.arch == 90 && hardware.arch == 90 && call.filter.tensor.type != NORM_F32)
-    for (ConvolutionTiling tiling : normtiling::tileConvolution(*shape, {device.multiprocessors, int(device.sharedPerBlock)})) {
-      tiling.ring = std::min(tiling.ring, knob("RING", 4)); // KNOB
+    for (const ConvolutionTiling &tiling : normtiling::tileConvolution(*shape, {device.multiprocessors, int(device.sharedPerBlock)})) {
       if (request.empty() ? tiling.microseconds < composedMicroseconds(call, *shape)
                           : request == "fused" || request == "fused," + tilingName(tiling)) {
         FusedCall(recipe, call, *shape, tiling).add();

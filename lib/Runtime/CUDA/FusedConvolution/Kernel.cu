@@ -26,7 +26,7 @@ __device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring,
   float sums[2][kCount]{};
   epilogue.startNextPlane(sums);
 
-  if (group == 1 && p.takesTurns)
+  if (group == 1)
     turns.pass();
   ring.weightsLoaded().wait(0);
 #pragma unroll 1
@@ -36,11 +36,10 @@ __device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring,
     for (int plane = 1 - MarchTaps; plane < march.planes; ++plane) {
 #pragma unroll 1
       for (int stage = 0, product = 0; stage < p.stageCount; ++stage, ring.advance()) {
-        const MatrixOperand pixels(ring.stage() + firstSlot * normtiling::kChunkBytes, p.chunkPitch, p.toNextEight | p.swizzleBits);
+        const MatrixOperand pixels(ring.stage() + firstSlot * normtiling::kChunkBytes, p.chunkPitch, p.toNextEight);
         const int end = product + p.stages[stage].products;
         ring.waitUntilFull();
-        if (p.takesTurns)
-          turns.wait();
+        turns.wait();
         withConstant<6, 3, 2, 1>(p.batchSize, [&](auto size) {
           pin(sums);
 #pragma unroll 1
@@ -54,8 +53,7 @@ __device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring,
             }
             commitProducts();
           } while (product < end);
-          if (p.takesTurns)
-            turns.pass();
+          turns.pass();
           finishProducts(sums);
         });
         ring.markEmpty();
@@ -66,7 +64,7 @@ __device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring,
       epilogue.startNextPlane(sums);
     }
   }
-  if (group == 0 && p.takesTurns)
+  if (group == 0)
     turns.wait();
   epilogue.flushStatistics();
 }

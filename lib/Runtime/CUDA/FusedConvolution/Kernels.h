@@ -56,14 +56,14 @@ struct FusedParameters {
   };
 
   Axis axes[3];
-  bool hasConstantWeights, reflects, isNarrow, isLine, takesTurns, swizzles;
+  bool hasConstantWeights, reflects, isNarrow, isLine;
   SmallDivisor slices, depth, tilesAcross, tilesDown, rowPitch;
   int units, unitsPerBlock, tileRows, tileColumns;
   int slots, chunkPitch, ring, stageBytes, weightBytes, stageCount, tablesOffset, tableBytes;
   /// How far ahead a loader fetches to L2, or 0.
   int planesAhead;
   /// In slots. Eight neighbouring pixels are eight rows of an operand, and a group has two operands.
-  int swizzleBits, toNextEight, toSecondHalf, toSecondGroup;
+  int toNextEight, toSecondHalf, toSecondGroup;
   /// The products issued at once: 6, 3, 2 or 1.
   int batchSize;
   /// Adding it moves a sum exactly when asked. The compiler makes plain moves early, and spills them.

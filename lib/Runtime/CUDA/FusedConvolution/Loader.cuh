@@ -56,13 +56,7 @@ public:
         prefetch(table[firstSlot * kEntries + load + chunk]);
     }
 
-    uint32_t to = ring.stage() + (chunk * p.chunkPitch + firstSlot) * normtiling::kChunkBytes;
-    int stepBytes = kStep * normtiling::kChunkBytes;
-    if (p.swizzles) {
-      to = ring.stage() + thread * normtiling::kChunkBytes;
-      to ^= to >> 3 & 0x30;
-      stepBytes = kGroupThreads * normtiling::kChunkBytes;
-    }
+    const uint32_t to = ring.stage() + (chunk * p.chunkPitch + firstSlot) * normtiling::kChunkBytes;
     auto storeAll = [&](auto transform) {
       ring.waitUntilEmpty();
 #pragma unroll
@@ -70,7 +64,7 @@ public:
         if (load * kStep >= normtiling::kTilePixels && firstSlot + load * kStep >= p.slots)
           break;
         transform(loaded[load]);
-        storeOrClear((inside >> load & 1) != 0, to + load * stepBytes, loaded[load]);
+        storeOrClear((inside >> load & 1) != 0, to + load * kStep * normtiling::kChunkBytes, loaded[load]);
       }
     };
     if (!source.coefficients)
@@ -108,7 +102,7 @@ public:
             if (pixel >= 0 && channel < source.channels)
               loaded[ahead][half][channel] = Pack<Stored, 1>::load(from, 0);
         }
-        if (Channels == 1 && plane + p.planesAhead < source.depth)
+        if (Channels == 1 && p.planesAhead > 0 && plane + p.planesAhead < source.depth)
           prefetch(pixels.x);
       }
       if (base == thread)

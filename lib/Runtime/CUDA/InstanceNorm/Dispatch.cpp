@@ -53,12 +53,12 @@ namespace {
 struct Request {
   explicit Request(std::string text) {
     std::ranges::replace(text, ',', ' ');
-    std::istringstream(text) >> kernel >> width >> threads >> team >> experiment >> slotsInL2;
+    std::istringstream(text) >> kernel >> width >> threads >> team;
   }
   bool allows(const char *name) const { return kernel.empty() || kernel == name; }
 
   std::string kernel;
-  int width = 0, threads = 0, team = 0, experiment = 0, slotsInL2 = -1;
+  int width = 0, threads = 0, team = 0;
 };
 
 /// A tiling numbers channels and sweeps in 32 bits.
@@ -103,7 +103,7 @@ public:
       return best();
     requireTiling(geometry);
     if (request.allows("split"))
-      offer(estimateSplit(problem, limits), [this] { return splitNorm(problem, splitTiling(problem, limits), NormPart::Whole); });
+      offer(estimateSplit(problem), [this] { return splitNorm(problem, splitTiling(problem, limits), NormPart::Whole); });
     if (ResidentPlan::supports(problem) && (problem.outputPitch == 0 || !isFlat()))
       for (int width : residentWidths())
         for (int threads = 32; threads <= ResidentPlan::kMaxThreads; threads *= 2)
@@ -173,9 +173,9 @@ private:
         .inL2 = int(limits.l2Bytes / 2 / pairBytes / limits.multiprocessors),
         .slotsOffset = slotsOffset,
         .sharedBytes = slotsOffset + inShared * pairBytes};
-    plan.experiment = request.experiment;
-    if (request.slotsInL2 >= 0)
-      plan.inL2 = request.slotsInL2 / 2;
+    plan.experiment = knob("FLIGHT", 4);
+    plan.evictsOutput = knob("EVICT", pairs > plan.inShared + plan.inRegisters);
+    plan.inL2 = knob("INL2", plan.inL2);
     offer(estimateResident(problem, plan, limits), [this, plan] { return residentNorm(problem, plan); });
   }
 

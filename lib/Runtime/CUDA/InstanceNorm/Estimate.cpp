@@ -1,3 +1,4 @@
+// Fitted to an H100's times from benchmarks/tune_instance_norm.py. Bandwidths are in bytes per µs.
 #include "CUDA/InstanceNorm/Estimate.h"
 
 #include <algorithm>
@@ -6,9 +7,7 @@
 namespace normrt::cuda {
 namespace {
 
-// Measured on an H100 with benchmarks/tune_instance_norm.py. Bandwidths are in bytes per µs.
-constexpr double kBandwidth = 2.9e6, kBandwidthPerMultiprocessor = 4.5e4, kBandwidthPerThread = 160;
-constexpr double kLaunch = 2;
+constexpr double kBandwidth = 2.86e6, kBandwidthPerMultiprocessor = 5.3e4;
 
 double inputBytes(const InstanceNormProblem &problem) {
   return double(problem.geometry.slabs() * problem.geometry.slabSize() *
@@ -23,48 +22,66 @@ double leastTraffic(const InstanceNormProblem &problem) {
 /// The share of the bandwidth that is left when each row of a unit is only this many bytes.
 double bandEfficiency(const InstanceNormProblem &problem, const NormTiling &tiling) {
   int64_t bytes = tiling.lanes.value * elementBytes(problem.input.type);
-  return tiling.bands.value == 1 || bytes >= 128 ? 1 : bytes >= 64 ? 0.93 : bytes >= 32 ? 0.6 : 0.3;
+  return tiling.bands.value == 1 || bytes >= 128 ? 1 : bytes >= 64 ? 0.9 : bytes >= 32 ? 0.68 : 0.42;
+}
+
+/// Between the last load and the first store, when a block moves no memory.
+double pauseMicroseconds(const ResidentPlan &plan) {
+  const NormTiling &tiling = plan.tiling;
+  const double lanes = tiling.lanes.value, threads = tiling.threads;
+  double pause = 0.5 + 0.32 * tiling.vectorSize + threads / 350 + 0.9 * lanes / threads;
+  if (plan.kind == Team::Cluster)
+    pause += 0.45;
+  if (plan.kind == Team::Grid)
+    pause += 1.4 + 1e-4 * tiling.team.value * lanes;
+  return pause;
 }
 
 } // namespace
 
 double estimateRows(const InstanceNormProblem &problem) {
   bool isScalar = problem.geometry.plane * elementBytes(problem.input.type) % 16 != 0;
-  return kLaunch + 1 + leastTraffic(problem) / kBandwidth * (isScalar ? 1.6 : 1);
+  double elements = inputBytes(problem) / double(elementBytes(problem.input.type));
+  return 2 + std::max(leastTraffic(problem) / kBandwidth, elements * (isScalar ? 5e-6 : 1e-6));
 }
 
-double estimateSplit(const InstanceNormProblem &problem, const DeviceLimits & /*limits*/) {
-  return 4.5 * kLaunch + (leastTraffic(problem) + inputBytes(problem)) / kBandwidth * 1.1;
+double estimateSplit(const InstanceNormProblem &problem) {
+  double bytes = leastTraffic(problem) + inputBytes(problem);
+  return 9 + bytes / kBandwidth * (problem.input.type == NORM_I8 ? 1.7 : 1.05);
 }
 
 double estimateResident(const InstanceNormProblem &problem, const ResidentPlan &plan,
                         const DeviceLimits &limits) {
   const NormTiling &tiling = plan.tiling;
-  int64_t perMultiprocessor =
+  const int team = tiling.team.value;
+  const int64_t perMultiprocessor =
       plan.kind == Team::Grid
           ? 1
           : std::clamp<int64_t>(limits.sharedPerMultiprocessor / (plan.sharedBytes + 1024), 1,
                                 ResidentPlan::kMaxThreads / tiling.threads);
-  int64_t usable = limits.multiprocessors - (plan.kind == Team::Cluster ? 4 : 0);
-  int64_t teams = std::clamp<int64_t>(usable * perMultiprocessor / tiling.team.value, 1, tiling.units);
-  auto waves = double(ceilDiv(tiling.units, teams));
-  double blocks = double(tiling.units) * tiling.team.value / waves;
+  // Clusters do not divide every group of multiprocessors.
+  const bool leavesSome = plan.kind == Team::Cluster && team > 2;
+  const int64_t usable = leavesSome ? limits.multiprocessors * 10 / 11 : limits.multiprocessors;
+  const int64_t atOnce = std::clamp<int64_t>(usable * perMultiprocessor / team, 1, tiling.units);
 
-  int64_t held = 2 * (plan.inShared + plan.inRegisters);
-  double readAgain = 1 - std::min(1.0, double(held) / double(std::max<int64_t>(tiling.sweeps, 1)));
-  double traffic = leastTraffic(problem) + inputBytes(problem) * readAgain * 0.9;
-  double bandwidth =
-      std::min({kBandwidth, kBandwidthPerMultiprocessor * std::min(blocks, double(usable)),
-                kBandwidthPerThread * blocks * tiling.rowsPerBlock * tiling.width.value});
-
-  double pause = 1.5 + tiling.threads / 600.0 + tiling.lanes.value / double(tiling.threads);
-  if (plan.kind == Team::Cluster)
-    pause += 0.8;
-  if (plan.kind == Team::Grid)
-    pause += 2 + tiling.team.value * tiling.lanes.value / double(tiling.threads) / 8;
+  const double readAgain = 1 - double(plan.inShared + plan.inRegisters) / std::max(plan.pairs, 1);
+  const double unitTraffic = (leastTraffic(problem) + 0.87 * readAgain * inputBytes(problem)) /
+                             tiling.units / bandEfficiency(problem, tiling);
+  const double perPair =
+      0.36 * std::pow(tiling.vectorSize / 8.0, 0.7) * (isLeaky(problem.activation) ? 1 : 1.4);
+  auto waveMicroseconds = [&](int64_t units) {
+    const auto neighbours = double(ceilDiv(units * team, usable));
+    double moving = unitTraffic * std::max(double(units) / kBandwidth,
+                                           neighbours / team / kBandwidthPerMultiprocessor);
+    double computing = plan.pairs * perPair * (1 + (neighbours - 1) * tiling.threads / 330);
+    return units == 0 ? 0 : std::cbrt(std::pow(moving, 3) + std::pow(computing, 3));
+  };
+  const int64_t fullWaves = tiling.units / atOnce;
   // Blocks that share a multiprocessor fill each other's pauses.
-  return kLaunch + traffic / bandwidth / bandEfficiency(problem, tiling) +
-         pause * (1 + (waves - 1) / std::sqrt(double(perMultiprocessor)));
+  const double pauses =
+      1 + 0.83 * double(ceilDiv(tiling.units, atOnce) - 1) / std::sqrt(double(perMultiprocessor));
+  return double(fullWaves) * waveMicroseconds(atOnce) + waveMicroseconds(tiling.units % atOnce) +
+         pauses * pauseMicroseconds(plan);
 }
 
 } // namespace normrt::cuda

@@ -7,7 +7,7 @@
 namespace normrt::cuda {
 
 double estimateRows(const InstanceNormProblem &problem);
-double estimateSplit(const InstanceNormProblem &problem, const DeviceLimits &limits);
+double estimateSplit(const InstanceNormProblem &problem);
 double estimateResident(const InstanceNormProblem &problem, const ResidentPlan &plan,
                         const DeviceLimits &limits);
 

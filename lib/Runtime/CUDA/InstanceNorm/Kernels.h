@@ -69,6 +69,7 @@ struct ResidentPlan {
   /// Shared memory holds the tiling's bookkeeping, the sums from the team, and the vectors.
   int slotsOffset, sharedBytes;
   int experiment = 0;
+  bool evictsOutput;
 
   /// The sums for each lane that a block gets from its team.
   static int inboxParts(const NormTiling &tiling, Team kind) {

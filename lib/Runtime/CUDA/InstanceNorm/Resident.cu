@@ -19,8 +19,6 @@ struct ResidentParameters {
 /// An epilogue beside the activations' own kinds: leaky relu, residual, leaky relu.
 constexpr int kWithResidual = -1;
 
-#define STAMP(n) if ((p.plan.experiment & 8) && threadIdx.x == 0) { long long t; asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)); long long *o = (long long *)((char *)p.pointers.scratch + (1 << 20)) + (blockIdx.x * 8 + n) * 2; o[0] = t; o[1] = clock64(); }
-
 /// Every pair passes through a ring of slots in shared memory that is the thread's own, so that
 /// asynchronous copies keep loads in flight whatever the thread is doing.
 template <NormType In, NormType Out> class ResidentUnit {
@@ -38,9 +36,8 @@ public:
         slots(reinterpret_cast<Vector *>(shared + plan.slotsOffset) + share.thread) {}
 
   __device__ __forceinline__ void run() {
-    if (plan.experiment & 4) letNextKernelStart();
+    letNextKernelStart();
     awaitEarlierKernels();
-    STAMP(7)
     // These come first, or they would queue behind the vectors.
     const typename Share::Extras extras = share.loadExtras();
     Parameter scale, bias;
@@ -48,28 +45,22 @@ public:
       scale = {p.problem.scaleType, p.pointers.scale, share.channel()};
       bias = {p.problem.biasType, p.pointers.bias, share.channel()};
     }
-    const int ahead = min(kInFlight, plan.inShared);
+    const int ahead = min(plan.experiment, plan.inShared);
 #pragma unroll 1
     for (int pair = 0; pair < ahead; ++pair)
       fetch(pair, pair, Reuse::Never);
     if (plan.kind == Team::Cluster)
       openInbox({tiling, shared}, tiling);
-    STAMP(1)
     share.sharePivots(extras);
-    STAMP(2)
 
     Moments sums[kSize]{};
     const int lastSlot = sum(sums, ahead);
-    STAMP(3)
     sumTeam(sums);
-    STAMP(4)
     shareAffines(scale.value(p.problem.scaleType), bias.value(p.problem.biasType));
-    STAMP(5)
     share.applyToEdge(extras.edge);
     constexpr int kResidualIfSupported = In == Out && In != NORM_I8 ? kWithResidual : NORM_SILU;
     withConstant<NORM_LEAKY_RELU, NORM_HARDSWISH, NORM_SILU, kResidualIfSupported>(
         p.epilogue, [&](auto kind) { apply<decltype(kind)::value>(lastSlot); });
-    STAMP(6)
   }
 
 private:
@@ -88,8 +79,8 @@ private:
 
   /// Waits for the oldest of the pairs in flight. Each call must be followed by the end of a batch.
   __device__ __forceinline__ void take(int slot, Pair &vectors) const {
-    if (plan.inShared >= kInFlight)
-      CacheHint::waitForBatches<kInFlight - 1>();
+    if (plan.inShared >= plan.experiment)
+      withConstant<2, 3, 4, 6>(plan.experiment, [](auto n) { CacheHint::waitForBatches<decltype(n)::value - 1>(); });
     else
       CacheHint::waitForBatches<0>();
     vectors[0] = inSlot(slot, 0), vectors[1] = inSlot(slot, 1);
@@ -110,7 +101,7 @@ private:
       const int later = pair + ahead, beforeKept = plan.pairs - plan.inShared - later;
       const bool staysInL2 = later >= plan.inRegisters && beforeKept > 0 && beforeKept <= plan.inL2;
       fetch(later, freeSlot = next(freeSlot),
-            !staysInL2 ? Reuse::Never : (plan.experiment & 2) ? Reuse::Soon : Reuse::Normal);
+            staysInL2 ? Reuse::Normal : Reuse::Never);
     };
 #pragma unroll
     for (int pair = 0; pair < kMostHeld; ++pair) {
@@ -179,7 +170,7 @@ private:
     share.readPerPosition(share.gains(), gains);
     share.readPerPosition(share.offsets(), offsets);
     const uint32_t padding = share.padding();
-    const CacheHint written((p.plan.experiment & 1) ? Reuse::Normal : Reuse::Never);
+    const CacheHint written(p.plan.evictsOutput ? Reuse::Never : Reuse::Normal);
     const float slope = negativeSlope(p.problem.activation);
     const float finalSlope = negativeSlope(p.problem.finalActivation);
     // A leaky relu commutes with a positive factor, so the output's scale can join the gain.
@@ -238,7 +229,6 @@ __global__ __launch_bounds__(ResidentPlan::kMaxThreads, 1) void residentKernel(
     const __grid_constant__ ResidentParameters p) {
   extern __shared__ __align__(16) char shared[];
   const NormTiling &tiling = p.plan.tiling;
-  STAMP(0)
   int team = blockIdx.x;
   const int rank = tiling.team.peel(team);
 #pragma unroll 1
@@ -294,7 +284,6 @@ Kernel residentNorm(const InstanceNormProblem &problem, const ResidentPlan &plan
     shape.attribute.val.cooperative = 1;
     scratchBytes = sizeof(Moments) * tiling.units * tiling.lanes.value * team;
   }
-  if (plan.experiment & 8) scratchBytes = 2 << 20; // KNOB
   const int epilogue = problem.hasResidual           ? kWithResidual
                        : isLeaky(problem.activation) ? NORM_LEAKY_RELU
                                                      : problem.activation.kind;

@@ -160,6 +160,12 @@ private:
   /// Adds up the slices, and the lanes of each pixel.
   __device__ __forceinline__ void turnIntoFactors(float (&sums)[kSize]) const {
     const int lanes = Kind == kBlocked ? int(geometry.lanes) : 1, width = 1 << p.widthBits;
+    if (p.slices == 1 && lanes == 1) {
+#pragma unroll
+      for (float &sum : sums)
+        sum = p.operands.factor(sum);
+      return;
+    }
     extern __shared__ __align__(16) float partials[];
     using Sums = Pack<NORM_F32, kSize>;
     for (int distance = width; distance < kWarpSize; distance *= 2)

@@ -6,7 +6,7 @@ Kernel CudaBackend::l2Normalize(const L2NormalizeProblem &problem) const {
   L2Rows rows{problem.geometry, problem.geometry.batch, 0};
   Geometry &row = rows.geometry;
   if (!problem.acrossSpatial && row.plane > 1) {
-    if (row.blocks > 1)
+    if (row.blocks > 1 || row.lanes == 1)
       return columnsL2(problem, limits());
     rows.count *= row.plane;
     row.plane = 1;

@@ -9,7 +9,7 @@
 namespace normrt::cuda {
 namespace {
 
-constexpr int kMaxThreads = 512, kBatch = 9;
+constexpr int kMaxThreads = 512, kBatch = 9, kNearWeights = 2048;
 
 /// How a vector finds its weights. Channel-last, all of a thread's vectors have the same ones.
 enum Weighting : uint8_t { kByLane, kBySlab, kByElement };
@@ -24,6 +24,7 @@ struct LongRowsParameters {
   int64_t teams;
   /// A sum for each block of each row's team.
   float *board;
+  int early;
 };
 
 __device__ float sumBlock(float value) {
@@ -78,19 +79,19 @@ public:
   }
 
   /// What is not held is read again, the most recent first.
-  __device__ __forceinline__ void scale(Batch &held, float factor, int64_t batches) const {
+  __device__ __forceinline__ void scale(Batch &held, const L2Operands &operands, float factor, int64_t batches) const {
     float weights[kSize];
     Vector keep = Vector::mask(0);
     if (Kind == kByLane)
-      keep = Vector::mask(findWeights(first, weights));
+      keep = Vector::mask(findWeights(operands, first, weights));
     const CacheHint hint(Reuse::Never);
 #pragma unroll 1
     for (int64_t base = first;; load(held, base, Reuse::Never)) {
       forEachSlot(base, [&](int slot, int64_t offset) {
         if (Kind == kBySlab)
-          findSlabWeights(offset, weights);
+          findSlabWeights(operands, offset, weights);
         if (Kind == kByElement)
-          keep = Vector::mask(findWeights(offset, weights));
+          keep = Vector::mask(findWeights(operands, offset, weights));
         hint.store(at(p.operands.output, offset), scaled(held[slot], factor, weights) & keep);
       });
       if (--batches == 0)
@@ -99,7 +100,7 @@ public:
     }
     if (edge >= 0) {
       float weight[1];
-      const Element live = Element::mask(findWeights(edge, weight));
+      const Element live = Element::mask(findWeights(operands, edge, weight));
       (scaled(loadEdge(), factor, weight) & live).store(p.operands.output, start + edge);
     }
   }
@@ -151,19 +152,19 @@ private:
 
   /// Returns the padding bits.
   template <int Size>
-  __device__ __forceinline__ uint32_t findWeights(int64_t offset, float (&weights)[Size]) const {
+  __device__ __forceinline__ uint32_t findWeights(const L2Operands &operands, int64_t offset, float (&weights)[Size]) const {
     uint32_t bits = 0;
     forEachChannel<Size>(offset, [&](int index, int64_t channel) {
-      weights[index] = p.operands.weight(channel);
+      weights[index] = operands.weight(channel);
       bits |= p.operands.isChannel(channel) ? 0 : 1U << index;
     });
     return bits;
   }
 
   /// A vector of a linear tensor spans two channels at most.
-  __device__ __forceinline__ void findSlabWeights(int64_t offset, float (&weights)[kSize]) const {
+  __device__ __forceinline__ void findSlabWeights(const L2Operands &operands, int64_t offset, float (&weights)[kSize]) const {
     const auto left = int(min(p.slabSize.value - p.slabSize.peel(offset), int64_t{kSize}));
-    const float own = p.operands.weight(offset), next = p.operands.weight(offset + 1);
+    const float own = operands.weight(offset), next = operands.weight(offset + 1);
 #pragma unroll
     for (int index = 0; index < kSize; ++index)
       weights[index] = index < left ? own : next;
@@ -201,8 +202,20 @@ __global__ __launch_bounds__(kMaxThreads, 1) void longRowsKernel(
   int team = blockIdx.x;
   const int rank = p.team.peel(team), size = p.team.value;
   typename Share::Batch held, next;
+  letNextKernelStart();
   awaitEarlierKernels();
+  // The grid's barrier empties L1, so the weights wait here.
+  __shared__ float nearWeights[kNearWeights];
+  L2Operands operands = p.operands;
+  const bool areNear = operands.weights && operands.problem.weightCount <= kNearWeights;
+  const float firstWeight = areNear ? operands.weight(threadIdx.x) : 0;
   Share(p, team, rank).loadFirst(next);
+  if (areNear) {
+    nearWeights[threadIdx.x] = firstWeight;
+    for (int channel = threadIdx.x + blockDim.x; channel < operands.problem.weightCount; channel += blockDim.x)
+      nearWeights[channel] = operands.weights[channel];
+    operands.weights = nearWeights;
+  }
 #pragma unroll 1
   for (int64_t wave = 0; wave < p.rows.count; wave += p.teams) {
     const int64_t row = wave + team;
@@ -210,12 +223,17 @@ __global__ __launch_bounds__(kMaxThreads, 1) void longRowsKernel(
 #pragma unroll
     for (int slot = 0; slot < kBatch; ++slot)
       held[slot] = next[slot];
+    // The first warp's fence at the barrier would wait for its loads.
+    const bool loadsEarly = batches == 1 && threadIdx.x >= kWarpSize && p.early;
+    if (loadsEarly)
+      Share(p, row + p.teams, rank).loadFirst(next);
     float squares = sumBlock(share.sum(held, next));
     if (size > 1) {
       if (threadIdx.x == 0 && row < p.rows.count)
         p.board[row * size + rank] = squares;
       auto token = grid.barrier_arrive();
-      Share(p, row + p.teams, rank).loadFirst(next);
+      if (!loadsEarly)
+        Share(p, row + p.teams, rank).loadFirst(next);
       grid.barrier_wait(std::move(token));
       // Every warp adds up the same numbers in the same order.
       squares = 0;
@@ -224,7 +242,7 @@ __global__ __launch_bounds__(kMaxThreads, 1) void longRowsKernel(
         squares += __ldcg(p.board + row * size + other);
       squares = sumAcross(squares, kWarpSize);
     }
-    share.scale(held, p.operands.factor(squares), batches);
+    share.scale(held, operands, operands.factor(squares), batches);
   }
 }
 
@@ -260,7 +278,7 @@ Kernel longRowsL2(const L2NormalizeProblem &problem, const L2Rows &rows, const D
     launch(kernel, shape.early(), arguments.stream,
            LongRowsParameters{{problem, arguments}, rows, Divisor(rows.geometry.slabSize()),
                               Divisor(rows.geometry.lanes), SmallDivisor(team), int(stride), teams,
-                              static_cast<float *>(arguments.scratch)},
+                              static_cast<float *>(arguments.scratch), knob("L2EARLY", 1)},
            ceilDiv(vectors, stride * kBatch));
   };
   const char *weightings[]{"by_lane", "by_slab", "by_element"};
