@@ -37,7 +37,8 @@ FloatKind kindOf(Type element) {
                                 : std::bit_cast<float>(bits << 16);
 }
 
-[[gnu::always_inline]] inline void writeFloat(FloatKind kind, char *data, size_t index, float value) {
+[[gnu::always_inline]] inline void writeFloat(FloatKind kind, char *data, size_t index,
+                                              float value) {
   auto bits = std::bit_cast<uint32_t>(value);
   if (kind == FloatKind::F32) {
     std::memcpy(data + 4 * index, &bits, 4);
@@ -83,7 +84,8 @@ ElementsAttr makeConstant(RankedTensorType type, function_ref<void(MutableArrayR
   AsmResourceBlob blob = HeapAsmResourceBlob::allocate(bytes, alignof(uint64_t));
   write(blob.getMutableData());
   // MLIR resolves a clash of names by counting up from 1, which is quadratic if all are the same.
-  std::string name = "weights_" + llvm::utohexstr(llvm::xxh3_64bits(blob.getDataAs<uint8_t>()), true);
+  std::string name =
+      "weights_" + llvm::utohexstr(llvm::xxh3_64bits(blob.getDataAs<uint8_t>()), true);
   return DenseResourceElementsAttr::get(type, name, std::move(blob));
 }
 
@@ -100,7 +102,8 @@ void copyConstant(ElementsAttr constant, MutableArrayRef<char> bytes) {
 ElementsAttr reshapeConstant(ElementsAttr constant, RankedTensorType type) {
   if (auto dense = dyn_cast<DenseElementsAttr>(constant))
     return dense.reshape(type);
-  return DenseResourceElementsAttr::get(type, cast<DenseResourceElementsAttr>(constant).getRawHandle());
+  return DenseResourceElementsAttr::get(type,
+                                        cast<DenseResourceElementsAttr>(constant).getRawHandle());
 }
 
 ElementsAttr castConstant(ElementsAttr constant, Type element) {

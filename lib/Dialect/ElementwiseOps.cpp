@@ -16,7 +16,8 @@ template <class Op> OpFoldResult foldUnit(Op op, Value kept, Value unit) {
 } // namespace
 
 RuntimeCall elementwiseCall(int32_t kind, ActivationAttr activation) {
-  return {NORM_OP_ELEMENTWISE, NormElementwiseDesc{.kind = kind, .activation = toRuntime(activation)}};
+  return {NORM_OP_ELEMENTWISE,
+          NormElementwiseDesc{.kind = kind, .activation = toRuntime(activation)}};
 }
 
 LogicalResult detail::verifyBroadcast(Operation *op) {
@@ -47,7 +48,8 @@ OperandRole detail::getBroadcastRole(Operation *op, unsigned index) {
   Value operand = op->getOperand(index);
   if (matchPattern(operand, m_Constant()) && !tensorType(operand).getEncoding())
     return OperandRole::Parameter;
-  for (auto [size, full] : llvm::zip(tensorType(operand).getShape(), tensorType(op->getResult(0)).getShape()))
+  for (auto [size, full] :
+       llvm::zip(tensorType(operand).getShape(), tensorType(op->getResult(0)).getShape()))
     if (size == 1 && full != 1)
       return OperandRole::Linear;
   return OperandRole::Data;

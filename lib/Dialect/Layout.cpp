@@ -39,8 +39,8 @@ LogicalResult LayoutAttr::verifyEncoding(ArrayRef<int64_t> shape, Type /*element
                                          function_ref<InFlightDiagnostic()> emitError) const {
   int64_t rank = kNamedLayouts[size_t(getValue())].rank;
   if (std::ssize(shape) != rank)
-    return emitError() << "the layout " << stringifyLayoutName(getValue()) << " is for rank " << rank
-                       << ", not " << shape.size();
+    return emitError() << "the layout " << stringifyLayoutName(getValue()) << " is for rank "
+                       << rank << ", not " << shape.size();
   if (shape[1] < 1)
     return emitError() << "the layout " << stringifyLayoutName(getValue())
                        << " needs a static, positive number of channels";
@@ -76,8 +76,8 @@ bool haveSameOffsets(ArrayRef<int64_t> shape, Layout first, Layout second) {
     return true;
   int64_t firstLanes = laneCount(shape[1], first), secondLanes = laneCount(shape[1], second);
   bool isOnePixel = llvm::all_of(shape.drop_front(2), [](int64_t size) { return size == 1; });
-  return firstLanes == secondLanes ||
-         (isOnePixel && llvm::alignTo(shape[1], firstLanes) == llvm::alignTo(shape[1], secondLanes));
+  return firstLanes == secondLanes || (isOnePixel && llvm::alignTo(shape[1], firstLanes) ==
+                                                         llvm::alignTo(shape[1], secondLanes));
 }
 
 bool isInt8(Type element) {
@@ -88,7 +88,8 @@ bool isInt8(Type element) {
 
 bool isRuntimeTensor(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && tensor.getRank() <= NORM_MAX_RANK && !elementName(tensor.getElementType()).empty() &&
+  return tensor && tensor.getRank() <= NORM_MAX_RANK &&
+         !elementName(tensor.getElementType()).empty() &&
          (!tensor.getEncoding() || isa<LayoutAttr>(tensor.getEncoding()));
 }
 
@@ -101,7 +102,9 @@ StringRef elementName(Type element) {
                                          : "";
 }
 
-int64_t elementBytes(Type element) { return isInt8(element) ? 1 : element.getIntOrFloatBitWidth() / 8; }
+int64_t elementBytes(Type element) {
+  return isInt8(element) ? 1 : element.getIntOrFloatBitWidth() / 8;
+}
 
 NormTensor toRuntimeTensor(RankedTensorType type) {
   Type element = type.getElementType();

@@ -20,7 +20,8 @@ Value Size::materialize(ImplicitLocOpBuilder &at) const {
 
 template <class Op, class Fold> Size Size::combine(const Size &a, const Size &b, Fold fold) {
   if (a.isStatic() && b.isStatic())
-    return int64_t(std::clamp<Wide>(fold(Wide{a.constant}, Wide{b.constant}), -kSaturation, kSaturation));
+    return int64_t(
+        std::clamp<Wide>(fold(Wide{a.constant}, Wide{b.constant}), -kSaturation, kSaturation));
   if ((!a.isStatic() && !a.value) || (!b.isStatic() && !b.value))
     return {};
   ImplicitLocOpBuilder &at = a.value ? *a.builder : *b.builder;
@@ -28,8 +29,12 @@ template <class Op, class Fold> Size Size::combine(const Size &a, const Size &b,
   return {at.createOrFold<Op>(first, b.materialize(at)), at};
 }
 
-Size operator+(const Size &a, const Size &b) { return Size::combine<arith::AddIOp>(a, b, std::plus()); }
-Size operator-(const Size &a, const Size &b) { return Size::combine<arith::SubIOp>(a, b, std::minus()); }
+Size operator+(const Size &a, const Size &b) {
+  return Size::combine<arith::AddIOp>(a, b, std::plus());
+}
+Size operator-(const Size &a, const Size &b) {
+  return Size::combine<arith::SubIOp>(a, b, std::minus());
+}
 
 Size operator*(const Size &a, const Size &b) {
   return Size::combine<arith::MulIOp>(a, b, std::multiplies());
@@ -55,7 +60,8 @@ Size Size::scaled(float factor) const {
   ImplicitLocOpBuilder &at = *builder;
   Value integer = arith::IndexCastOp::create(at, at.getI64Type(), value);
   Value real = arith::SIToFPOp::create(at, at.getF32Type(), integer);
-  Value product = arith::MulFOp::create(at, real, arith::ConstantOp::create(at, at.getF32FloatAttr(factor)));
+  Value product =
+      arith::MulFOp::create(at, real, arith::ConstantOp::create(at, at.getF32FloatAttr(factor)));
   Value truncated = arith::FPToSIOp::create(at, at.getI64Type(), product);
   return {arith::IndexCastOp::create(at, at.getIndexType(), truncated), at};
 }

@@ -4,14 +4,6 @@
 
 namespace normrt {
 
-Kernel Backend::statistics(const InstanceNormProblem & /*problem*/) const {
-  fail(NORM_UNSUPPORTED, deviceName(), " has no kernel for a norm's statistics");
-}
-
-Kernel Backend::apply(const InstanceNormProblem & /*problem*/) const {
-  fail(NORM_UNSUPPORTED, deviceName(), " has no kernel to apply a norm");
-}
-
 void Backend::setOption(const std::string &name, const std::string &value) {
   require(name == kArchOption || name == kConvolutionOption || name == kInstanceNormOption,
           "unknown option '", name, "'");

@@ -61,9 +61,9 @@ public:
   virtual Kernel copy(size_t bytes) const = 0;
   virtual Kernel instanceNorm(const InstanceNormProblem &problem) const = 0;
   /// From x, scale and bias to coefficients.
-  virtual Kernel statistics(const InstanceNormProblem &problem) const;
+  virtual Kernel statistics(const InstanceNormProblem &problem) const = 0;
   /// From x, coefficients and maybe a residual to y.
-  virtual Kernel apply(const InstanceNormProblem &problem) const;
+  virtual Kernel apply(const InstanceNormProblem &problem) const = 0;
   virtual Kernel l2Normalize(const L2NormalizeProblem &problem) const = 0;
   virtual Kernel roiPool(const RoiPoolProblem &problem) const = 0;
   virtual Kernel elementwise(const ElementwiseProblem &problem) const = 0;

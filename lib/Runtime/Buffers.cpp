@@ -17,7 +17,8 @@ void checkPointers(const Backend &backend, const std::vector<std::optional<Tenso
     const std::optional<Tensor> &tensor = tensors[index];
     if (!tensor || tensor->empty())
       continue;
-    int64_t alignment = backend.device() == NORM_CPU ? elementBytes(tensor->type) : int{NORM_ALIGNMENT};
+    int64_t alignment =
+        backend.device() == NORM_CPU ? elementBytes(tensor->type) : int{NORM_ALIGNMENT};
     require(pointers[index] != nullptr, kind, ' ', index, " is null");
     require(isAligned(pointers[index], alignment), kind, ' ', index, " is not aligned to ",
             alignment, " bytes");

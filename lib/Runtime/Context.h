@@ -7,8 +7,7 @@
 
 struct NormContext {
 public:
-  explicit NormContext(std::unique_ptr<normrt::Backend> backend)
-      : backend(std::move(backend)) {}
+  explicit NormContext(std::unique_ptr<normrt::Backend> backend) : backend(std::move(backend)) {}
 
   NormPlan &prepare(const std::shared_ptr<const normrt::Model> &model,
                     const std::vector<normrt::Tensor> &inputs);

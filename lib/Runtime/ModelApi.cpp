@@ -91,9 +91,8 @@ size_t normPlanWorkspace(const NormPlan *plan) {
 }
 
 NormStatus normPlanOutput(const NormPlan *plan, uint32_t index, NormTensor *tensor) {
-  return guarded([&] {
-    deref(tensor, "the pointer for the tensor") = deref(plan, "the plan").output(index);
-  });
+  return guarded(
+      [&] { deref(tensor, "the pointer for the tensor") = deref(plan, "the plan").output(index); });
 }
 
 NormStatus normPlanRun(NormPlan *plan, const NormBuffers *buffers) {

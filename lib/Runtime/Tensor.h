@@ -33,6 +33,9 @@ NORM_HOST_DEVICE constexpr int64_t elementBytes(NormType type) {
   return type == NORM_I8 ? 1 : type == NORM_F16 || type == NORM_BF16 ? 2 : 4;
 }
 
+/// The elements in 16 bytes.
+NORM_HOST_DEVICE constexpr int wholeVector(NormType type) { return 16 / int(elementBytes(type)); }
+
 const char *typeName(NormType type);
 
 /// Depth, height and width. Tensors with fewer spatial axes get leading ones.

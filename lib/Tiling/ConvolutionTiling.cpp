@@ -100,7 +100,8 @@ private:
       for (int rowPhase = 0; rowPhase < rows().stride; ++rowPhase)
         for (int columnPhase = 0; columnPhase < columns().stride; ++columnPhase) {
           addStages(plane, rowPhase, columnPhase);
-          if (tiling.stages.size() > kMaxStages || tiling.tables > kMaxTables || tiling.products.size() > kMaxProducts)
+          if (tiling.stages.size() > kMaxStages || tiling.tables > kMaxTables ||
+              tiling.products.size() > kMaxProducts)
             return false;
         }
     return std::ranges::none_of(shape.sources, [](const ConvolutionShape::Source &source) {
@@ -125,8 +126,12 @@ private:
       const auto channels = int(shape.sources[source].channels);
       const auto chunks = int(ceilDiv(channels, kChunkChannels));
       for (int first = 0; first < chunks; first += kStageChunks) {
-        Stage stage{int(source), first, std::min(kStageChunks, chunks - first),
-                    int(marchTap * march().dilation), rowPhase, columnPhase};
+        Stage stage{int(source),
+                    first,
+                    std::min(kStageChunks, chunks - first),
+                    int(marchTap * march().dilation),
+                    rowPhase,
+                    columnPhase};
         stage.table = findTable(stage);
         for (int row : down)
           for (int column : across)
@@ -147,7 +152,8 @@ private:
 
   bool fitSharedMemory() {
     const Variant variant = tiling.variant;
-    tiling.weightBytes = int(tiling.products.size()) * variant.marchTaps * variant.width * 2 * kChunkBytes;
+    tiling.weightBytes =
+        int(tiling.products.size()) * variant.marchTaps * variant.width * 2 * kChunkBytes;
     tiling.tableBytes = shape.isNarrow() ? tiling.stageBytes / 2 : kTableBytes;
     int room = limits.sharedBytes - tiling.sharedBytes();
     tiling.ring = std::min(room / tiling.stageBytes, kMaxRing);
@@ -164,7 +170,8 @@ private:
                    double(columns().positions * columns().stride + kTilePixels);
     bool isHuge = tiling.isLine ? columns().positions * columns().stride > INT32_MAX / 2
                                 : plane > INT32_MAX / 2.0;
-    if (slices > limits.multiprocessors || tiling.units > INT32_MAX / 2 || tiling.units == 0 || isHuge)
+    if (slices > limits.multiprocessors || tiling.units > INT32_MAX / 2 || tiling.units == 0 ||
+        isHuge)
       return false;
     tiling.slices = int(slices);
     tiling.unitsPerBlock = ceilDiv(tiling.units, limits.multiprocessors / slices);

@@ -17,18 +17,21 @@ double streamingMicroseconds(double bytes) { return 2.5 + bytes / kBytesPerMicro
 
 double estimateMicroseconds(const ConvolutionShape &shape, const ConvolutionTiling &tiling) {
   const int taps = tiling.variant.marchTaps, width = taps * tiling.variant.width;
-  // A product waits for shared memory unless it is wide. The three parts of a step run side by side,
-  // but share the schedulers.
-  double multiplying = double(tiling.products.size()) * std::max(0.068 + 6.8e-4 * width, 1.4e-3 * width);
+  // A product waits for shared memory unless it is wide. The three parts of a step run side by
+  // side, but share the schedulers.
+  double multiplying =
+      double(tiling.products.size()) * std::max(0.068 + 6.8e-4 * width, 1.4e-3 * width);
   double loading = 0.9 * double(tiling.stages.size());
   double storing = 0.025 * (shape.transposed ? tiling.variant.width
-                                             : std::min<double>(tiling.variant.width, roundUp(shape.outputChannels, 8)));
+                                             : std::min<double>(tiling.variant.width,
+                                                                roundUp(shape.outputChannels, 8)));
   double step = std::hypot(multiplying, loading, storing) * (tiling.ring < 3 ? 1.15 : 1);
   auto units = double(tiling.unitsPerBlock);
   double marches = std::ceil(1 + (units - 1) / double(tiling.axes[0].positions));
   double computing = units * step + marches * ((taps - 1) * step + 0.5 + 0.2 * tiling.tables);
   // Lines are longer runs in memory.
-  double moving = shape.bytesMoved / kBytesPerMicrosecond * (shape.isPointwise && !tiling.isLine ? 1.7 : 1.1);
+  double moving =
+      shape.bytesMoved / kBytesPerMicrosecond * (shape.isPointwise && !tiling.isLine ? 1.7 : 1.1);
   constexpr double kStart = 7;
   return kStart + std::max(computing, moving);
 }

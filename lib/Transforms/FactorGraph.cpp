@@ -32,8 +32,8 @@ Factor tabulate(std::vector<unsigned> variables, const std::vector<unsigned> &do
 class Eliminator {
 public:
   Eliminator(const std::vector<unsigned> &domains, const std::vector<Factor> &initial)
-      : domains(domains), values(domains.size()), touching(domains.size()), neighbours(domains.size()),
-        tableBits(domains.size()) {
+      : domains(domains), values(domains.size()), touching(domains.size()),
+        neighbours(domains.size()), tableBits(domains.size()) {
     for (unsigned variable = 0; variable < domains.size(); ++variable)
       queue.emplace(0, variable);
     for (const Factor &factor : initial)

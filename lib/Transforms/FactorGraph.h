@@ -26,7 +26,8 @@ public:
 
   unsigned addVariable(unsigned choices);
   /// The variables must differ, and the costs be finite.
-  void addFactor(llvm::ArrayRef<unsigned> variables, llvm::function_ref<double(const Assignment &)> cost);
+  void addFactor(llvm::ArrayRef<unsigned> variables,
+                 llvm::function_ref<double(const Assignment &)> cost);
 
   /// Minimises by variable elimination. Where that needs a table of more than `maxTableSize`
   /// entries, a variable is first fixed at what looks best nearby. Ties go to lower values.

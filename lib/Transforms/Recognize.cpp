@@ -20,7 +20,8 @@ LogicalResult recognizeSilu(MulOp product, PatternRewriter &rewriter) {
       return success();
     }
   }
-  return rewriter.notifyMatchFailure(product, "neither factor is the unrounded sigmoid of the other");
+  return rewriter.notifyMatchFailure(product,
+                                     "neither factor is the unrounded sigmoid of the other");
 }
 
 struct Recognize : impl::NormRecognizeBase<Recognize> {

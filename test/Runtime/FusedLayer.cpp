@@ -46,8 +46,8 @@ Case randomCase(Random &random, const FusedLayer &layer, NormType filterType,
                                 .epsilon = 1e-5F,
                                 .groups = layer.groups};
   auto perChannel = [&](double lowest, double highest) {
-    return random.tensor({layer.outputChannels}, {layer.outputChannels % 16 == 0 ? NORM_F32 : filterType}, lowest,
-                         highest);
+    return random.tensor({layer.outputChannels},
+                         {layer.outputChannels % 16 == 0 ? NORM_F32 : filterType}, lowest, highest);
   };
   std::vector inputs{randomFilter(random, layer, filterType)};
   if (layer.hasBias)

@@ -35,7 +35,8 @@ NORM_TEST_ON(NormHalves, NORM_CPU, NORM_CUDA);
 TEST_P(NormHalves, EveryTypeAndLayout) {
   for (NormType type : kFloatTypes)
     for (NormLayout layout : kLayouts)
-      for (const Shape &shape : {Shape{2, 16, 6, 8}, Shape{3, 5, 37}, Shape{2, 36, 3, 4, 5}, Shape{1, 257, 3}}) {
+      for (const Shape &shape :
+           {Shape{2, 16, 6, 8}, Shape{3, 5, 37}, Shape{2, 36, 3, 4, 5}, Shape{1, 257, 3}}) {
         const Format format{type, layout};
         check(statisticsOf(random.channels(shape), format));
         check(randomApply(shape, format, format, random.oneIn(2)));

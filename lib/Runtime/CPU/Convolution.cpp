@@ -19,7 +19,10 @@ const dnnl::engine &engine() {
 
 Desc channelLast(const Tensor &tensor) {
   using Tag = dnnl::memory::format_tag;
-  return {tensor.shape(), kF32, tensor.rank == 3 ? Tag::nwc : tensor.rank == 4 ? Tag::nhwc : Tag::ndhwc};
+  return {tensor.shape(), kF32,
+          tensor.rank == 3   ? Tag::nwc
+          : tensor.rank == 4 ? Tag::nhwc
+                             : Tag::ndhwc};
 }
 
 /// oneDNN wants the groups as an axis of their own.

@@ -56,8 +56,9 @@ void resizeRow(const ResizeProblem &problem, const std::vector<ResizeTaps> &colu
       for (const ResizeTaps &x : columns) {
         const float *low = input + x.low * lanes, *high = input + x.high * lanes;
         for (int64_t lane = 0; lane < lanes; ++lane)
-          output[lane] += weight * (x.weight == 0 ? low[lane]
-                                                  : low[lane] * (1 - x.weight) + high[lane] * x.weight);
+          output[lane] +=
+              weight *
+              (x.weight == 0 ? low[lane] : low[lane] * (1 - x.weight) + high[lane] * x.weight);
         output += lanes;
       }
     }
@@ -68,8 +69,8 @@ void poolPixel(const PoolProblem &problem, const Row &row, int64_t x) {
   const int64_t lanes = problem.lanes;
   const bool isMax = problem.kind == NORM_POOL_MAX;
   float *output = row.output + x * lanes;
-  int64_t divisor = depth.countedTaps(problem.kind, row.z) * height.countedTaps(problem.kind, row.y) *
-                    width.countedTaps(problem.kind, x);
+  int64_t divisor = depth.countedTaps(problem.kind, row.z) *
+                    height.countedTaps(problem.kind, row.y) * width.countedTaps(problem.kind, x);
   std::fill_n(output, lanes, isMax && divisor > 0 ? -std::numeric_limits<float>::infinity() : 0);
   for (int64_t i = depth.firstTap(row.z); i < depth.endTap(row.z); ++i)
     for (int64_t j = height.firstTap(row.y); j < height.endTap(row.y); ++j) {
@@ -78,7 +79,8 @@ void poolPixel(const PoolProblem &problem, const Row &row, int64_t x) {
       for (int64_t k = width.firstTap(x), end = width.endTap(x); k < end; ++k) {
         const float *input = line + (width.start(x) + k * width.dilation) * lanes;
         for (int64_t lane = 0; lane < lanes; ++lane)
-          output[lane] = isMax ? maxKeepingNaN(output[lane], input[lane]) : output[lane] + input[lane];
+          output[lane] =
+              isMax ? maxKeepingNaN(output[lane], input[lane]) : output[lane] + input[lane];
       }
     }
   for (int64_t lane = 0; !isMax && divisor > 0 && lane < lanes; ++lane)

@@ -18,7 +18,8 @@ public:
 #endif
   }
 
-  template <class Vector> __device__ __forceinline__ void load(Vector &to, const Vector *from) const {
+  template <class Vector>
+  __device__ __forceinline__ void load(Vector &to, const Vector *from) const {
 #if __CUDA_ARCH__ >= 800
     uint32_t *w = to.words;
     static_assert(Vector::kBytes == 16);
@@ -30,18 +31,13 @@ public:
 #endif
   }
 
-  template <class Vector> __device__ __forceinline__ void store(Vector *to, const Vector &from) const {
+  template <class Vector>
+  __device__ __forceinline__ void store(Vector *to, const Vector &from) const {
 #if __CUDA_ARCH__ >= 800
     const uint32_t *w = from.words;
-    if constexpr (Vector::kBytes == 8) {
-      asm volatile("st.global.L2::cache_hint.v2.u32 [%2], {%0,%1}, %3;" ::"r"(w[0]), "r"(w[1]),
-                   "l"(to), "l"(policy));
-    } else {
-#pragma unroll
-      for (int at = 0; at < Vector::kWords; at += 4)
-        asm volatile("st.global.L2::cache_hint.v4.u32 [%4], {%0,%1,%2,%3}, %5;" ::"r"(w[at]), "r"(w[at + 1]),
-                     "r"(w[at + 2]), "r"(w[at + 3]), "l"(to->words + at), "l"(policy));
-    }
+    static_assert(Vector::kBytes == 16);
+    asm volatile("st.global.L2::cache_hint.v4.u32 [%4], {%0,%1,%2,%3}, %5;" ::"r"(w[0]), "r"(w[1]),
+                 "r"(w[2]), "r"(w[3]), "l"(to), "l"(policy));
 #else
     *to = from;
 #endif

@@ -101,7 +101,8 @@ void CudaBackend::onDevice(const std::function<void()> &work) const {
 Memory CudaBackend::allocate(size_t bytes) const {
   DeviceScope scope(deviceOrdinal);
   void *memory = nullptr;
-  check(cudaMalloc(&memory, std::max<size_t>(bytes, 1)), join("allocate ", bytes, " bytes").c_str());
+  check(cudaMalloc(&memory, std::max<size_t>(bytes, 1)),
+        join("allocate ", bytes, " bytes").c_str());
   return {memory, cudaFree};
 }
 
@@ -148,7 +149,8 @@ std::vector<float> CudaBackend::time(const std::function<void(void *)> &work, si
   DeviceScope scope(deviceOrdinal);
   auto graph = capture(work, ownStream.get());
   return timeLaunches(
-      [&](void *) { check(cudaGraphLaunch(graph.get(), ownStream.get()), "launch a graph"); }, count);
+      [&](void *) { check(cudaGraphLaunch(graph.get(), ownStream.get()), "launch a graph"); },
+      count);
 }
 
 bool CudaBackend::isCapturing(void *stream) const {

@@ -12,8 +12,10 @@ namespace {
 void *openLibrary() {
   void *library = dlopen("libcudnn.so.9", RTLD_NOW | RTLD_LOCAL);
   if (!library)
-    fail(NORM_UNAVAILABLE, "convolutions on the GPU need cuDNN 9; install it, or add its folder to "
-         "LD_LIBRARY_PATH (", dlerror(), ")");
+    fail(NORM_UNAVAILABLE,
+         "convolutions on the GPU need cuDNN 9; install it, or add its folder to "
+         "LD_LIBRARY_PATH (",
+         dlerror(), ")");
   return library;
 }
 
@@ -64,7 +66,8 @@ CudnnDescriptor::CudnnDescriptor(cudnnBackendDescriptorType_t type) {
   handle.reset(created, api().cudnnBackendDestroyDescriptor);
 }
 
-CudnnDescriptor &CudnnDescriptor::set(cudnnBackendAttributeName_t name, const CudnnDescriptor &value) {
+CudnnDescriptor &CudnnDescriptor::set(cudnnBackendAttributeName_t name,
+                                      const CudnnDescriptor &value) {
   parts.push_back(value);
   return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, value.raw());
 }
@@ -87,7 +90,8 @@ std::vector<CudnnDescriptor> CudnnDescriptor::getDescriptors(cudnnBackendAttribu
     found.emplace_back(type).parts.push_back(*this);
     handles.push_back(found.back().raw());
   }
-  int64_t count = getArray(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void *>(handles.data()));
+  int64_t count =
+      getArray(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void *>(handles.data()));
   found.erase(found.begin() + count, found.end());
   return found;
 }
@@ -97,10 +101,12 @@ void CudnnDescriptor::setArray(cudnnBackendAttributeName_t name, cudnnBackendAtt
   check(api().cudnnBackendSetAttribute(raw(), name, type, count, values), "set an attribute");
 }
 
-int64_t CudnnDescriptor::getArray(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                                  int64_t most, void *values) const {
+int64_t CudnnDescriptor::getArray(cudnnBackendAttributeName_t name,
+                                  cudnnBackendAttributeType_t type, int64_t most,
+                                  void *values) const {
   int64_t count = 0;
-  check(api().cudnnBackendGetAttribute(raw(), name, type, most, &count, values), "get an attribute");
+  check(api().cudnnBackendGetAttribute(raw(), name, type, most, &count, values),
+        "get an attribute");
   return std::min(count, most);
 }
 

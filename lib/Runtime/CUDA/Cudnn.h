@@ -18,7 +18,8 @@ public:
     return *this;
   }
   template <class T>
-  CudnnDescriptor &set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value) {
+  CudnnDescriptor &set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                       T value) {
     return set(name, type, std::vector<T>{value});
   }
   CudnnDescriptor &set(cudnnBackendAttributeName_t name, const CudnnDescriptor &value);
@@ -35,7 +36,8 @@ public:
     return values;
   }
   std::vector<CudnnDescriptor> getDescriptors(cudnnBackendAttributeName_t name,
-                                              cudnnBackendDescriptorType_t type, int64_t most) const;
+                                              cudnnBackendDescriptorType_t type,
+                                              int64_t most) const;
 
   cudnnBackendDescriptor_t raw() const { return handle.get(); }
 

@@ -2,7 +2,6 @@
 
 #include "Arithmetic.h"
 
-#include <cstdlib>
 #include <type_traits>
 
 namespace normrt::cuda {
@@ -38,10 +37,5 @@ template <class Integer> struct BasicDivisor {
 
 using Divisor = BasicDivisor<int64_t>;
 using SmallDivisor = BasicDivisor<int>;
-
-inline int knob(const char *name, int otherwise) { // KNOB
-  const char *text = getenv(name);
-  return text ? atoi(text) : otherwise;
-}
 
 } // namespace normrt::cuda

@@ -54,8 +54,9 @@ void launch(void (*kernel)(Parameters...), LaunchShape shape, void *stream,
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }
-  const cudaLaunchConfig_t config{dim3(shape.blocks), dim3(shape.threads), shape.sharedBytes,
-                                  static_cast<cudaStream_t>(stream), attributes, count};
+  const cudaLaunchConfig_t config{dim3(shape.blocks), dim3(shape.threads),
+                                  shape.sharedBytes,  static_cast<cudaStream_t>(stream),
+                                  attributes,         count};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 

@@ -1,5 +1,6 @@
 // A block pools some channels and bins of one box. Neighbouring threads take neighbouring channels,
-// so they walk the same pixels together. A linear result goes through shared memory, which turns it.
+// so they walk the same pixels together. A linear result goes through shared memory, which turns
+// it.
 #include "CUDA/CudaBackend.h"
 #include "CUDA/Divisor.h"
 #include "CUDA/Vectors.cuh"
@@ -8,7 +9,7 @@
 namespace normrt::cuda {
 namespace {
 
-constexpr int kMaxBinsPerBlock = 64, kMaxThreads = 512;
+constexpr int kMaxBinsPerBlock = 64, kMaxThreads = 128;
 
 struct RoiParameters {
   RoiPoolProblem problem;
@@ -64,12 +65,14 @@ template <NormType Type, int Size, int Count> struct Maxima {
       }
 #pragma unroll
       for (int index = 0; index < kAhead * kChannels; ++index)
-        body(index % kChannels, vectors[index / kChannels][index / Size % Count].number(index % Size),
+        body(index % kChannels,
+             vectors[index / kChannels][index / Size % Count].number(index % Size),
              pixels[index / kChannels]);
     }
   }
 
-  __device__ __forceinline__ Maxima(const RoiParameters &p, const char *corner, int64_t vectorStride, Bin bin)
+  __device__ __forceinline__ Maxima(const RoiParameters &p, const char *corner,
+                                    int64_t vectorStride, Bin bin)
       : corner(corner), vectorStride(vectorStride), bin(bin) {
 #pragma unroll
     for (int index = 0; index < kChannels; ++index) {
@@ -79,7 +82,9 @@ template <NormType Type, int Size, int Count> struct Maxima {
     forEachValue(p, [&](int index, float value, int pixel) {
       where[index] = value > best[index] ? pixel : where[index];
       // Unlike fmaxf, a comparison keeps the first of two zeros that differ in sign.
-      best[index] = Type == NORM_I8 ? fmaxf(value, best[index]) : value > best[index] ? value : best[index];
+      best[index] = Type == NORM_I8       ? fmaxf(value, best[index])
+                    : value > best[index] ? value
+                                          : best[index];
     });
     float least = best[0];
 #pragma unroll
@@ -128,16 +133,19 @@ template <NormType Type, int Size, int Count> struct Maxima {
 
 /// The part of a linear result that a block computes, as [channel][bin].
 struct Tile {
-  template <NormType Type> __device__ __forceinline__ void write(void *result, const void *shared) const {
+  template <NormType Type>
+  __device__ __forceinline__ void write(void *result, const void *shared) const {
     constexpr int kSize = NORM_ALIGNMENT / elementBytes(Type);
     const int count = channels * bins;
     if (bins == plane && start % kSize == 0 && count % kSize == 0) {
       for (int vector = threadIdx.x; vector < count / kSize; vector += blockDim.x)
-        __stcs(static_cast<uint4 *>(result) + start / kSize + vector, static_cast<const uint4 *>(shared)[vector]);
+        __stcs(static_cast<uint4 *>(result) + start / kSize + vector,
+               static_cast<const uint4 *>(shared)[vector]);
       return;
     }
     for (int element = threadIdx.x; element < count; element += blockDim.x)
-      Pack<Type, 1>::load(shared, element).store(result, start + element / bins * plane + element % bins);
+      Pack<Type, 1>::load(shared, element)
+          .store(result, start + element / bins * plane + element % bins);
   }
 
   int64_t start, plane;
@@ -151,14 +159,17 @@ __device__ bool isLarge(const RoiParameters &p, int64_t box) {
 
 /// A thread's second vector is a width further along the lanes.
 template <NormType Type, int Size, int Count, bool WithArgmax>
-__global__ __launch_bounds__(kMaxThreads, 2) void roiPoolKernel(const __grid_constant__ RoiParameters p) {
+__global__ __launch_bounds__(kMaxThreads,
+                             8) void roiPoolKernel(const __grid_constant__ RoiParameters p) {
   extern __shared__ __align__(16) char values[];
   __shared__ Bin bins[kMaxBinsPerBlock];
   __shared__ int32_t corners[kMaxBinsPerBlock];
   const RoiPoolProblem &problem = p.problem;
   const Geometry &input = problem.input, &output = problem.output;
-  const int span = Size << p.widthBits, chunk = Count * span, ownChannel = threadIdx.x * Size & (span - 1);
-  auto *positions = reinterpret_cast<int32_t *>(values + roundUp(chunk * p.binsPerBlock * elementBytes(Type), NORM_ALIGNMENT));
+  const int span = Size << p.widthBits, chunk = Count * span,
+            ownChannel = threadIdx.x * Size & (span - 1);
+  auto *positions = reinterpret_cast<int32_t *>(
+      values + roundUp(chunk * p.binsPerBlock * elementBytes(Type), NORM_ALIGNMENT));
 
   const bool isSecondRound = int(blockIdx.x) >= p.blocks;
   int box = blockIdx.x - (isSecondRound ? p.blocks : 0);
@@ -173,7 +184,8 @@ __global__ __launch_bounds__(kMaxThreads, 2) void roiPoolKernel(const __grid_con
   if (int(threadIdx.x) < tile.bins) {
     const Roi roi = decodeRoi(problem, p.boxes, box);
     int64_t row = firstBin + threadIdx.x, column = p.pooledWidth.peel(row);
-    const BinRange rows = roi.rows.bin(row, problem.height), columns = roi.columns.bin(column, problem.width);
+    const BinRange rows = roi.rows.bin(row, problem.height),
+                   columns = roi.columns.bin(column, problem.width);
     const int64_t corner = rows.begin * problem.width + columns.begin;
     const auto width = int(columns.end - columns.begin);
     bins[threadIdx.x] = {roi.image * input.blocks * input.plane + corner,
@@ -183,20 +195,24 @@ __global__ __launch_bounds__(kMaxThreads, 2) void roiPoolKernel(const __grid_con
   const int64_t channel = firstChannel + ownChannel;
   int64_t block = channel;
   const int64_t lane = p.lanes.peel(block);
-  const char *map = static_cast<const char *>(p.input) + (block * input.slabSize() + lane) * elementBytes(Type);
+  const char *map =
+      static_cast<const char *>(p.input) + (block * input.slabSize() + lane) * elementBytes(Type);
   __syncthreads();
 
   const int end = channel < output.paddedChannels() ? tile.bins : 0;
 #pragma unroll 1
   for (int index = threadIdx.x >> p.widthBits; index < end; index += blockDim.x >> p.widthBits) {
     const Bin bin = bins[index];
-    const Maxima<Type, Size, Count> maxima(p, map + bin.firstPixel * p.pixelBytes, span * elementBytes(Type), bin);
+    const Maxima<Type, Size, Count> maxima(p, map + bin.firstPixel * p.pixelBytes,
+                                           span * elementBytes(Type), bin);
 #pragma unroll
     for (int vector = 0; vector < Count; ++vector) {
       const Pack<Type, Size> result = maxima.packed(vector);
       if (output.lanes > 1)
         (result & Pack<Type, Size>::mask(paddingFrom(channel + vector * span, input.channels)))
-            .store(p.output, ((box * output.blocks + block) * output.plane + firstBin + index) * output.lanes + lane + vector * span);
+            .store(p.output, ((box * output.blocks + block) * output.plane + firstBin + index) *
+                                     output.lanes +
+                                 lane + vector * span);
 #pragma unroll
       for (int own = 0; own < Size; ++own) {
         const int element = (ownChannel + vector * span + own) * tile.bins + index;
@@ -222,28 +238,41 @@ Kernel CudaBackend::roiPool(const RoiPoolProblem &problem) const {
   const int size = lanes % vectorSize(type) == 0 ? vectorSize(type) : lanes % 4 == 0 ? 4 : 1;
   const int64_t bins = problem.output.plane, binChunks = ceilDiv(bins, kMaxBinsPerBlock);
   const auto binsPerBlock = int(ceilDiv(bins, binChunks));
+  // Then the slowest block sets the time, so blocks are narrower and the large boxes go first.
+  const bool isFew =
+      problem.boxes * binChunks * ceilDiv(channels, 128) < 24 * int64_t{limits().multiprocessors};
   // The argmax doubles the tile, and in a linear map it is the bins that are neighbours.
-  const int widest = lanes == 1 ? 4 : problem.hasArgmax ? 8 : knob("ROI_WIDTH", 16);
+  const int widest = lanes == 1 ? 4 : problem.hasArgmax || isFew ? 8 : 16;
   const auto width = int(std::min<int64_t>(nextPowerOfTwo(ceilDiv(channels, size)), widest));
   // Four channels are too little work for the walk through a bin.
-  const bool isPaired = type == NORM_F32 && size == 4 && !problem.hasArgmax && lanes % (2 * width * size) == 0 &&
-                        channels % (2 * width * size) == 0 && knob("ROI_PAIRED", 1);
+  const bool isPaired = type == NORM_F32 && size == 4 && !problem.hasArgmax &&
+                        lanes % (2 * width * size) == 0 && channels % (2 * width * size) == 0;
   const int64_t chunk = int64_t{width} * size * (isPaired ? 2 : 1), tile = chunk * binsPerBlock;
   const int64_t channelChunks = ceilDiv(channels, chunk);
   const int64_t blocks = problem.boxes * binChunks * channelChunks;
-  const RoiParameters fixed{problem, __builtin_ctz(width), binsPerBlock, SmallDivisor(channelChunks),
-                            SmallDivisor(binChunks), Divisor(problem.pooledWidth), Divisor(lanes),
-                            lanes * elementBytes(type), int(std::min<int64_t>(blocks, INT32_MAX)),
-                            knob("ROI_LARGE", 4) * float(bins) / (problem.spatialScale * problem.spatialScale)};
-  const int64_t rounds = ceilDiv(int64_t{binsPerBlock} * width, knob("ROI_THREADS", kBlockSize));
-  const LaunchShape shape{blocks * (blocks < 24 * limits().multiprocessors && knob("ROI_LARGE", 4) ? 2 : 1),
-                          int(roundUp(std::max<int64_t>(ceilDiv(binsPerBlock, rounds) * width, binsPerBlock), kWarpSize)),
-                          roundUp(tile * elementBytes(type), NORM_ALIGNMENT) + (problem.hasArgmax ? tile * sizeof(int32_t) : 0)};
+  const RoiParameters fixed{problem,
+                            __builtin_ctz(width),
+                            binsPerBlock,
+                            SmallDivisor(channelChunks),
+                            SmallDivisor(binChunks),
+                            Divisor(problem.pooledWidth),
+                            Divisor(lanes),
+                            lanes * elementBytes(type),
+                            int(std::min<int64_t>(blocks, INT32_MAX)),
+                            4 * float(bins) / (problem.spatialScale * problem.spatialScale)};
+  const int64_t rounds = ceilDiv(int64_t{binsPerBlock} * width, kMaxThreads);
+  const LaunchShape shape{
+      blocks * (isFew ? 2 : 1),
+      int(roundUp(std::max<int64_t>(ceilDiv(binsPerBlock, rounds) * width, binsPerBlock),
+                  kWarpSize)),
+      roundUp(tile * elementBytes(type), NORM_ALIGNMENT) +
+          (problem.hasArgmax ? tile * sizeof(int32_t) : 0)};
   auto *kernel = withType(type, [&](auto typeTag) {
     constexpr NormType kType = decltype(typeTag)::value;
     return withConstant<vectorSize(kType), 4, 1>(size, [&](auto sizeTag) {
       constexpr int kSize = decltype(sizeTag)::value;
-      return problem.hasArgmax ? roiPoolKernel<kType, kSize, 1, true> : roiPoolKernel<kType, kSize, 1, false>;
+      return problem.hasArgmax ? roiPoolKernel<kType, kSize, 1, true>
+                               : roiPoolKernel<kType, kSize, 1, false>;
     });
   });
   if (isPaired)

@@ -54,7 +54,8 @@ public:
     liveChannels = int(min(p.channels - channel, int64_t{p.tileChannels}));
     start = sample * side.sampleStride + channel * side.channelStride + pixel * side.pixelStride;
     length = side.isWide ? channels : pixels * side.lanes.value;
-    const int runs = side.isWide ? pixels : side.lanes.quotient(max(channels, 0) + side.lanes.value - 1);
+    const int runs =
+        side.isWide ? pixels : side.lanes.quotient(max(channels, 0) + side.lanes.value - 1);
     vectors = runs * side.vectorsPerRun.value;
   }
 
@@ -94,7 +95,8 @@ public:
     for (int index = 0; index < Size; ++index) {
       if ((inside >> index & 1) != 0 && (Kind != kWrapping || lane < liveLanes))
         body(index, word());
-      const bool wraps = Kind == kAlongPixels || (Kind == kWrapping && lane + 1 == side.lanes.value);
+      const bool wraps =
+          Kind == kAlongPixels || (Kind == kWrapping && lane + 1 == side.lanes.value);
       lane = wraps ? 0 : lane + 1;
       pixel += wraps ? 1 : 0;
     }
@@ -112,7 +114,7 @@ private:
 template <NormType Type, int Kind, bool KeepsBits>
 __device__ __forceinline__ void loadTile(const TransposeParameters &p, const void *input,
                                          uint32_t *words) {
-  constexpr int kSize = vectorSize(Type);
+  constexpr int kSize = wholeVector(Type);
   const Runs<kSize, Kind> runs(p, p.from);
 #pragma unroll 1
   for (int first = threadIdx.x; first < runs.vectors; first += kBatch * kBlockSize) {
@@ -138,7 +140,7 @@ __device__ __forceinline__ void loadTile(const TransposeParameters &p, const voi
 template <NormType Type, int Kind, bool KeepsBits>
 __device__ __forceinline__ void storeTile(const TransposeParameters &p, const uint32_t *words,
                                           void *output) {
-  constexpr int kSize = vectorSize(Type);
+  constexpr int kSize = wholeVector(Type);
   using Stored = Pack<Type, kSize>;
   const Runs<kSize, Kind> runs(p, p.to);
 #pragma unroll 1
@@ -179,8 +181,9 @@ __device__ __forceinline__ void withAccess(const Side &side, Body body) {
 }
 
 template <bool KeepsBits>
-__global__ __launch_bounds__(kBlockSize, 4) void transposeKernel(
-    const __grid_constant__ TransposeParameters p, const void *input, void *output) {
+__global__ __launch_bounds__(kBlockSize,
+                             4) void transposeKernel(const __grid_constant__ TransposeParameters p,
+                                                     const void *input, void *output) {
   extern __shared__ uint32_t words[];
   letNextKernelStart();
   awaitEarlierKernels();
@@ -195,7 +198,7 @@ __global__ __launch_bounds__(kBlockSize, 4) void transposeKernel(
 
 Side describeSide(const Geometry &geometry, const Encoding &encoding, int64_t channels,
                   int tileChannels, int tilePixels) {
-  const int size = vectorSize(encoding.type);
+  const int size = wholeVector(encoding.type);
   const bool isWide = geometry.lanes > tileChannels;
   const int64_t runStride = isWide ? geometry.lanes : geometry.slabSize();
   const int64_t length = isWide ? tileChannels : tilePixels * geometry.lanes;
@@ -220,16 +223,19 @@ Side describeSide(const Geometry &geometry, const Encoding &encoding, int64_t ch
 Kernel CudaBackend::transpose(const TransposeProblem &problem) const {
   const Geometry &from = problem.from, &to = problem.to;
   // The tile is 32 channels by 256 pixels, unless all channels fit in one or the plane is short.
-  constexpr int kWholeBlock = 32, kMostForOneTile = 96;
+  constexpr int kWholeBlock = 32, kMostForOneTile = 96, kLongestVector = wholeVector(NORM_I8);
   const int64_t channels = std::max(from.paddedChannels(), to.paddedChannels());
-  const int64_t plane = roundUp(to.plane, 8);
-  const auto tileChannels = int(
-      channels <= kMostForOneTile
-          ? channels
-          : clampIndex(kTileSize / plane / kWholeBlock, 1, ceilDiv(channels, kWholeBlock)) * kWholeBlock);
+  const int64_t plane = roundUp(to.plane, kLongestVector);
+  const auto tileChannels =
+      int(channels <= kMostForOneTile
+              ? channels
+              : clampIndex(kTileSize / plane / kWholeBlock, 1, ceilDiv(channels, kWholeBlock)) *
+                    kWholeBlock);
   // Padding takes no room in the tile, though it is work.
-  const int64_t heldChannels = std::clamp<int64_t>(to.channels, ceilDiv(tileChannels, 2), tileChannels);
-  const int64_t most = std::max<int64_t>(kTileSize / heldChannels / 8 * 8, 8);
+  const int64_t heldChannels =
+      std::clamp<int64_t>(to.channels, ceilDiv(tileChannels, 2), tileChannels);
+  const int64_t most =
+      std::max<int64_t>(kTileSize / heldChannels / kLongestVector * kLongestVector, kLongestVector);
   const auto tilePixels = int(std::min(most >= 64 ? most / 32 * 32 : most, plane));
 
   const int64_t channelTiles = ceilDiv(to.paddedChannels(), tileChannels);
@@ -246,7 +252,8 @@ Kernel CudaBackend::transpose(const TransposeProblem &problem) const {
       SmallDivisor(channelTiles),
       SmallDivisor(pixelTiles)};
   LaunchShape shape{to.batch * channelTiles * pixelTiles, kBlockSize,
-                    sizeof(uint32_t) * parameters.pitch * std::min<int64_t>(tileChannels, to.channels)};
+                    sizeof(uint32_t) * parameters.pitch *
+                        std::min<int64_t>(tileChannels, to.channels)};
   auto run = [=](const KernelArguments &arguments) {
     launch(parameters.keepsBits ? transposeKernel<true> : transposeKernel<false>, shape.early(),
            arguments.stream, parameters, arguments.inputs[0], arguments.outputs[0]);

@@ -21,7 +21,8 @@ void checkArgmax(const Tensor &argmax, const Tensor &x, const Tensor &y) {
 
 /// Pooling is several times faster when channels are neighbours, unless few pixels are read at all.
 bool isWorthTransposing(const Tensor &x, const Tensor &y) {
-  return x.layout == NORM_LINEAR && x.channels() >= 8 && !x.empty() && 2 * y.elements() >= x.elements();
+  return x.layout == NORM_LINEAR && x.channels() >= 8 && !x.empty() &&
+         2 * y.elements() >= x.elements();
 }
 
 } // namespace

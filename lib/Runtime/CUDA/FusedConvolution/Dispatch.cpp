@@ -32,11 +32,13 @@ std::optional<ConvolutionShape> describeShape(const FusedConvolution &call) {
   ConvolutionShape shape{.batch = y.sizes[0],
                          .outputChannels = y.channels(),
                          .transposed = problem.transposed,
-                         .isPointwise = !problem.transposed && std::ranges::none_of(call.sources, isUpsampled),
+                         .isPointwise =
+                             !problem.transposed && std::ranges::none_of(call.sources, isUpsampled),
                          .bytesMoved = double(y.bytes())};
   for (int index = 0; index < NORM_MAX_SPATIAL_RANK; ++index) {
     const WindowAxis &axis = problem.axes[index];
-    if ((problem.transposed && isPadded(axis)) || axis.inputSize + axis.before + axis.after > INT32_MAX / 2)
+    if ((problem.transposed && isPadded(axis)) ||
+        axis.inputSize + axis.before + axis.after > INT32_MAX / 2)
       return std::nullopt;
     shape.axes[index] = {axis.outputSize, axis.taps, axis.stride, axis.dilation};
     shape.isPointwise &= axis.taps == 1 && axis.stride == 1 && !isPadded(axis);
@@ -51,11 +53,14 @@ std::optional<ConvolutionShape> describeShape(const FusedConvolution &call) {
 /// Of cuDNN and the passes around it that the fused kernel would absorb.
 double composedMicroseconds(const FusedConvolution &call, const ConvolutionShape &shape) {
   double time = normtiling::libraryMicroseconds(shape), joined = 0;
-  auto addPass = [&](bool isNeeded, double bytes) { time += isNeeded ? normtiling::streamingMicroseconds(bytes) : 0; };
+  auto addPass = [&](bool isNeeded, double bytes) {
+    time += isNeeded ? normtiling::streamingMicroseconds(bytes) : 0;
+  };
   for (const FusedSource &source : call.sources) {
     const Tensor &x = source.tensor.tensor;
     const auto bytes = double(x.bytes());
-    const double upsampled = bytes * double(source.upsampling[0] * source.upsampling[1] * source.upsampling[2]);
+    const double upsampled =
+        bytes * double(source.upsampling[0] * source.upsampling[1] * source.upsampling[2]);
     addPass(isNormalizedOnLoad(call, source), 2 * bytes);
     addPass(isUpsampled(source), bytes + upsampled);
     joined += upsampled;
@@ -71,12 +76,14 @@ double composedMicroseconds(const FusedConvolution &call, const ConvolutionShape
 }
 
 std::string tilingName(const ConvolutionTiling &tiling) {
-  return join(tiling.variant.marchTaps, ',', tiling.variant.width, tiling.isLine ? ",line" : ",patch");
+  return join(tiling.variant.marchTaps, ',', tiling.variant.width,
+              tiling.isLine ? ",line" : ",patch");
 }
 
 class FusedCall {
 public:
-  FusedCall(Recipe &recipe, const FusedConvolution &call, const ConvolutionShape &shape, const ConvolutionTiling &tiling)
+  FusedCall(Recipe &recipe, const FusedConvolution &call, const ConvolutionShape &shape,
+            const ConvolutionTiling &tiling)
       : recipe(recipe), call(call), shape(shape), tiling(tiling), type(call.filter.tensor.type),
         isFlattened(tiling.isLine && shape.isPointwise) {}
 
@@ -88,23 +95,28 @@ public:
     for (size_t index = 0; index < call.sources.size(); ++index)
       addSource(call.sources[index], parameters.sources[index]);
     std::vector<Operand> outputs{describeOutput()};
-    const bool sumsStatistics = call.statistics && !shape.transposed && !parameters.output.isLinear &&
-                                call.output.tensor.type == type;
+    const bool sumsStatistics = call.statistics && !shape.transposed &&
+                                !parameters.output.isLinear && call.output.tensor.type == type;
     if (sumsStatistics) {
       constexpr int64_t kFloats = sizeof(PartialStatistics) / sizeof(float);
       parameters.output.statisticsPitch = statisticsPitch(tiling, shape.batch);
-      outputs.push_back(recipe.temporary({NORM_F32, {shape.outputChannels, parameters.output.statisticsPitch, kFloats}}));
+      outputs.push_back(recipe.temporary(
+          {NORM_F32, {shape.outputChannels, parameters.output.statisticsPitch, kFloats}}));
     }
     recipe.add(kernel(sumsStatistics), inputs, outputs);
     deliver(recipe, outputs[0], call.output);
     if (const auto &next = call.statistics)
-      recipe.add(sumsStatistics ? mergeStatistics(tiling, next->problem) : recipe.backend.statistics(next->problem),
-                 {sumsStatistics ? outputs[1] : gathered(recipe, call.output), next->scale, next->bias}, {next->coefficients});
+      recipe.add(
+          sumsStatistics ? mergeStatistics(tiling, next->problem)
+                         : recipe.backend.statistics(next->problem),
+          {sumsStatistics ? outputs[1] : gathered(recipe, call.output), next->scale, next->bias},
+          {next->coefficients});
   }
 
 private:
   /// From depth, height and width to march, row and column.
-  template <class Value> std::array<Value, 3> alongTiling(const std::array<Value, 3> &values) const {
+  template <class Value>
+  std::array<Value, 3> alongTiling(const std::array<Value, 3> &values) const {
     return tiling.isLine && !isFlattened ? std::array{values[1], values[0], values[2]} : values;
   }
 
@@ -119,8 +131,10 @@ private:
     const auto windows = alongTiling(std::to_array(call.problem.axes));
     for (int axis = 0; axis < 3; ++axis) {
       const auto positions = int(tiling.axes[axis].positions);
-      const int inputSize = isFlattened || shape.transposed ? positions : int(windows[axis].inputSize);
-      parameters.axes[axis] = {positions, inputSize, int(tiling.axes[axis].stride), int(windows[axis].before)};
+      const int inputSize =
+          isFlattened || shape.transposed ? positions : int(windows[axis].inputSize);
+      parameters.axes[axis] = {positions, inputSize, int(tiling.axes[axis].stride),
+                               int(windows[axis].before)};
     }
     parameters.reflects = call.padMode == NORM_PAD_REFLECT;
     parameters.hasConstantWeights = call.filter.constant && (!call.bias || call.bias->constant);
@@ -158,9 +172,14 @@ private:
 
   Operand packedFilter() {
     const Extent sizes = taps(), strides = stridesOf(sizes, 1);
-    const FilterForm form{shape.transposed, shape.isNarrow(), shape.inputChannels(), shape.outputChannels,
-                          sizes[0] * sizes[1] * sizes[2], {strides[0], strides[1], strides[2]}};
-    std::string order = join(tilingName(tiling), ' ', shape.transposed, ' ', shape.sources[0].channels);
+    const FilterForm form{shape.transposed,
+                          shape.isNarrow(),
+                          shape.inputChannels(),
+                          shape.outputChannels,
+                          sizes[0] * sizes[1] * sizes[2],
+                          {strides[0], strides[1], strides[2]}};
+    std::string order =
+        join(tilingName(tiling), ' ', shape.transposed, ' ', shape.sources[0].channels);
     for (const ConvolutionShape::Axis &axis : shape.axes)
       order += join(' ', axis.stride, '/', axis.dilation);
     return recipe.derive(packFilter(tiling, form), call.filter,
@@ -172,11 +191,14 @@ private:
     const bool normalizes = isNormalizedOnLoad(call, source);
     if (source.coefficients && !normalizes) {
       x = recipe.temporary(x.tensor.withType(type));
-      addApply(recipe, {.activation = source.activation}, {{gathered(recipe, source.tensor), *source.coefficients}, {x}});
+      addApply(recipe, {.activation = source.activation},
+               {{gathered(recipe, source.tensor), *source.coefficients}, {x}});
     }
     const Tensor channelLast(type, x.tensor.shape(), NORM_CHANNEL_LAST_8);
     if (!shape.isNarrow())
-      x = isSliceLike(x.tensor, channelLast) && x.tensor.pitch() <= INT32_MAX / 2 ? x : converted(recipe, x, channelLast);
+      x = isSliceLike(x.tensor, channelLast) && x.tensor.pitch() <= INT32_MAX / 2
+              ? x
+              : converted(recipe, x, channelLast);
     else if (x.tensor.type != NORM_F32 && x.tensor.type != type)
       x = converted(recipe, x, x.tensor.withType(type));
     else
@@ -197,7 +219,8 @@ private:
                  .channels = int(geometry.channels),
                  .type = x.tensor.type,
                  .slope = negativeSlope(source.activation),
-                 .upsampling{SmallDivisor(upsampling[0]), SmallDivisor(upsampling[1]), SmallDivisor(upsampling[2])}};
+                 .upsampling{SmallDivisor(upsampling[0]), SmallDivisor(upsampling[1]),
+                             SmallDivisor(upsampling[2])}};
   }
 
   Operand describeOutput() {
@@ -215,7 +238,8 @@ private:
     output = {.type = linear.type,
               .isLinear = isLinear,
               .channels = int(geometry.channels),
-              .fillsSlices = geometry.channels * (shape.transposed ? call.filter.tensor.geometry().plane : 1) ==
+              .fillsSlices = geometry.channels *
+                                 (shape.transposed ? call.filter.tensor.geometry().plane : 1) ==
                              int64_t{tiling.slices} * tiling.variant.width,
               .hasTaps = shape.transposed,
               .sampleBytes = geometry.blocks * geometry.plane * pixelBytes,
@@ -232,14 +256,16 @@ private:
     for (int pixel = 0; pixel < 4; ++pixel) {
       const int row = tiling.isLine ? 0 : pixel % 2;
       const int column = tiling.isLine ? pixel / 2 * 64 + pixel % 2 * 8 : pixel / 2 * 8;
-      output.pixels[pixel] = {row, column, row * output.stepBytes[1] + column * output.stepBytes[2]};
+      output.pixels[pixel] = {row, column,
+                              row * output.stepBytes[1] + column * output.stepBytes[2]};
     }
     return result;
   }
 
   Kernel kernel(bool sumsStatistics) const {
-    auto run = [launch = fusedConvolutionLauncher(tiling, type), fixed = parameters, hasBias = call.bias.has_value(),
-                sources = shape.sources, sumsStatistics](const KernelArguments &arguments) {
+    auto run = [launch = fusedConvolutionLauncher(tiling, type), fixed = parameters,
+                hasBias = call.bias.has_value(), sources = shape.sources,
+                sumsStatistics](const KernelArguments &arguments) {
       FusedParameters bound = fixed;
       const void *const *input = arguments.inputs;
       bound.weights = static_cast<const char *>(*input++);
@@ -254,7 +280,8 @@ private:
         bound.output.statistics = static_cast<PartialStatistics *>(arguments.outputs[1]);
       launch(bound, arguments.stream);
     };
-    return {join("fused_convolution(", tilingName(tiling), shape.isNarrow() ? ",narrow)" : ")"), run};
+    return {join("fused_convolution(", tilingName(tiling), shape.isNarrow() ? ",narrow)" : ")"),
+            run};
   }
 
   Recipe &recipe;
@@ -276,7 +303,8 @@ bool CudaBackend::addFusedConvolution(Recipe &recipe, const FusedConvolution &ca
     return false;
   const std::optional<ConvolutionShape> shape = describeShape(call);
   if (shape && device.arch == 90 && hardware.arch == 90 && call.filter.tensor.type != NORM_F32)
-    for (const ConvolutionTiling &tiling : normtiling::tileConvolution(*shape, {device.multiprocessors, int(device.sharedPerBlock)})) {
+    for (const ConvolutionTiling &tiling : normtiling::tileConvolution(
+             *shape, {device.multiprocessors, int(device.sharedPerBlock)})) {
       if (request.empty() ? tiling.microseconds < composedMicroseconds(call, *shape)
                           : request == "fused" || request == "fused," + tilingName(tiling)) {
         FusedCall(recipe, call, *shape, tiling).add();
@@ -284,7 +312,8 @@ bool CudaBackend::addFusedConvolution(Recipe &recipe, const FusedConvolution &ca
       }
     }
   if (!request.empty())
-    fail(NORM_UNSUPPORTED, kConvolutionOption, " asks for '", request, "', which cannot run this convolution");
+    fail(NORM_UNSUPPORTED, kConvolutionOption, " asks for '", request,
+         "', which cannot run this convolution");
   return false;
 }
 

@@ -28,7 +28,8 @@ template <int Channels> struct RunningStatistics {
   /// Over the eight threads of the warp that have the same channels, by Chan's formula.
   __device__ __forceinline__ PartialStatistics mergeWarp(int channel) const {
     const float shift = __fdividef(sums[channel], float(max(count, 1)));
-    PartialStatistics own{float(count), pivots[channel] + shift, squares[channel] - shift * sums[channel]};
+    PartialStatistics own{float(count), pivots[channel] + shift,
+                          squares[channel] - shift * sums[channel]};
 #pragma unroll
     for (int distance = 4; distance < kWarpSize; distance *= 2) {
       const float count = __shfl_down_sync(~0U, own.count, distance);
@@ -48,7 +49,8 @@ template <int Channels> struct RunningStatistics {
 /// A thread has four pixels. The filter's columns are so ordered that its share of each 32 is a run
 /// of neighbouring channels.
 template <NormType Type, int Width> class Epilogue {
-  static constexpr int kChannels = Width / 4, kRun = kChannels < 8 ? kChannels : 8, kRuns = kChannels / kRun;
+  static constexpr int kChannels = Width / 4, kRun = kChannels < 8 ? kChannels : 8,
+                       kRuns = kChannels / kRun;
   static constexpr int kPixels = 4, kAllPixels = (1 << kPixels) - 1;
   using Run = Pack<Type, kRun>;
 
@@ -66,7 +68,8 @@ public:
     inside = 0;
 #pragma unroll
     for (int pixel = 0; pixel < kPixels; ++pixel)
-      if (row + out.pixels[pixel].row < p.axes[1].positions && column + out.pixels[pixel].column < p.axes[2].positions)
+      if (row + out.pixels[pixel].row < p.axes[1].positions &&
+          column + out.pixels[pixel].column < p.axes[2].positions)
         inside |= 1U << pixel;
     char *corner = out.data + sample * out.sampleBytes + march.firstPlane * out.stepBytes[0] +
                    row * out.stepBytes[1] + column * out.stepBytes[2];
@@ -97,7 +100,8 @@ public:
   }
 
   /// Drops the first `Width` columns, and starts the last from the bias.
-  template <int Count> __device__ __forceinline__ void startNextPlane(float (&sums)[2][Count]) const {
+  template <int Count>
+  __device__ __forceinline__ void startNextPlane(float (&sums)[2][Count]) const {
     constexpr int kKept = Count - Width / 2;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -117,7 +121,8 @@ public:
   __device__ __forceinline__ void flushStatistics() {
     if (!out.statistics || sample < 0)
       return;
-    PartialStatistics *entries = out.statistics + (rank + sample) * kProductWarps + thread / kWarpSize;
+    PartialStatistics *entries =
+        out.statistics + (rank + sample) * kProductWarps + thread / kWarpSize;
 #pragma unroll
     for (int own = 0; own < kChannels; ++own) {
       const PartialStatistics merged = statistics.mergeWarp(own);
@@ -149,7 +154,8 @@ private:
     return offset;
   }
 
-  template <int Count> __device__ __forceinline__ void storeWholeLinear(float (&sums)[2][Count]) const {
+  template <int Count>
+  __device__ __forceinline__ void storeWholeLinear(float (&sums)[2][Count]) const {
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       char *target = targets[run];
@@ -159,13 +165,15 @@ private:
           break;
 #pragma unroll
         for (int pixel = 0; pixel < kPixels; ++pixel)
-          *reinterpret_cast<float *>(target + out.pixels[pixel].bytes) = sumOf(sums, pixel, run * kRun + index);
+          *reinterpret_cast<float *>(target + out.pixels[pixel].bytes) =
+              sumOf(sums, pixel, run * kRun + index);
       }
     }
   }
 
   template <NormType Stored>
-  __device__ __forceinline__ void storeLinear(char *target, const float (&values)[kRun], int count) const {
+  __device__ __forceinline__ void storeLinear(char *target, const float (&values)[kRun],
+                                              int count) const {
 #pragma unroll
     for (int index = 0; index < kRun; ++index, target += out.channelBytes)
       if (index < count)
@@ -173,7 +181,8 @@ private:
   }
 
   /// `Plain` promises channels last, no activation, and that every channel exists.
-  template <bool Plain, int Count> __device__ __forceinline__ void storePixel(float (&sums)[2][Count], int pixel) {
+  template <bool Plain, int Count>
+  __device__ __forceinline__ void storePixel(float (&sums)[2][Count], int pixel) {
     float stored[kChannels];
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {

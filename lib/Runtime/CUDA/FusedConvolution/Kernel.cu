@@ -11,13 +11,18 @@ constexpr int kProductThreads = kProductGroups * kGroupThreads, kThreads = 2 * k
 /// Has the two groups use the tensor cores in turn, so that one's epilogue hides behind the other's
 /// products.
 struct Turns {
-  __device__ void wait() const { asm volatile("bar.sync %0, %1;" ::"r"(1 + group), "n"(kProductThreads) : "memory"); }
-  __device__ void pass() const { asm volatile("bar.arrive %0, %1;" ::"r"(2 - group), "n"(kProductThreads) : "memory"); }
+  __device__ void wait() const {
+    asm volatile("bar.sync %0, %1;" ::"r"(1 + group), "n"(kProductThreads) : "memory");
+  }
+  __device__ void pass() const {
+    asm volatile("bar.arrive %0, %1;" ::"r"(2 - group), "n"(kProductThreads) : "memory");
+  }
   int group;
 };
 
 template <NormType Type, int MarchTaps, int Width>
-__device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring, int slice, int rank, int group) {
+__device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring, int slice,
+                                            int rank, int group) {
   constexpr int kColumns = MarchTaps * Width, kCount = kColumns / 2;
   const int firstSlot = group * p.toSecondGroup;
   const MatrixOperand weights(ring.weights(), kColumns, 8);
@@ -36,7 +41,8 @@ __device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring,
     for (int plane = 1 - MarchTaps; plane < march.planes; ++plane) {
 #pragma unroll 1
       for (int stage = 0, product = 0; stage < p.stageCount; ++stage, ring.advance()) {
-        const MatrixOperand pixels(ring.stage() + firstSlot * normtiling::kChunkBytes, p.chunkPitch, p.toNextEight);
+        const MatrixOperand pixels(ring.stage() + firstSlot * normtiling::kChunkBytes, p.chunkPitch,
+                                   p.toNextEight);
         const int end = product + p.stages[stage].products;
         ring.waitUntilFull();
         turns.wait();
@@ -69,7 +75,8 @@ __device__ __forceinline__ void runProducts(const FusedParameters &p, Ring ring,
   epilogue.flushStatistics();
 }
 
-__device__ __forceinline__ void prepareBlock(const FusedParameters &p, const Ring &ring, int slice, int width) {
+__device__ __forceinline__ void prepareBlock(const FusedParameters &p, const Ring &ring, int slice,
+                                             int width) {
   if (threadIdx.x == 0) {
     for (int index = 0; index < p.ring; ++index) {
       ring.full(index).initialize(kGroupThreads);
@@ -78,20 +85,26 @@ __device__ __forceinline__ void prepareBlock(const FusedParameters &p, const Rin
     ring.weightsLoaded().initialize(1);
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     ring.weightsLoaded().arriveAndExpect(p.weightBytes);
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(ring.weights()),
-                 "l"(p.weights + int64_t{slice} * p.weightBytes), "r"(p.weightBytes), "r"(ring.weightsLoaded().address)
-                 : "memory");
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+            "r"(ring.weights()),
+        "l"(p.weights + int64_t{slice} * p.weightBytes), "r"(p.weightBytes),
+        "r"(ring.weightsLoaded().address)
+        : "memory");
   }
   const FusedParameters::Output &out = p.output;
   if (const int column = int(threadIdx.x) - kWarpSize; column >= 0 && column < width) {
     const int channel = out.paddedChannels.remainder(slice * width + column);
-    ring.bias()[column] = out.bias && channel < out.channels ? loadValue({out.biasType}, out.bias, channel) : 0;
+    ring.bias()[column] =
+        out.bias && channel < out.channels ? loadValue({out.biasType}, out.bias, channel) : 0;
   }
   __syncthreads();
 }
 
 template <NormType Type, int MarchTaps, int Width>
-__global__ __launch_bounds__(kThreads, 1) void fusedConvolutionKernel(const __grid_constant__ FusedParameters p) {
+__global__
+__launch_bounds__(kThreads,
+                  1) void fusedConvolutionKernel(const __grid_constant__ FusedParameters p) {
   extern __shared__ __align__(128) char shared[];
   const Ring ring(p, shared);
   // Blocks that read the same pixels are neighbours, and meet in L2.
@@ -128,10 +141,14 @@ template <NormType Type, size_t Index = 0> auto findKernel(normtiling::Variant w
 
 std::function<void(const FusedParameters &, void *)>
 fusedConvolutionLauncher(const normtiling::ConvolutionTiling &tiling, NormType type) {
-  auto *kernel = type == NORM_F16 ? findKernel<NORM_F16>(tiling.variant) : findKernel<NORM_BF16>(tiling.variant);
+  auto *kernel = type == NORM_F16 ? findKernel<NORM_F16>(tiling.variant)
+                                  : findKernel<NORM_BF16>(tiling.variant);
   allowLargeSharedMemory(kernel);
-  const LaunchShape shape{int64_t{tiling.slices} * tiling.blocksPerSlice, kThreads, size_t(tiling.sharedBytes())};
-  return [=](const FusedParameters &parameters, void *stream) { launch(kernel, shape.early(), stream, parameters); };
+  const LaunchShape shape{int64_t{tiling.slices} * tiling.blocksPerSlice, kThreads,
+                          size_t(tiling.sharedBytes())};
+  return [=](const FusedParameters &parameters, void *stream) {
+    launch(kernel, shape.early(), stream, parameters);
+  };
 }
 
 } // namespace normrt::cuda

@@ -62,11 +62,13 @@ struct FusedParameters {
   int slots, chunkPitch, ring, stageBytes, weightBytes, stageCount, tablesOffset, tableBytes;
   /// How far ahead a loader fetches to L2, or 0.
   int planesAhead;
-  /// In slots. Eight neighbouring pixels are eight rows of an operand, and a group has two operands.
+  /// In slots. Eight neighbouring pixels are eight rows of an operand, and a group has two
+  /// operands.
   int toNextEight, toSecondHalf, toSecondGroup;
   /// The products issued at once: 6, 3, 2 or 1.
   int batchSize;
-  /// Adding it moves a sum exactly when asked. The compiler makes plain moves early, and spills them.
+  /// Adding it moves a sum exactly when asked. The compiler makes plain moves early, and spills
+  /// them.
   float zero;
   const char *weights;
   Source sources[NORM_MAX_SOURCES];
@@ -91,6 +93,7 @@ inline int statisticsPitch(const normtiling::ConvolutionTiling &tiling, int64_t 
   return int((tiling.blocksPerSlice + batch - 1) * kProductWarps);
 }
 /// From the partial statistics, the scale and the bias to the coefficients.
-Kernel mergeStatistics(const normtiling::ConvolutionTiling &tiling, const InstanceNormProblem &problem);
+Kernel mergeStatistics(const normtiling::ConvolutionTiling &tiling,
+                       const InstanceNormProblem &problem);
 
 } // namespace normrt::cuda

@@ -1,5 +1,5 @@
-// Fills stages. Padding, upsampling and a concat are only its index arithmetic, and the pending norm
-// is applied on the way from registers to shared memory.
+// Fills stages. Padding, upsampling and a concat are only its index arithmetic, and the pending
+// norm is applied on the way from registers to shared memory.
 #pragma once
 
 #include "CUDA/FusedConvolution/Pipeline.cuh"
@@ -20,10 +20,10 @@ template <NormType Type> class StageLoader {
 
 public:
   /// `plane` is the window's first, in the padded input.
-  __device__ StageLoader(const FusedParameters &p, const March &march, const normtiling::Stage &stage,
-                         int plane, int *table, int thread)
-      : p(p), march(march), stage(stage), source(p.sources[stage.source]), table(table), thread(thread),
-        plane(storedPosition(0, plane + stage.plane)),
+  __device__ StageLoader(const FusedParameters &p, const March &march,
+                         const normtiling::Stage &stage, int plane, int *table, int thread)
+      : p(p), march(march), stage(stage), source(p.sources[stage.source]), table(table),
+        thread(thread), plane(storedPosition(0, plane + stage.plane)),
         data(source.data + march.sample * source.sampleBytes + this->plane * source.planeBytes +
              stage.firstChunk * normtiling::kChunkBytes) {}
 
@@ -32,7 +32,8 @@ public:
 #pragma unroll
     for (int first = 0; first < kEntries; first += kChunks) {
       const int load = first + thread % kChunks;
-      table[thread / kChunks * kEntries + load] = findPixel(thread / kChunks + load * kStep, stage.columnPhase);
+      table[thread / kChunks * kEntries + load] =
+          findPixel(thread / kChunks + load * kStep, stage.columnPhase);
     }
     __syncwarp();
   }
@@ -64,14 +65,16 @@ public:
         if (load * kStep >= normtiling::kTilePixels && firstSlot + load * kStep >= p.slots)
           break;
         transform(loaded[load]);
-        storeOrClear((inside >> load & 1) != 0, to + load * kStep * normtiling::kChunkBytes, loaded[load]);
+        storeOrClear((inside >> load & 1) != 0, to + load * kStep * normtiling::kChunkBytes,
+                     loaded[load]);
       }
     };
     if (!source.coefficients)
       return storeAll([](Chunk &) {});
     using Affines = Pack<NORM_F32, 3 * normtiling::kChunkChannels>;
     const int channel = exists ? (stage.firstChunk + chunk) * normtiling::kChunkChannels : 0;
-    const auto affines = Affines::load(source.coefficients, (int64_t{march.sample} * source.channels + channel) * 3);
+    const auto affines =
+        Affines::load(source.coefficients, (int64_t{march.sample} * source.channels + channel) * 3);
     const uint32_t slopes = Pack<Type, 2>::round({}, {source.slope, source.slope}).words[0];
     storeAll([&](Chunk &values) { normalize(values, affines, slopes); });
   }
@@ -83,7 +86,8 @@ public:
   }
 
   /// A slot gets four channels of two neighbouring pixels, from any layout.
-  template <NormType Stored, int Channels> __device__ __forceinline__ void loadNarrow(const Ring &ring) const {
+  template <NormType Stored, int Channels>
+  __device__ __forceinline__ void loadNarrow(const Ring &ring) const {
     constexpr int kAhead = 5;
 #pragma unroll 1
     for (int base = thread; base < p.slots; base += kAhead * kGroupThreads) {
@@ -143,7 +147,8 @@ private:
 
   /// Starts the same pixel of a later plane on its way to L2.
   __device__ __forceinline__ void prefetch(int pixel) const {
-    const char *later = data + p.planesAhead * source.planeBytes + int64_t{pixel} * source.pixelBytes;
+    const char *later =
+        data + p.planesAhead * source.planeBytes + int64_t{pixel} * source.pixelBytes;
     if (pixel >= 0)
       asm volatile("prefetch.global.L2 [%0];" ::"l"(later));
   }
@@ -157,7 +162,8 @@ private:
                  : "l"(from), "r"(int(isWanted)));
   }
 
-  __device__ __forceinline__ static void storeOrClear(bool isWanted, uint32_t address, const Chunk &chunk) {
+  __device__ __forceinline__ static void storeOrClear(bool isWanted, uint32_t address,
+                                                      const Chunk &chunk) {
     const uint32_t *w = chunk.words;
     asm volatile("{.reg .pred wanted; setp.ne.b32 wanted, %5, 0;"
                  "@wanted st.shared.v4.u32 [%0], {%1,%2,%3,%4};"
@@ -167,19 +173,24 @@ private:
 
   /// With a slope in [0, 1], a leaky relu is a maximum.
   template <class Affines>
-  __device__ __forceinline__ static void normalize(Chunk &chunk, const Affines &affines, uint32_t slopes) {
+  __device__ __forceinline__ static void normalize(Chunk &chunk, const Affines &affines,
+                                                   uint32_t slopes) {
     float values[normtiling::kChunkChannels];
 #pragma unroll
     for (int index = 0; index < normtiling::kChunkChannels; ++index)
-      values[index] = fmaf(chunk.number(index) - affines.number(3 * index), affines.number(3 * index + 1),
-                           affines.number(3 * index + 2));
+      values[index] = fmaf(chunk.number(index) - affines.number(3 * index),
+                           affines.number(3 * index + 1), affines.number(3 * index + 2));
     chunk = Chunk::round({}, values);
 #pragma unroll
     for (uint32_t &pair : chunk.words)
       if constexpr (Type == NORM_F16)
-        asm("{.reg .b32 low; mul.f16x2 low, %0, %1; max.f16x2 %0, %0, low;}" : "+r"(pair) : "r"(slopes));
+        asm("{.reg .b32 low; mul.f16x2 low, %0, %1; max.f16x2 %0, %0, low;}"
+            : "+r"(pair)
+            : "r"(slopes));
       else
-        asm("{.reg .b32 low; mul.bf16x2 low, %0, %1; max.bf16x2 %0, %0, low;}" : "+r"(pair) : "r"(slopes));
+        asm("{.reg .b32 low; mul.bf16x2 low, %0, %1; max.bf16x2 %0, %0, low;}"
+            : "+r"(pair)
+            : "r"(slopes));
   }
 
   const FusedParameters &p;
@@ -195,8 +206,8 @@ private:
 
 /// Two groups take turns at the stages, so that one's loads are in flight while the other computes.
 template <NormType Type>
-__device__ __forceinline__ void runLoader(const FusedParameters &p, Ring ring, int marchTaps, int rank,
-                                          int group, int thread) {
+__device__ __forceinline__ void runLoader(const FusedParameters &p, Ring ring, int marchTaps,
+                                          int rank, int group, int thread) {
   auto forEachOwnStage = [&](auto load) {
     if (group == 1)
       ring.advance();

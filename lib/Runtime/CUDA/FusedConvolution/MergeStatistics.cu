@@ -30,8 +30,9 @@ __device__ double2 sumBlock(double2 sums) {
 
 /// A block for each group of each sample.
 __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant__ MergeParameters p,
-                                                          const PartialStatistics *partials, const void *scales,
-                                                          const void *biases, ChannelAffine *affines) {
+                                                          const PartialStatistics *partials,
+                                                          const void *scales, const void *biases,
+                                                          ChannelAffine *affines) {
   const InstanceNormProblem &problem = p.problem;
   const int size = int(problem.channelsPerGroup);
   int sample = blockIdx.x;
@@ -66,7 +67,8 @@ __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant_
 
   const double shift = sums.x * p.share, variance = sums.y * p.share - shift * shift;
   const auto mean = float(pivot + shift), rest = float(pivot + shift - mean);
-  for (int channel = firstChannel + threadIdx.x; channel < firstChannel + size; channel += kBlockSize) {
+  for (int channel = firstChannel + threadIdx.x; channel < firstChannel + size;
+       channel += kBlockSize) {
     if (channel != early)
       scale = {problem.scaleType, scales, channel}, bias = {problem.biasType, biases, channel};
     affines[sample * problem.geometry.channels + channel] =
@@ -77,7 +79,8 @@ __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant_
 
 } // namespace
 
-Kernel mergeStatistics(const normtiling::ConvolutionTiling &tiling, const InstanceNormProblem &problem) {
+Kernel mergeStatistics(const normtiling::ConvolutionTiling &tiling,
+                       const InstanceNormProblem &problem) {
   const Geometry &geometry = problem.geometry;
   const int64_t groups = geometry.channels / problem.channelsPerGroup;
   const MergeParameters parameters{problem,
@@ -88,8 +91,8 @@ Kernel mergeStatistics(const normtiling::ConvolutionTiling &tiling, const Instan
                                    1 / double(problem.channelsPerGroup * geometry.plane)};
   auto run = [=, blocks = geometry.batch * groups](const KernelArguments &arguments) {
     launch(mergeKernel, LaunchShape{blocks}.early(), arguments.stream, parameters,
-           static_cast<const PartialStatistics *>(arguments.inputs[0]), arguments.inputs[1], arguments.inputs[2],
-           static_cast<ChannelAffine *>(arguments.outputs[0]));
+           static_cast<const PartialStatistics *>(arguments.inputs[0]), arguments.inputs[1],
+           arguments.inputs[2], static_cast<ChannelAffine *>(arguments.outputs[0]));
   };
   return {"merge_statistics", run};
 }

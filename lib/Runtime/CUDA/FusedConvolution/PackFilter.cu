@@ -20,7 +20,8 @@ __device__ int outputOfColumn(int column, int width) {
 }
 
 /// To [slice][product][chunk][output plane][column][channel].
-__global__ void packKernel(const __grid_constant__ PackParameters p, const uint16_t *filter, uint16_t *packed) {
+__global__ void packKernel(const __grid_constant__ PackParameters p, const uint16_t *filter,
+                           uint16_t *packed) {
   const int element = blockIdx.x * kBlockSize + threadIdx.x;
   if (element >= p.elements)
     return;
@@ -32,7 +33,8 @@ __global__ void packKernel(const __grid_constant__ PackParameters p, const uint1
   };
   const FilterForm &form = p.form;
   const int inChunk = peel(normtiling::kChunkChannels), column = peel(p.variant.width);
-  const int plane = peel(p.variant.marchTaps), depth = peel(2) * normtiling::kChunkChannels + inChunk;
+  const int plane = peel(p.variant.marchTaps),
+            depth = peel(2) * normtiling::kChunkChannels + inChunk;
   const normtiling::Product &product = p.products[peel(p.productCount)];
 
   const int channel = form.isNarrow ? depth % normtiling::kNarrowChannels : depth;
@@ -44,12 +46,13 @@ __global__ void packKernel(const __grid_constant__ PackParameters p, const uint1
   const int64_t padded = roundUp(form.outputChannels, normtiling::kChunkChannels);
   const int64_t output = wide % padded, outputTap = wide / padded;
 
-  const bool exists = channel < product.channels && columnTap < p.columnTaps && output < form.outputChannels &&
-                      outputTap < (form.transposed ? form.taps : 1);
-  const int64_t source = form.transposed ? (input * form.outputChannels + output) * form.taps + outputTap
-                                         : (output * form.inputChannels + input) * form.taps +
-                                               marchTap * form.tapStrides[0] + product.taps[1] * form.tapStrides[1] +
-                                               columnTap * form.tapStrides[2];
+  const bool exists = channel < product.channels && columnTap < p.columnTaps &&
+                      output < form.outputChannels && outputTap < (form.transposed ? form.taps : 1);
+  const int64_t source =
+      form.transposed
+          ? (input * form.outputChannels + output) * form.taps + outputTap
+          : (output * form.inputChannels + input) * form.taps + marchTap * form.tapStrides[0] +
+                product.taps[1] * form.tapStrides[1] + columnTap * form.tapStrides[2];
   packed[element] = exists ? filter[source] : 0;
 }
 
@@ -61,7 +64,8 @@ Kernel packFilter(const normtiling::ConvolutionTiling &tiling, const FilterForm 
   std::copy(tiling.products.begin(), tiling.products.end(), parameters.products);
   auto run = [=](const KernelArguments &arguments) {
     launch(packKernel, {ceilDiv(parameters.elements, kBlockSize)}, arguments.stream, parameters,
-           static_cast<const uint16_t *>(arguments.inputs[0]), static_cast<uint16_t *>(arguments.outputs[0]));
+           static_cast<const uint16_t *>(arguments.inputs[0]),
+           static_cast<uint16_t *>(arguments.outputs[0]));
   };
   return {"pack_filter", run};
 }

@@ -41,7 +41,9 @@ public:
   __device__ Barrier full(int index) const { return {base + 8 * index}; }
   __device__ Barrier empty(int index) const { return full(normtiling::kMaxRing + index); }
   __device__ Barrier weightsLoaded() const { return empty(normtiling::kMaxRing); }
-  __device__ float *bias() const { return reinterpret_cast<float *>(shared + normtiling::kHeaderBytes / 2); }
+  __device__ float *bias() const {
+    return reinterpret_cast<float *>(shared + normtiling::kHeaderBytes / 2);
+  }
   __device__ uint32_t weights() const { return base + normtiling::kHeaderBytes; }
   __device__ uint32_t stage() const { return weights() + p.weightBytes + slot * p.stageBytes; }
 

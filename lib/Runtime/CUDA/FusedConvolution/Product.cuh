@@ -31,16 +31,18 @@ struct MatrixOperand {
 #define NORM_SUMS_36 NORM_SUMS_32, NORM_FOUR(32)
 #define NORM_SUMS_48 NORM_SUMS_36, NORM_FOUR(36), NORM_FOUR(40), NORM_FOUR(44)
 // The operands count as outputs so that they come first, and have the same numbers for every N.
-#define NORM_PRODUCT(count, shape, types) \
-  asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." types " {" NORM_NAMES_##count \
-               "}, %0, %1, 1, 1, 1, 0, 0;" : "+l"(pixels), "+l"(weights), NORM_SUMS_##count)
-#define NORM_DEFINE_PRODUCT(count, shape) \
-  template <NormType Type> \
-  __device__ __forceinline__ void addProduct(float (&sums)[count], uint64_t pixels, uint64_t weights) { \
-    if constexpr (Type == NORM_F16) \
-      NORM_PRODUCT(count, shape, "f16.f16"); \
-    else \
-      NORM_PRODUCT(count, shape, "bf16.bf16"); \
+#define NORM_PRODUCT(count, shape, types)                                                          \
+  asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." types " {" NORM_NAMES_##count         \
+               "}, %0, %1, 1, 1, 1, 0, 0;"                                                         \
+               : "+l"(pixels), "+l"(weights), NORM_SUMS_##count)
+#define NORM_DEFINE_PRODUCT(count, shape)                                                          \
+  template <NormType Type>                                                                         \
+  __device__ __forceinline__ void addProduct(float (&sums)[count], uint64_t pixels,                \
+                                             uint64_t weights) {                                   \
+    if constexpr (Type == NORM_F16)                                                                \
+      NORM_PRODUCT(count, shape, "f16.f16");                                                       \
+    else                                                                                           \
+      NORM_PRODUCT(count, shape, "bf16.bf16");                                                     \
   }
 
 /// Thread t of a warp w gets, in sums[4 * j + 2 * r + e], column 8 * j + 2 * (t % 4) + e of pixel

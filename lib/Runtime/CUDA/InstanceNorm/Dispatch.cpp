@@ -29,7 +29,8 @@ NormTiling::NormTiling(const InstanceNormProblem &problem, int vectorSize, int b
 
   pitch = flat ? bandWidth : geometry.lanes / vectorSize;
   stride = pitch * rowsPerBlock * teamSize;
-  outputStride = problem.outputPitch == 0 ? stride * vectorSize : problem.outputPitch * rowsPerBlock * teamSize;
+  outputStride = problem.outputPitch == 0 ? stride * vectorSize
+                                          : problem.outputPitch * rowsPerBlock * teamSize;
   int64_t vectors = slabSize / vectorSize;
   // A slab that starts inside a vector may have one fewer.
   int64_t fewest = slabSize % vectorSize == 0 ? vectors : std::max<int64_t>(vectors - 1, 0);
@@ -63,20 +64,23 @@ struct Request {
 
 /// A tiling numbers channels and sweeps in 32 bits.
 bool canBeTiled(const Geometry &geometry) {
-  return geometry.slabs() * geometry.lanes <= int64_t{1} << 30 && geometry.plane <= int64_t{1} << 35;
+  return geometry.slabs() * geometry.lanes <= int64_t{1} << 30 && geometry.plane <= int64_t{1}
+                                                                                        << 35;
 }
 
 void requireTiling(const Geometry &geometry) {
   if (!canBeTiled(geometry))
-    fail(NORM_UNSUPPORTED, "a norm on the GPU takes at most 2^30 channels in all samples, of 2^35 pixels");
+    fail(NORM_UNSUPPORTED,
+         "a norm on the GPU takes at most 2^30 channels in all samples, of 2^35 pixels");
 }
 
 /// The vectors after which the lanes repeat.
-int64_t lanePeriod(const Geometry &geometry, int size) { return geometry.lanes / std::gcd<int64_t>(geometry.lanes, size); }
+int64_t lanePeriod(const Geometry &geometry, int size) {
+  return geometry.lanes / std::gcd<int64_t>(geometry.lanes, size);
+}
 
 NormTiling splitTiling(const InstanceNormProblem &problem, const DeviceLimits &limits) {
-  constexpr int kThreads = 256, kSweepsWorthABlock = 8;
-  const int kBlocksPerMultiprocessor = 6;
+  constexpr int kThreads = 256, kSweepsWorthABlock = 8, kBlocksPerMultiprocessor = 6;
   const Geometry &geometry = problem.geometry;
   requireTiling(geometry);
   const int size = elementBytes(problem.input.type) == 4 ? 4 : 8;
@@ -94,7 +98,7 @@ class Planner {
 public:
   Planner(const InstanceNormProblem &problem, const DeviceLimits &limits, const Request &request)
       : problem(problem), geometry(problem.geometry), limits(limits), request(request),
-        size(ResidentPlan::vectorSize(problem.input.type)) {}
+        size(wholeVector(problem.input.type)) {}
 
   std::optional<Kernel> choose() {
     if (request.allows("rows") && rowsSupport(problem))
@@ -103,11 +107,13 @@ public:
       return best();
     requireTiling(geometry);
     if (request.allows("split"))
-      offer(estimateSplit(problem), [this] { return splitNorm(problem, splitTiling(problem, limits), NormPart::Whole); });
+      offer(estimateSplit(problem),
+            [this] { return splitNorm(problem, splitTiling(problem, limits), NormPart::Whole); });
     if (ResidentPlan::supports(problem) && (problem.outputPitch == 0 || !isFlat()))
       for (int width : residentWidths())
         for (int threads = 32; threads <= ResidentPlan::kMaxThreads; threads *= 2)
-          if (threads >= (isFlat() ? geometry.lanes : int64_t{width} * size) && (request.threads == 0 || request.threads == threads))
+          if (threads >= (isFlat() ? geometry.lanes : int64_t{width} * size) &&
+              (request.threads == 0 || request.threads == threads))
             offerTeams(width, threads);
     return best ? std::optional(best()) : std::nullopt;
   }
@@ -148,7 +154,8 @@ private:
       return;
     int64_t units = NormTiling(problem, size, width, threads, 1).units;
     std::set<int> teams;
-    for (int64_t atOnce = 1; atOnce <= std::min<int64_t>(units, limits.multiprocessors / 2); ++atOnce)
+    for (int64_t atOnce = 1; atOnce <= std::min<int64_t>(units, limits.multiprocessors / 2);
+         ++atOnce)
       teams.insert(int(limits.multiprocessors / atOnce));
     for (int team : teams)
       offerResident(Team::Grid, width, threads, team);
@@ -166,17 +173,17 @@ private:
     ResidentPlan plan{
         .tiling = tiling,
         .kind = kind,
-        .teams = kind == Team::Grid ? std::min(tiling.units, limits.multiprocessors / team) : tiling.units,
+        .teams = kind == Team::Grid ? std::min(tiling.units, limits.multiprocessors / team)
+                                    : tiling.units,
         .pairs = pairs,
-        .inRegisters = std::min(pairs - inShared, ResidentPlan::mostPairsInRegisters(problem.input.type)),
+        .inRegisters =
+            std::min(pairs - inShared, ResidentPlan::mostPairsInRegisters(problem.input.type)),
         .inShared = inShared,
         .inL2 = int(limits.l2Bytes / 2 / pairBytes / limits.multiprocessors),
         .slotsOffset = slotsOffset,
         .sharedBytes = slotsOffset + inShared * pairBytes};
-    plan.experiment = knob("FLIGHT", 4);
-    plan.evictsOutput = knob("EVICT", pairs > plan.inShared + plan.inRegisters);
-    plan.inL2 = knob("INL2", plan.inL2);
-    offer(estimateResident(problem, plan, limits), [this, plan] { return residentNorm(problem, plan); });
+    offer(estimateResident(problem, plan, limits),
+          [this, plan] { return residentNorm(problem, plan); });
   }
 
   const InstanceNormProblem &problem;

@@ -15,14 +15,18 @@ double inputBytes(const InstanceNormProblem &problem) {
 }
 
 double leastTraffic(const InstanceNormProblem &problem) {
-  double ratio = double(elementBytes(problem.output.type)) / double(elementBytes(problem.input.type));
+  double ratio =
+      double(elementBytes(problem.output.type)) / double(elementBytes(problem.input.type));
   return inputBytes(problem) * (1 + ratio * (problem.hasResidual ? 2 : 1));
 }
 
 /// The share of the bandwidth that is left when each row of a unit is only this many bytes.
 double bandEfficiency(const InstanceNormProblem &problem, const NormTiling &tiling) {
   int64_t bytes = tiling.lanes.value * elementBytes(problem.input.type);
-  return tiling.bands.value == 1 || bytes >= 128 ? 1 : bytes >= 64 ? 0.9 : bytes >= 32 ? 0.68 : 0.42;
+  return tiling.bands.value == 1 || bytes >= 128 ? 1
+         : bytes >= 64                           ? 0.9
+         : bytes >= 32                           ? 0.68
+                                                 : 0.42;
 }
 
 /// Between the last load and the first store, when a block moves no memory.

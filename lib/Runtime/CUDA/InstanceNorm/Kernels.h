@@ -54,9 +54,10 @@ enum class Team : uint8_t { Block, Cluster, Grid };
 struct ResidentPlan {
   static constexpr int kMaxThreads = 512;
   /// A thread's vectors travel in pairs, of which this many are on their way at once.
-  static constexpr int kPairsInFlight = 6;
-  NORM_HOST_DEVICE static constexpr int vectorSize(NormType type) { return 16 / int(elementBytes(type)); }
-  NORM_HOST_DEVICE static constexpr int mostPairsInRegisters(NormType type) { return type == NORM_I8 ? 3 : 8; }
+  static constexpr int kPairsInFlight = 3;
+  NORM_HOST_DEVICE static constexpr int mostPairsInRegisters(NormType type) {
+    return type == NORM_I8 ? 3 : 8;
+  }
   static bool supports(const InstanceNormProblem &problem);
 
   NormTiling tiling;
@@ -68,8 +69,6 @@ struct ResidentPlan {
   int pairs, inRegisters, inShared, inL2;
   /// Shared memory holds the tiling's bookkeeping, the sums from the team, and the vectors.
   int slotsOffset, sharedBytes;
-  int experiment = 0;
-  bool evictsOutput;
 
   /// The sums for each lane that a block gets from its team.
   static int inboxParts(const NormTiling &tiling, Team kind) {

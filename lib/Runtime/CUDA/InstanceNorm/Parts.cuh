@@ -8,7 +8,8 @@
 namespace normrt::cuda {
 
 struct NormPointers {
-  NormPointers(const InstanceNormProblem &problem, const KernelArguments &arguments, NormPart part = NormPart::Whole)
+  NormPointers(const InstanceNormProblem &problem, const KernelArguments &arguments,
+               NormPart part = NormPart::Whole)
       : input(arguments.inputs[0]), output(arguments.outputs[0]), scratch(arguments.scratch) {
     if (part != NormPart::Apply)
       scale = arguments.inputs[1], bias = arguments.inputs[2];
@@ -36,7 +37,8 @@ __device__ __forceinline__ void accumulate(Moments &total, float distance) {
 /// The sum over each aligned group of `threads` of a warp, in all of them.
 __device__ __forceinline__ Moments sumAcross(Moments moments, int threads) {
   for (int distance = threads / 2; distance > 0; distance /= 2)
-    moments += {__shfl_xor_sync(~0U, moments.x, distance), __shfl_xor_sync(~0U, moments.y, distance)};
+    moments +=
+        {__shfl_xor_sync(~0U, moments.x, distance), __shfl_xor_sync(~0U, moments.y, distance)};
   return moments;
 }
 
@@ -69,9 +71,9 @@ private:
 
 /// Everything after the norm itself, for any activations and any output type.
 template <int Size>
-__device__ __forceinline__ void finishAndStore(const InstanceNormProblem &problem,
-                                               const NormPointers &pointers, int64_t element, int64_t outputElement,
-                                               float (&values)[Size], uint32_t padding) {
+__device__ __forceinline__ void
+finishAndStore(const InstanceNormProblem &problem, const NormPointers &pointers, int64_t element,
+               int64_t outputElement, float (&values)[Size], uint32_t padding) {
   activate(problem.activation, values);
   if (problem.hasResidual) {
     float residual[Size];

@@ -22,7 +22,7 @@ constexpr int kWithResidual = -1;
 /// Every pair passes through a ring of slots in shared memory that is the thread's own, so that
 /// asynchronous copies keep loads in flight whatever the thread is doing.
 template <NormType In, NormType Out> class ResidentUnit {
-  static constexpr int kSize = ResidentPlan::vectorSize(In), kInFlight = ResidentPlan::kPairsInFlight;
+  static constexpr int kSize = wholeVector(In), kInFlight = ResidentPlan::kPairsInFlight;
   static constexpr int kMostHeld = ResidentPlan::mostPairsInRegisters(In);
   using Share = UnitShare<In, kSize>;
   using Vector = Pack<In, kSize>;
@@ -45,7 +45,7 @@ public:
       scale = {p.problem.scaleType, p.pointers.scale, share.channel()};
       bias = {p.problem.biasType, p.pointers.bias, share.channel()};
     }
-    const int ahead = min(plan.experiment, plan.inShared);
+    const int ahead = min(kInFlight, plan.inShared);
 #pragma unroll 1
     for (int pair = 0; pair < ahead; ++pair)
       fetch(pair, pair, Reuse::Never);
@@ -64,12 +64,15 @@ public:
   }
 
 private:
-  __device__ Vector &inSlot(int slot, int half) const { return slots[(2 * slot + half) * tiling.threads]; }
+  __device__ Vector &inSlot(int slot, int half) const {
+    return slots[(2 * slot + half) * tiling.threads];
+  }
   __device__ bool exists(int pair, int half) const { return 2 * pair + half < share.count; }
 
   __device__ __forceinline__ void fetch(int pair, int slot, Reuse reuse) const {
     const CacheHint hint(reuse);
-    const Vector *from = static_cast<const Vector *>(p.pointers.input) + share.first + 2 * pair * tiling.stride;
+    const Vector *from =
+        static_cast<const Vector *>(p.pointers.input) + share.first + 2 * pair * tiling.stride;
 #pragma unroll
     for (int half = 0; half < 2; ++half)
       if (exists(pair, half))
@@ -79,8 +82,8 @@ private:
 
   /// Waits for the oldest of the pairs in flight. Each call must be followed by the end of a batch.
   __device__ __forceinline__ void take(int slot, Pair &vectors) const {
-    if (plan.inShared >= plan.experiment)
-      withConstant<2, 3, 4, 6>(plan.experiment, [](auto n) { CacheHint::waitForBatches<decltype(n)::value - 1>(); });
+    if (plan.inShared >= kInFlight)
+      CacheHint::waitForBatches<kInFlight - 1>();
     else
       CacheHint::waitForBatches<0>();
     vectors[0] = inSlot(slot, 0), vectors[1] = inSlot(slot, 1);
@@ -100,8 +103,7 @@ private:
           Share::add(sums, vectors[half], pivots);
       const int later = pair + ahead, beforeKept = plan.pairs - plan.inShared - later;
       const bool staysInL2 = later >= plan.inRegisters && beforeKept > 0 && beforeKept <= plan.inL2;
-      fetch(later, freeSlot = next(freeSlot),
-            staysInL2 ? Reuse::Normal : Reuse::Never);
+      fetch(later, freeSlot = next(freeSlot), staysInL2 ? Reuse::Normal : Reuse::Never);
     };
 #pragma unroll
     for (int pair = 0; pair < kMostHeld; ++pair) {
@@ -170,7 +172,6 @@ private:
     share.readPerPosition(share.gains(), gains);
     share.readPerPosition(share.offsets(), offsets);
     const uint32_t padding = share.padding();
-    const CacheHint written(p.plan.evictsOutput ? Reuse::Never : Reuse::Normal);
     const float slope = negativeSlope(p.problem.activation);
     const float finalSlope = negativeSlope(p.problem.finalActivation);
     // A leaky relu commutes with a positive factor, so the output's scale can join the gain.
@@ -187,7 +188,8 @@ private:
     if (Epilogue == kWithResidual)
       loadResiduals(plan.pairs - 1, upcoming);
 #pragma unroll 1
-    for (int pair = plan.pairs - 1; pair >= 0; --pair, slot = (slot == 0 ? plan.inShared : slot) - 1) {
+    for (int pair = plan.pairs - 1; pair >= 0;
+         --pair, slot = (slot == 0 ? plan.inShared : slot) - 1) {
       const Result residuals[2]{upcoming[0], upcoming[1]};
       if (Epilogue == kWithResidual)
         loadResiduals(pair - 1, upcoming);
@@ -198,17 +200,18 @@ private:
         float values[kSize];
 #pragma unroll
         for (int position = 0; position < kSize; ++position) {
-          float z = fmaf(vectors[half].number(position) - pivots[position], gains[position], offsets[position]);
+          float z = fmaf(vectors[half].number(position) - pivots[position], gains[position],
+                         offsets[position]);
           if constexpr (Epilogue == kWithResidual)
-            z = activate<NORM_LEAKY_RELU>(activate<NORM_LEAKY_RELU>(z, slope) + residuals[half].number(position),
-                                          finalSlope);
+            z = activate<NORM_LEAKY_RELU>(
+                activate<NORM_LEAKY_RELU>(z, slope) + residuals[half].number(position), finalSlope);
           else
             z = activate<Epilogue>(z, slope);
           values[position] = kScalesEarly ? z : z * perStep;
         }
-        char *to = static_cast<char *>(p.pointers.output) + share.outputElement(2 * pair + half) * elementBytes(Out);
         if (exists(pair, half))
-          written.store(reinterpret_cast<Result *>(to), Result::round(p.problem.output, values) & keep);
+          (Result::round(p.problem.output, values) & keep)
+              .store(p.pointers.output, share.outputElement(2 * pair + half));
       }
       bringBack(pair - plan.inShared, slot);
     }
@@ -225,8 +228,8 @@ private:
 };
 
 template <NormType In, NormType Out>
-__global__ __launch_bounds__(ResidentPlan::kMaxThreads, 1) void residentKernel(
-    const __grid_constant__ ResidentParameters p) {
+__global__ __launch_bounds__(ResidentPlan::kMaxThreads,
+                             1) void residentKernel(const __grid_constant__ ResidentParameters p) {
   extern __shared__ __align__(16) char shared[];
   const NormTiling &tiling = p.plan.tiling;
   int team = blockIdx.x;
@@ -294,8 +297,8 @@ Kernel residentNorm(const InstanceNormProblem &problem, const ResidentPlan &plan
                               1 / problem.output.scale, problem});
   };
   const char *kinds[]{"block", "cluster", "grid"};
-  return {join("instance_norm_", kinds[int(plan.kind)], '(', tiling.width.value, ',', tiling.threads,
-               ',', team, ')'),
+  return {join("instance_norm_", kinds[int(plan.kind)], '(', tiling.width.value, ',',
+               tiling.threads, ',', team, ')'),
           run, scratchBytes};
 }
 

@@ -35,10 +35,12 @@ __device__ Moments sumRow(Moments moments, int threadsPerRow) {
 
 /// `Plain` is an instance norm with no residual, a leaky relu at most, and one float type.
 template <NormType Type, int Size, bool Plain>
-__global__ __launch_bounds__(kMaxThreads) void rowsKernel(const __grid_constant__ RowsParameters p) {
+__global__
+__launch_bounds__(kMaxThreads) void rowsKernel(const __grid_constant__ RowsParameters p) {
   constexpr int kCount = vectorsPerThread(Size);
   const InstanceNormProblem &problem = p.problem;
-  const int64_t wanted = (int64_t(blockIdx.x) * blockDim.x + threadIdx.x) >> (__ffs(p.threadsPerRow) - 1);
+  const int64_t wanted =
+      (int64_t(blockIdx.x) * blockDim.x + threadIdx.x) >> (__ffs(p.threadsPerRow) - 1);
   // Threads past the last row go along, with nothing to do, for the shuffles' sake.
   const int length = wanted < p.rows ? p.length : 0;
   int64_t row = min(wanted, p.rows - 1);
@@ -101,7 +103,8 @@ int64_t threadsPerRow(const InstanceNormProblem &problem) {
   int size = rowVectorSize(problem);
   int64_t vectors = problem.channelsPerGroup * problem.geometry.plane / size;
   // Enough neighbours to fill a line, if the row is that long.
-  return nextPowerOfTwo(std::max(ceilDiv(vectors, vectorsPerThread(size)), std::min<int64_t>(vectors, 4)));
+  return nextPowerOfTwo(
+      std::max(ceilDiv(vectors, vectorsPerThread(size)), std::min<int64_t>(vectors, 4)));
 }
 
 } // namespace
@@ -127,9 +130,9 @@ Kernel rowsNorm(const InstanceNormProblem &problem) {
   const auto length = int(problem.channelsPerGroup * problem.geometry.plane);
   auto run = [=](const KernelArguments &arguments) {
     launch(kernel, LaunchShape{ceilDiv(rows * perRow, threads), threads}.early(), arguments.stream,
-           RowsParameters{problem, NormPointers(problem, arguments), rows,
-                          length, perRow, Divisor(groups), SmallDivisor(problem.geometry.plane),
-                          1 / float(length), negativeSlope(problem.activation)});
+           RowsParameters{problem, NormPointers(problem, arguments), rows, length, perRow,
+                          Divisor(groups), SmallDivisor(problem.geometry.plane), 1 / float(length),
+                          negativeSlope(problem.activation)});
   };
   return {join("instance_norm_rows_x", size), run};
 }

@@ -28,7 +28,8 @@ __device__ __forceinline__ void forEachVector(const Share &share, Body body) {
 #pragma unroll
     for (int slot = 0; slot < kVectorsInFlight; ++slot)
       if (first + slot < share.count)
-        vectors[slot] = Share::Vector::load(share.pointers.input, share.element(sweep(first + slot)));
+        vectors[slot] =
+            Share::Vector::load(share.pointers.input, share.element(sweep(first + slot)));
 #pragma unroll
     for (int slot = 0; slot < kVectorsInFlight; ++slot)
       if (first + slot < share.count)
@@ -60,7 +61,8 @@ __global__ __launch_bounds__(kBlockSize) void sumKernel(const __grid_constant__ 
 }
 
 /// A warp for each group.
-__global__ __launch_bounds__(kBlockSize) void affineKernel(const __grid_constant__ SplitParameters p) {
+__global__
+__launch_bounds__(kBlockSize) void affineKernel(const __grid_constant__ SplitParameters p) {
   const Geometry &geometry = p.problem.geometry;
   const int64_t size = p.problem.channelsPerGroup;
   const int64_t start = (int64_t(blockIdx.x) * kBlockSize + threadIdx.x) / kWarpSize * size;
@@ -75,15 +77,17 @@ __global__ __launch_bounds__(kBlockSize) void affineKernel(const __grid_constant
   total = sumAcross(total, kWarpSize);
   for (int64_t channel = threadIdx.x % kWarpSize; channel < size; channel += kWarpSize) {
     ChannelAffine &affine = p.affines[start + channel];
-    affine = channelAffine(p.problem, p.tiling.share, affine.pivot, total,
-                           loadValue({p.problem.scaleType}, p.pointers.scale, firstChannel + channel),
-                           loadValue({p.problem.biasType}, p.pointers.bias, firstChannel + channel));
+    affine =
+        channelAffine(p.problem, p.tiling.share, affine.pivot, total,
+                      loadValue({p.problem.scaleType}, p.pointers.scale, firstChannel + channel),
+                      loadValue({p.problem.biasType}, p.pointers.bias, firstChannel + channel));
   }
 }
 
 /// Goes backwards, to start with what the sums left in L2.
 template <NormType Type, int Size>
-__global__ __launch_bounds__(kBlockSize, 3) void applyKernel(const __grid_constant__ SplitParameters p) {
+__global__ __launch_bounds__(kBlockSize,
+                             3) void applyKernel(const __grid_constant__ SplitParameters p) {
   extern __shared__ __align__(16) char shared[];
   int unit = gridDim.x - 1 - blockIdx.x;
   const int rank = p.tiling.team.peel(unit);
@@ -107,7 +111,8 @@ __global__ __launch_bounds__(kBlockSize, 3) void applyKernel(const __grid_consta
 #pragma unroll
     for (int index = 0; index < Size; ++index)
       values[index] = fmaf(vector.number(index) - pivots[index], gains[index], offsets[index]);
-    finishAndStore(p.problem, p.pointers, share.element(sweep), share.outputElement(sweep), values, padding);
+    finishAndStore(p.problem, p.pointers, share.element(sweep), share.outputElement(sweep), values,
+                   padding);
   });
   share.applyToEdge(share.loadEdge());
 }
@@ -123,18 +128,23 @@ Kernel splitNorm(const InstanceNormProblem &problem, const NormTiling &tiling, N
     });
   });
   const int64_t channels = problem.geometry.batch * problem.geometry.channels;
-  const size_t sumBytes = part == NormPart::Apply ? 0 : channels * tiling.team.value * sizeof(Moments);
-  const auto sweep = LaunchShape{int64_t{tiling.units} * tiling.team.value, tiling.threads, size_t(tiling.bookkeepingBytes)}.early();
+  const size_t sumBytes =
+      part == NormPart::Apply ? 0 : channels * tiling.team.value * sizeof(Moments);
+  const auto sweep = LaunchShape{int64_t{tiling.units} * tiling.team.value, tiling.threads,
+                                 size_t(tiling.bookkeepingBytes)}
+                         .early();
   auto run = [=](const KernelArguments &arguments) {
     void *affines = part == NormPart::Statistics ? arguments.outputs[0]
-                    : part == NormPart::Apply    ? const_cast<void *>(arguments.inputs[1])
-                                                 : static_cast<char *>(arguments.scratch) + sumBytes;
+                    : part == NormPart::Apply ? const_cast<void *>(arguments.inputs[1])
+                                              : static_cast<char *>(arguments.scratch) + sumBytes;
     SplitParameters parameters{problem, tiling, NormPointers(problem, arguments, part),
                                static_cast<ChannelAffine *>(affines)};
     if (part != NormPart::Apply) {
       launch(kernels.first, sweep, arguments.stream, parameters);
-      launch(affineKernel, LaunchShape{ceilDiv(channels / problem.channelsPerGroup, kBlockSize / kWarpSize)}.early(),
-             arguments.stream, parameters);
+      launch(
+          affineKernel,
+          LaunchShape{ceilDiv(channels / problem.channelsPerGroup, kBlockSize / kWarpSize)}.early(),
+          arguments.stream, parameters);
     }
     if (part != NormPart::Statistics)
       launch(kernels.second, sweep, arguments.stream, parameters);

@@ -14,7 +14,8 @@ struct Inbox {
       : barrier{sharedAddress(shared + tiling.bookkeepingBytes)},
         sums(reinterpret_cast<Moments *>(shared + tiling.bookkeepingBytes) + 1) {}
 
-  template <class Share> __device__ __forceinline__ void addUp(const Share &share, int parts) const {
+  template <class Share>
+  __device__ __forceinline__ void addUp(const Share &share, int parts) const {
     share.sumPerLane(
         parts, [&](int lane, int part) { return sums[part * share.lanes + lane]; },
         [&](int lane, Moments total) { share.totals()[lane] = total; });
@@ -76,12 +77,13 @@ __device__ __forceinline__ void sumCluster(const Share &share, Moments (&sums)[S
   share.sumBlock(sums, [&](int lane, Moments total) {
 #pragma unroll 2
     for (int other = 0; other < team; ++other)
-      asm volatile("{.reg .b32 to, barrier; mapa.shared::cluster.u32 to, %0, %2;"
-                   "mapa.shared::cluster.u32 barrier, %1, %2;"
-                   "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [to], {%3, %4},"
-                   "[barrier];}" ::"r"(sharedAddress(inbox.sums + rank * share.lanes + lane)),
-                   "r"(inbox.barrier.address), "r"(other), "f"(total.x), "f"(total.y)
-                   : "memory");
+      asm volatile(
+          "{.reg .b32 to, barrier; mapa.shared::cluster.u32 to, %0, %2;"
+          "mapa.shared::cluster.u32 barrier, %1, %2;"
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [to], {%3, %4},"
+          "[barrier];}" ::"r"(sharedAddress(inbox.sums + rank * share.lanes + lane)),
+          "r"(inbox.barrier.address), "r"(other), "f"(total.x), "f"(total.y)
+          : "memory");
   });
   inbox.barrier.wait(0);
   inbox.addUp(share, team);

@@ -36,7 +36,8 @@ public:
     first = firstVector + (rank * tiling.rowsPerBlock + row) * tiling.pitch + column;
     firstOutput = problem.outputPitch == 0
                       ? first * Size
-                      : (sample * problem.geometry.plane + rank * tiling.rowsPerBlock + row) * problem.outputPitch +
+                      : (sample * problem.geometry.plane + rank * tiling.rowsPerBlock + row) *
+                                problem.outputPitch +
                             firstLane + column * Size;
     const bool hasColumn = row < tiling.rowsPerBlock &&
                            (tiling.flat || firstLane + column * Size < int(problem.geometry.lanes));
@@ -55,7 +56,9 @@ public:
 
   /// The first element of the thread's vector number `sweep`.
   __device__ int64_t element(int sweep) const { return (first + sweep * tiling.stride) * Size; }
-  __device__ int64_t outputElement(int sweep) const { return firstOutput + sweep * tiling.outputStride; }
+  __device__ int64_t outputElement(int sweep) const {
+    return firstOutput + sweep * tiling.outputStride;
+  }
 
   __device__ bool hasLane() const { return thread < lanes; }
   __device__ bool isChannel(int lane) const {
@@ -83,9 +86,10 @@ public:
       for (int index = 0; index < kPivotSamples; ++index) {
         const int sampled = firstOfGroup() + pivotChannel(index, tiling.channelsPerGroup.value);
         const int block = sampled >> tiling.blockBits;
-        extras.samples[index] = Element::load(
-            pointers.input, (sample * tiling.blocks.value + block) * tiling.slabSize +
-                                tiling.pivotPixels[index] + (sampled - (block << tiling.blockBits)));
+        extras.samples[index] =
+            Element::load(pointers.input, (sample * tiling.blocks.value + block) * tiling.slabSize +
+                                              tiling.pivotPixels[index] +
+                                              (sampled - (block << tiling.blockBits)));
       }
     }
     extras.edge = loadEdge();
@@ -132,19 +136,19 @@ public:
     const int inWarp = thread % kWarpSize;
 #pragma unroll 1
     for (int distance = tiling.span; distance < kWarpSize; distance *= 2) {
+      // Given a condition, the compiler puts the shuffles on both sides of a branch, where they
+      // take microseconds.
+      const float weight = inWarp + distance < kWarpSize ? 1 : 0;
 #pragma unroll
-      for (Moments &sum : sums) {
-        Moments other{__shfl_down_sync(~0U, sum.x, distance),
-                      __shfl_down_sync(~0U, sum.y, distance)};
-        if (inWarp + distance < kWarpSize)
-          sum += other;
-      }
+      for (Moments &sum : sums)
+        sum = {fmaf(__shfl_down_sync(~0U, sum.x, distance), weight, sum.x),
+               fmaf(__shfl_down_sync(~0U, sum.y, distance), weight, sum.y)};
     }
     auto *partials = reinterpret_cast<Moments *>(shared + tiling.partialsOffset());
     const bool isShuffled = tiling.span < kWarpSize;
-    const int slot =
-        isShuffled ? thread / kWarpSize * tiling.span + inWarp - tiling.width.remainder(inWarp) + column
-                   : thread;
+    const int slot = isShuffled ? thread / kWarpSize * tiling.span + inWarp -
+                                      tiling.width.remainder(inWarp) + column
+                                : thread;
     if (isShuffled ? inWarp < tiling.span : row < tiling.rowsPerBlock) {
 #pragma unroll
       for (int position = 0; position < Size; ++position)
@@ -156,7 +160,8 @@ public:
     sumPerLane(
         tiling.partsPerLane,
         [&](int lane, int part) {
-          return partials[NormTiling::skewed(lane - shift + (lane < shift ? part + 1 : part) * lanes)];
+          return partials[NormTiling::skewed(lane - shift +
+                                             (lane < shift ? part + 1 : part) * lanes)];
         },
         [&](int lane, Moments total) { take(lane, withEdges(lane, total)); });
   }
@@ -227,7 +232,8 @@ private:
   __device__ bool hasEdge() const { return hasEdges && thread < headCount() + tailCount(); }
   /// The tail is numbered backwards.
   __device__ int64_t edgeElement() const {
-    return slabBegin + (thread < headCount() ? thread : tiling.slabSize - 1 - (thread - headCount()));
+    return slabBegin +
+           (thread < headCount() ? thread : tiling.slabSize - 1 - (thread - headCount()));
   }
   __device__ int edgeLane() const {
     return thread < headCount() ? tiling.lanes.remainder(thread)

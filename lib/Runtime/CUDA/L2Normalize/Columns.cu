@@ -48,14 +48,15 @@ template <NormType Type, int Kind> class Band {
 public:
   __device__ explicit Band(const ColumnsParameters &p)
       : p(p), geometry(p.operands.problem.geometry), slabs(int(geometry.blocks)),
-        slice(threadIdx.x >> p.widthBits), inRow((threadIdx.x - (slice << p.widthBits)) * kSize),
+        slice(findSlice(p)), inRow((threadIdx.x - (slice << p.widthBits)) * kSize),
         column(Kind == kShifted ? threadIdx.x % kWarpSize * kSize : inRow) {
     int sample = blockIdx.x;
     constexpr int kPerWarp = (kWarpSize - 1) * kSize;
     const int64_t firstColumn = int64_t{p.bands.peel(sample)} * p.bandColumns +
                                 (Kind == kShifted ? inRow / (kWarpSize * kSize) * kPerWarp : 0);
     origin = int64_t{sample} * slabs * p.slabSize + firstColumn;
-    columns = int(min(p.slabSize - firstColumn, int64_t{Kind == kShifted ? kPerWarp : p.bandColumns}));
+    columns =
+        int(min(p.slabSize - firstColumn, int64_t{Kind == kShifted ? kPerWarp : p.bandColumns}));
   }
 
   __device__ __forceinline__ void run() const {
@@ -80,12 +81,19 @@ public:
     turnIntoFactors(sums);
     forEachSlab(held, [&](int slot, int slab, const Vector &vector) {
       const bool isHeld = slot < kHeld;
-      store(slab, scaled(slab, isHeld ? vector : ownColumns(slab, vector), sums,
-                         Kind != kBlocked && isHeld ? weights[slot % kHeld] : p.operands.weight(slab)));
+      store(slab,
+            scaled(slab, isHeld ? vector : ownColumns(slab, vector), sums,
+                   Kind != kBlocked && isHeld ? weights[slot % kHeld] : p.operands.weight(slab)));
     });
   }
 
 private:
+  /// The shuffle tells the compiler that a warp agrees on it, and so may shuffle in its loops.
+  __device__ static int findSlice(const ColumnsParameters &p) {
+    const int slice = threadIdx.x >> p.widthBits;
+    return Kind == kShifted ? __shfl_sync(~0U, slice, 0) : slice;
+  }
+
   __device__ int64_t start(int slab) const { return origin + slab * p.slabSize; }
   __device__ int shift(int slab) const {
     return Kind == kShifted ? int(start(slab)) & (kSize - 1) : 0;
@@ -201,8 +209,8 @@ private:
 };
 
 template <NormType Type, int Kind>
-__global__ __launch_bounds__(kMaxThreads) void columnsKernel(
-    const __grid_constant__ ColumnsParameters p) {
+__global__
+__launch_bounds__(kMaxThreads) void columnsKernel(const __grid_constant__ ColumnsParameters p) {
   Band<Type, Kind>(p).run();
 }
 
@@ -217,25 +225,35 @@ Kernel columnsL2(const L2NormalizeProblem &problem, const DeviceLimits &limits) 
                         : geometry.slabSize() % size == 0 ? kAligned
                                                           : kShifted;
   int width = access == kShifted ? kWarpSize : 16;
-  const auto slices = int(std::min<int64_t>(nextPowerOfTwo(ceilDiv(geometry.blocks, kHeld)),
-                                            kMaxThreads / width));
+  const auto slices =
+      int(std::min<int64_t>(nextPowerOfTwo(ceilDiv(geometry.blocks, kHeld)), kMaxThreads / width));
   width = std::max(width, kBlockSize / slices);
-  auto bandColumns = [&] { return (access == kShifted ? width - width / kWarpSize : width) * size; };
+  auto bandColumns = [&] {
+    return (access == kShifted ? width - width / kWarpSize : width) * size;
+  };
   auto countBands = [&] { return ceilDiv(geometry.slabSize(), bandColumns()); };
   // A small tensor is spread thinly, so that more multiprocessors fetch it.
   while (access != kShifted && geometry.batch * countBands() < limits.multiprocessors / 2 &&
          width > 4 && width * size > geometry.lanes && width * slices > kWarpSize)
     width /= 2;
   auto *kernel = withFloatType(problem.type, [&](auto type) {
-    return withConstant<kAligned, kShifted, kBlocked>(
-        access, [](auto kind) { return columnsKernel<decltype(type)::value, decltype(kind)::value>; });
+    return withConstant<kAligned, kShifted, kBlocked>(access, [](auto kind) {
+      return columnsKernel<decltype(type)::value, decltype(kind)::value>;
+    });
   });
   const LaunchShape shape{geometry.batch * countBands(), width * slices,
-                          sizeof(float) * width * slices * size * std::min(width, kWarpSize) / kWarpSize};
-  auto run = [=, columns = bandColumns(), bands = SmallDivisor(countBands())](const KernelArguments &arguments) {
+                          sizeof(float) * width * slices * size * std::min(width, kWarpSize) /
+                              kWarpSize};
+  auto run = [=, columns = bandColumns(),
+              bands = SmallDivisor(countBands())](const KernelArguments &arguments) {
     launch(kernel, shape.early(), arguments.stream,
-           ColumnsParameters{{problem, arguments}, __builtin_ctz(width), slices, columns, bands,
-                             geometry.slabSize(), geometry.slabs() * geometry.slabSize()});
+           ColumnsParameters{{problem, arguments},
+                             __builtin_ctz(width),
+                             slices,
+                             columns,
+                             bands,
+                             geometry.slabSize(),
+                             geometry.slabs() * geometry.slabSize()});
   };
   const char *accesses[]{"aligned", "shifted", "blocked"};
   return {join("l2_normalize_columns_", accesses[access]), run};

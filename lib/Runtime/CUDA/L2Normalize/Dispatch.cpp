@@ -13,8 +13,9 @@ Kernel CudaBackend::l2Normalize(const L2NormalizeProblem &problem) const {
   }
   row.batch = 1;
   rows.length = row.blocks * row.slabSize();
-  return rows.length * elementBytes(problem.type) <= kShortRowBytes ? shortRowsL2(problem, rows)
-                                                                    : longRowsL2(problem, rows, limits());
+  return rows.length * elementBytes(problem.type) <= kShortRowBytes
+             ? shortRowsL2(problem, rows)
+             : longRowsL2(problem, rows, limits());
 }
 
 } // namespace normrt::cuda

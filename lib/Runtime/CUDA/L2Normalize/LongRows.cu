@@ -24,7 +24,6 @@ struct LongRowsParameters {
   int64_t teams;
   /// A sum for each block of each row's team.
   float *board;
-  int early;
 };
 
 __device__ float sumBlock(float value) {
@@ -38,7 +37,8 @@ __device__ float sumBlock(float value) {
   return sumAcross(perWarp[threadIdx.x & (warps - 1)], warps);
 }
 
-/// One thread's part of a row: every `stride`th aligned vector, and perhaps an element outside them.
+/// One thread's part of a row: every `stride`th aligned vector, and perhaps an element outside
+/// them.
 template <NormType Type, int Kind> class RowShare {
   static constexpr int kSize = vectorSize(Type);
   using Element = Pack<Type, 1>;
@@ -57,7 +57,9 @@ public:
     edge = !hasEdge ? -1 : thread < head ? thread : end - start + thread - head;
   }
 
-  __device__ __forceinline__ void loadFirst(Batch &batch) const { load(batch, first, Reuse::Never); }
+  __device__ __forceinline__ void loadFirst(Batch &batch) const {
+    load(batch, first, Reuse::Never);
+  }
 
   /// `held` has been loaded. `spare` is overwritten.
   __device__ __forceinline__ float sum(const Batch &held, Batch &spare) const {
@@ -65,7 +67,8 @@ public:
     auto sumBatch = [&](const Batch &batch, int64_t base) {
       float total = 0;
       forEachSlot(base, [&](int slot, int64_t offset) {
-        total += sumSquares(batch[slot] & (Kind == kByElement ? Vector::mask(padding(offset)) : keep));
+        total +=
+            sumSquares(batch[slot] & (Kind == kByElement ? Vector::mask(padding(offset)) : keep));
       });
       return total;
     };
@@ -79,7 +82,8 @@ public:
   }
 
   /// What is not held is read again, the most recent first.
-  __device__ __forceinline__ void scale(Batch &held, const L2Operands &operands, float factor, int64_t batches) const {
+  __device__ __forceinline__ void scale(Batch &held, const L2Operands &operands, float factor,
+                                        int64_t batches) const {
     float weights[kSize];
     Vector keep = Vector::mask(0);
     if (Kind == kByLane)
@@ -122,7 +126,9 @@ private:
 
   __device__ __forceinline__ void load(Batch &batch, int64_t base, Reuse reuse) const {
     const CacheHint hint(reuse);
-    forEachSlot(base, [&](int slot, int64_t offset) { hint.load(batch[slot], at(p.operands.input, offset)); });
+    forEachSlot(base, [&](int slot, int64_t offset) {
+      hint.load(batch[slot], at(p.operands.input, offset));
+    });
   }
 
   /// Calls `body(index, channel)` for `Size` neighbouring elements.
@@ -152,7 +158,8 @@ private:
 
   /// Returns the padding bits.
   template <int Size>
-  __device__ __forceinline__ uint32_t findWeights(const L2Operands &operands, int64_t offset, float (&weights)[Size]) const {
+  __device__ __forceinline__ uint32_t findWeights(const L2Operands &operands, int64_t offset,
+                                                  float (&weights)[Size]) const {
     uint32_t bits = 0;
     forEachChannel<Size>(offset, [&](int index, int64_t channel) {
       weights[index] = operands.weight(channel);
@@ -162,7 +169,8 @@ private:
   }
 
   /// A vector of a linear tensor spans two channels at most.
-  __device__ __forceinline__ void findSlabWeights(const L2Operands &operands, int64_t offset, float (&weights)[kSize]) const {
+  __device__ __forceinline__ void findSlabWeights(const L2Operands &operands, int64_t offset,
+                                                  float (&weights)[kSize]) const {
     const auto left = int(min(p.slabSize.value - p.slabSize.peel(offset), int64_t{kSize}));
     const float own = operands.weight(offset), next = operands.weight(offset + 1);
 #pragma unroll
@@ -195,8 +203,9 @@ private:
 };
 
 template <NormType Type, int Kind>
-__global__ __launch_bounds__(kMaxThreads, 1) void longRowsKernel(
-    const __grid_constant__ LongRowsParameters p, int64_t batches) {
+__global__ __launch_bounds__(kMaxThreads,
+                             1) void longRowsKernel(const __grid_constant__ LongRowsParameters p,
+                                                    int64_t batches) {
   using Share = RowShare<Type, Kind>;
   const cooperative_groups::grid_group grid = cooperative_groups::this_grid();
   int team = blockIdx.x;
@@ -212,7 +221,8 @@ __global__ __launch_bounds__(kMaxThreads, 1) void longRowsKernel(
   Share(p, team, rank).loadFirst(next);
   if (areNear) {
     nearWeights[threadIdx.x] = firstWeight;
-    for (int channel = threadIdx.x + blockDim.x; channel < operands.problem.weightCount; channel += blockDim.x)
+    for (int channel = threadIdx.x + blockDim.x; channel < operands.problem.weightCount;
+         channel += blockDim.x)
       nearWeights[channel] = operands.weights[channel];
     operands.weights = nearWeights;
   }
@@ -223,22 +233,18 @@ __global__ __launch_bounds__(kMaxThreads, 1) void longRowsKernel(
 #pragma unroll
     for (int slot = 0; slot < kBatch; ++slot)
       held[slot] = next[slot];
-    // The first warp's fence at the barrier would wait for its loads.
-    const bool loadsEarly = batches == 1 && threadIdx.x >= kWarpSize && p.early;
-    if (loadsEarly)
-      Share(p, row + p.teams, rank).loadFirst(next);
     float squares = sumBlock(share.sum(held, next));
     if (size > 1) {
       if (threadIdx.x == 0 && row < p.rows.count)
         p.board[row * size + rank] = squares;
       auto token = grid.barrier_arrive();
-      if (!loadsEarly)
-        Share(p, row + p.teams, rank).loadFirst(next);
+      Share(p, row + p.teams, rank).loadFirst(next);
       grid.barrier_wait(std::move(token));
       // Every warp adds up the same numbers in the same order.
       squares = 0;
 #pragma unroll 5
-      for (int other = threadIdx.x % kWarpSize; other < size && row < p.rows.count; other += kWarpSize)
+      for (int other = threadIdx.x % kWarpSize; other < size && row < p.rows.count;
+           other += kWarpSize)
         squares += __ldcg(p.board + row * size + other);
       squares = sumAcross(squares, kWarpSize);
     }
@@ -248,10 +254,12 @@ __global__ __launch_bounds__(kMaxThreads, 1) void longRowsKernel(
 
 } // namespace
 
-Kernel longRowsL2(const L2NormalizeProblem &problem, const L2Rows &rows, const DeviceLimits &limits) {
+Kernel longRowsL2(const L2NormalizeProblem &problem, const L2Rows &rows,
+                  const DeviceLimits &limits) {
   const Geometry &geometry = rows.geometry;
   const int size = vectorSize(problem.type);
-  const int64_t vectors = rows.length / size, blocksToHoldARow = ceilDiv(vectors, kMaxThreads * kBatch);
+  const int64_t vectors = rows.length / size,
+                blocksToHoldARow = ceilDiv(vectors, kMaxThreads * kBatch);
   int64_t teams = clampIndex(limits.multiprocessors / blocksToHoldARow, 1, rows.count);
   teams = ceilDiv(rows.count, ceilDiv(rows.count, teams));
   int64_t team = std::min(limits.multiprocessors / teams, vectors / kMaxThreads);
@@ -265,24 +273,32 @@ Kernel longRowsL2(const L2NormalizeProblem &problem, const L2Rows &rows, const D
     shape = {teams, int(clampIndex(nextPowerOfTwo(ceilDiv(vectors, kBatch)), 64, kMaxThreads))};
   }
 
-  const int64_t threads = team * shape.threads, period = geometry.lanes / std::gcd<int64_t>(geometry.lanes, size);
-  const Weighting weighting = geometry.blocks == 1 && period <= threads         ? kByLane
+  const int64_t threads = team * shape.threads,
+                period = geometry.lanes / std::gcd<int64_t>(geometry.lanes, size);
+  const Weighting weighting = geometry.blocks == 1 && period <= threads       ? kByLane
                               : geometry.lanes == 1 && geometry.plane >= size ? kBySlab
                                                                               : kByElement;
   const int64_t stride = weighting == kByLane ? threads / period * period : threads;
   auto *kernel = withFloatType(problem.type, [&](auto type) {
-    return withConstant<kByLane, kBySlab, kByElement>(
-        weighting, [](auto kind) { return longRowsKernel<decltype(type)::value, decltype(kind)::value>; });
+    return withConstant<kByLane, kBySlab, kByElement>(weighting, [](auto kind) {
+      return longRowsKernel<decltype(type)::value, decltype(kind)::value>;
+    });
   });
   auto run = [=](const KernelArguments &arguments) {
     launch(kernel, shape.early(), arguments.stream,
-           LongRowsParameters{{problem, arguments}, rows, Divisor(rows.geometry.slabSize()),
-                              Divisor(rows.geometry.lanes), SmallDivisor(team), int(stride), teams,
-                              static_cast<float *>(arguments.scratch), knob("L2EARLY", 1)},
+           LongRowsParameters{{problem, arguments},
+                              rows,
+                              Divisor(rows.geometry.slabSize()),
+                              Divisor(rows.geometry.lanes),
+                              SmallDivisor(team),
+                              int(stride),
+                              teams,
+                              static_cast<float *>(arguments.scratch)},
            ceilDiv(vectors, stride * kBatch));
   };
   const char *weightings[]{"by_lane", "by_slab", "by_element"};
-  return {join(team > 1 ? "l2_normalize_team_rows_" : "l2_normalize_block_rows_", weightings[weighting]),
+  return {join(team > 1 ? "l2_normalize_team_rows_" : "l2_normalize_block_rows_",
+               weightings[weighting]),
           run, team > 1 ? rows.count * team * sizeof(float) : 0};
 }
 

@@ -10,7 +10,8 @@ namespace normrt::cuda {
 struct L2Operands {
   L2Operands(const L2NormalizeProblem &problem, const KernelArguments &arguments)
       : problem(problem), input(arguments.inputs[0]),
-        weights(problem.weightCount > 0 ? static_cast<const float *>(arguments.inputs[1]) : nullptr),
+        weights(problem.weightCount > 0 ? static_cast<const float *>(arguments.inputs[1])
+                                        : nullptr),
         output(arguments.outputs[0]) {}
 
   __device__ bool isChannel(int64_t channel) const { return channel < problem.geometry.channels; }

@@ -1,4 +1,5 @@
-// A block copies many rows to shared memory in whole vectors, scales them there, and copies them out.
+// A block copies many rows to shared memory in whole vectors, scales them there, and copies them
+// out.
 #include "CUDA/L2Normalize/Parts.cuh"
 
 namespace normrt::cuda {
@@ -13,7 +14,8 @@ struct ShortRowsParameters {
   int rowsPerBlock, threadsPerRow;
 };
 
-template <NormType Type> __device__ __forceinline__ void copyElements(void *to, const void *from, int count) {
+template <NormType Type>
+__device__ __forceinline__ void copyElements(void *to, const void *from, int count) {
   constexpr int kSize = vectorSize(Type), kAhead = 4, kStep = kBlockSize * kSize;
   const int whole = count / kSize * kSize;
   for (int first = threadIdx.x * kSize; first < whole; first += kAhead * kStep) {
@@ -32,21 +34,25 @@ template <NormType Type> __device__ __forceinline__ void copyElements(void *to, 
 }
 
 template <NormType Type, int Size>
-__global__ __launch_bounds__(kBlockSize) void shortRowsKernel(const __grid_constant__ ShortRowsParameters p) {
+__global__
+__launch_bounds__(kBlockSize) void shortRowsKernel(const __grid_constant__ ShortRowsParameters p) {
   using Vector = Pack<Type, Size>;
   using Weights = Pack<NORM_F32, Size>;
   extern __shared__ __align__(16) char tile[];
   const L2Operands &operands = p.operands;
-  const int length = int(p.rows.length), lanes = int(p.rows.geometry.lanes), slab = int(p.rows.geometry.slabSize());
-  const int64_t firstRow = int64_t(blockIdx.x) * p.rowsPerBlock, start = firstRow * length * elementBytes(Type);
+  const int length = int(p.rows.length), lanes = int(p.rows.geometry.lanes),
+            slab = int(p.rows.geometry.slabSize());
+  const int64_t firstRow = int64_t(blockIdx.x) * p.rowsPerBlock,
+                start = firstRow * length * elementBytes(Type);
   const int rows = int(clampIndex(p.rows.count - firstRow, 0, p.rowsPerBlock));
   auto *weights = reinterpret_cast<uint32_t *>(tile + p.rowsPerBlock * length * elementBytes(Type));
 
   copyElements<Type>(tile, static_cast<const char *>(operands.input) + start, rows * length);
   for (int position = threadIdx.x; position < length; position += kBlockSize) {
     int channel = position / slab * lanes + position % lanes;
-    weights[position] = operands.isChannel(channel) ? min(__float_as_uint(operands.weight(channel)), kPaddingBits - 1)
-                                                    : kPaddingBits;
+    weights[position] = operands.isChannel(channel)
+                            ? min(__float_as_uint(operands.weight(channel)), kPaddingBits - 1)
+                            : kPaddingBits;
   }
   __syncthreads();
 
@@ -73,7 +79,9 @@ __global__ __launch_bounds__(kBlockSize) void shortRowsKernel(const __grid_const
       float values[Size];
 #pragma unroll
       for (int index = 0; index < Size; ++index)
-        values[index] = weight.words[index] == kPaddingBits ? 0 : vector.number(index) * factor * weight.number(index);
+        values[index] = weight.words[index] == kPaddingBits
+                            ? 0
+                            : vector.number(index) * factor * weight.number(index);
       Vector::round({}, values).store(tile, row + position);
     }
   }
@@ -89,15 +97,17 @@ Kernel shortRowsL2(const L2NormalizeProblem &problem, const L2Rows &rows) {
   const int64_t rowBytes = rows.length * elementBytes(problem.type);
   // Any `wide` rows are a whole number of vectors.
   const auto rowsPerBlock = int(std::max<int64_t>(kTileBytes / rowBytes / wide, 1) * wide);
-  const auto threadsPerRow =
-      int(std::min<int64_t>(nextPowerOfTwo(ceilDiv(rows.length, size == 1 ? kScalarsPerThread : size)), kWarpSize));
+  const auto threadsPerRow = int(std::min<int64_t>(
+      nextPowerOfTwo(ceilDiv(rows.length, size == 1 ? kScalarsPerThread : size)), kWarpSize));
   auto *kernel = withFloatType(problem.type, [&](auto type) {
     constexpr NormType kType = decltype(type)::value;
     return size == 1 ? shortRowsKernel<kType, 1> : shortRowsKernel<kType, vectorSize(kType)>;
   });
-  LaunchShape shape{ceilDiv(rows.count, rowsPerBlock), kBlockSize, rowsPerBlock * rowBytes + rows.length * sizeof(float)};
+  LaunchShape shape{ceilDiv(rows.count, rowsPerBlock), kBlockSize,
+                    rowsPerBlock * rowBytes + rows.length * sizeof(float)};
   auto run = [=](const KernelArguments &arguments) {
-    launch(kernel, shape, arguments.stream, ShortRowsParameters{{problem, arguments}, rows, rowsPerBlock, threadsPerRow});
+    launch(kernel, shape, arguments.stream,
+           ShortRowsParameters{{problem, arguments}, rows, rowsPerBlock, threadsPerRow});
   };
   return {join("l2_normalize_short_rows_x", size), run};
 }
