@@ -32,11 +32,11 @@ enum {
   NORM_OK = 0,
   NORM_INVALID_ARGUMENT = 1, /* the call breaks a rule of this header */
   NORM_UNSUPPORTED = 2,      /* valid, but beyond this build or device */
-  NORM_UNAVAILABLE = 3,      /* no GPU, driver or cuDNN */
+  NORM_UNAVAILABLE = 3,      /* no GPU, driver, cuDNN or cuBLAS */
   NORM_OUT_OF_MEMORY = 4,
   NORM_SHORT_WORKSPACE = 5,
   NORM_BAD_LIBRARY = 6,     /* not a compiled model that this runtime can read */
-  NORM_BACKEND_FAILURE = 7, /* CUDA, cuDNN or oneDNN reported an error */
+  NORM_BACKEND_FAILURE = 7, /* CUDA, cuDNN, cuBLAS or oneDNN reported an error */
 };
 
 /* Why this thread's last failed call failed. Valid until its next failure. */
@@ -182,15 +182,25 @@ enum {
   NORM_MUL = 3,
   NORM_DIV = 4,
   NORM_PRELU = 5, /* a < 0 ? a * b : a */
+  NORM_MIN = 6,   /* NaN if either is */
+  NORM_MAX = 7,   /* NaN if either is */
+  NORM_POW = 8,
+  /* These take no b, and keep a NaN. */
+  NORM_EXP = 9,
+  NORM_SQRT = 10,
+  NORM_CLIP = 11,         /* min(max(a, alpha), beta); the bounds may be infinite */
+  NORM_HARD_SIGMOID = 12, /* min(max(alpha * a + beta, 0), 1) */
 };
 
-/* Inputs: a, and b unless the kind is NORM_UNARY. Output: y = activation(a kind b), computed in
+/* Inputs: a, and b if the kind takes two operands. Output: y = activation(a kind b), computed in
  * f32. Inputs have y's rank; a size of 1 is broadcast. y may be the buffer of an input with the
  * same shape, type and layout. */
 typedef struct NormElementwiseDesc {
   uint32_t structSize;
   int32_t kind;
   NormActivation activation;
+  float alpha;
+  float beta;
 } NormElementwiseDesc;
 
 /* Input: x. Output: the same values in any layout and type, so also casts, quantises and
@@ -362,6 +372,53 @@ typedef struct NormFusedConvolutionDesc {
   int64_t groups;
 } NormFusedConvolutionDesc;
 
+/* Inputs: a [..., M, K], b [..., K, N] and an optional bias[N]. Output: y [..., M, N] =
+ * activation(a b + bias). All are floats. a and b have rank 2 or more, and their leading axes are
+ * broadcast as in NumPy. b is rounded to a's type, and products are summed in f32. */
+typedef struct NormMatmulDesc {
+  uint32_t structSize;
+  /* a is given as [..., K, M]. */
+  int32_t transposeA;
+  /* b is given as [..., N, K]. */
+  int32_t transposeB;
+  NormActivation activation;
+  /* Lets f32 products use TensorFloat-32. */
+  int32_t allowTf32;
+} NormMatmulDesc;
+
+/* Transposes, slices, expands and tiles. Input: x. Output: y, with x's rank. Index i of y's axis a
+ * is index starts[a] + i * steps[a] of x's axis axes[a], which must exist; except that an axis with
+ * a start of 0 and a step of 1 may be a whole multiple of x's, and then repeats it. Where the type
+ * stays, so does every bit. Layouts other than linear are converted. */
+typedef struct NormStridedCopyDesc {
+  uint32_t structSize;
+  int32_t reserved;
+  /* A permutation. */
+  int32_t axes[NORM_MAX_RANK];
+  int64_t starts[NORM_MAX_RANK];
+  /* May be negative. Zero means 1. */
+  int64_t steps[NORM_MAX_RANK];
+} NormStridedCopyDesc;
+
+enum { NORM_REDUCE_SUM = 0, NORM_REDUCE_MEAN = 1, NORM_REDUCE_L2 = 2, NORM_REDUCE_MAX = 3 };
+
+/* Input: a float x. Output: a float y with x's rank, and a size of 1 along the reduced axes. Each
+ * may have any layout. Sums are f32 or better. A NaN gives NaN. Of no elements the maximum is
+ * -infinity, and the others are 0. */
+typedef struct NormReduceDesc {
+  uint32_t structSize;
+  int32_t kind;
+  /* Bit a is set if axis a is reduced. */
+  uint32_t axes;
+} NormReduceDesc;
+
+/* Input: a float x in any layout. Output: a float y = exp(x - max) / sum(exp(x - max)) along
+ * `axis`, computed in f32. y may be the buffer of x if their types and layouts are the same. */
+typedef struct NormSoftmaxDesc {
+  uint32_t structSize;
+  int32_t axis;
+} NormSoftmaxDesc;
+
 NORM_API NormStatus normCreateInstanceNorm(NormContext *context, const NormInstanceNormDesc *desc,
                                            const NormOperands *operands, NormOp **op);
 NORM_API NormStatus normCreateElementwise(NormContext *context, const NormElementwiseDesc *desc,
@@ -389,6 +446,14 @@ NORM_API NormStatus normCreateApply(NormContext *context, const NormApplyDesc *d
 NORM_API NormStatus normCreateFusedConvolution(NormContext *context,
                                                const NormFusedConvolutionDesc *desc,
                                                const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateMatmul(NormContext *context, const NormMatmulDesc *desc,
+                                     const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateStridedCopy(NormContext *context, const NormStridedCopyDesc *desc,
+                                          const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateReduce(NormContext *context, const NormReduceDesc *desc,
+                                     const NormOperands *operands, NormOp **op);
+NORM_API NormStatus normCreateSoftmax(NormContext *context, const NormSoftmaxDesc *desc,
+                                      const NormOperands *operands, NormOp **op);
 
 NORM_API size_t normOpWorkspace(const NormOp *op);
 /* The names of the kernels that a run launches, joined by '+'. */
