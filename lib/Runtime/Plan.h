@@ -23,7 +23,7 @@ public:
   void setSize(uint32_t value, int axis, int64_t size);
   void setField(uint32_t step, uint32_t offset, int64_t field);
   NormStatus prepareStep(uint32_t step) noexcept;
-  NormStatus runStep(uint32_t step) noexcept;
+  NormStatus runStep(uint32_t index) noexcept;
 
   const std::shared_ptr<const Model> model;
   /// normPrepare calls not yet released.
@@ -35,7 +35,7 @@ private:
   void bindInputs(const std::vector<Tensor> &inputs);
   Tensor tensorOf(uint32_t value) const;
   bool joinsSlices(const NormLibraryStep &step) const;
-  void createStep(uint32_t step);
+  void createStep(uint32_t index);
   void placeBuffers();
   void launch(const normrt::KernelArguments &given);
   void *address(uint32_t value) const;

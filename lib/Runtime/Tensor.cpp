@@ -13,7 +13,7 @@ NormTensor describe(NormType type, const std::vector<int64_t> &shape, NormLayout
   tensor.type = type;
   tensor.layout = layout;
   tensor.rank = static_cast<int32_t>(shape.size());
-  std::copy(shape.begin(), shape.end(), tensor.sizes);
+  std::ranges::copy(shape, tensor.sizes);
   return tensor;
 }
 
@@ -177,7 +177,7 @@ Tensor Tensor::withLayout(NormLayout newLayout) const {
 Tensor Tensor::withShape(const std::vector<int64_t> &newShape) const {
   NormTensor changed = dense();
   changed.rank = static_cast<int32_t>(newShape.size());
-  std::copy(newShape.begin(), newShape.end(), changed.sizes);
+  std::ranges::copy(newShape, changed.sizes);
   return Tensor(changed);
 }
 

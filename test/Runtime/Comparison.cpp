@@ -45,8 +45,9 @@ std::string findMismatches(const Bytes &bytes, const Format &format, const Expec
                            const Tolerance &tolerance) {
   constexpr int64_t kShown = 4;
   const Placement placement(expected.shape, format.layout);
-  if (std::ssize(bytes) != placement.storedElements() * elementBytes(format.type) ||
-      std::ssize(expected.values) != countElements(expected.shape))
+  if (std::pair(std::ssize(bytes), std::ssize(expected.values)) !=
+      std::pair(placement.storedElements() * elementBytes(format.type),
+                countElements(expected.shape)))
     return "the sizes differ";
 
   struct Element {

@@ -98,10 +98,8 @@ protected:
   }
 
   /// Mostly of the kind that the hand-written kernel takes.
-  FusedLayer randomLayer() {
-    FusedLayer layer{.outputChannels = random.integer(1, 72), .batch = random.integer(1, 3)};
-    const int64_t rank = random.pick(Shape{1, 2, 2, 3, 3, 3});
-    layer.transposed = random.oneIn(6);
+  /// Returns an upsampling that the sizes allow.
+  Shape addRandomAxes(FusedLayer &layer, int64_t rank) {
     Shape upsampling;
     for (int64_t axis = 0; axis < rank; ++axis) {
       const int64_t taps =
@@ -114,6 +112,14 @@ protected:
       layer.padBefore.push_back(layer.transposed ? 0 : random.integer(0, taps - 1));
       layer.padAfter.push_back(layer.transposed ? 0 : random.integer(0, taps - 1));
     }
+    return upsampling;
+  }
+
+  FusedLayer randomLayer() {
+    FusedLayer layer{.outputChannels = random.integer(1, 72), .batch = random.integer(1, 3)};
+    const int64_t rank = random.pick(Shape{1, 2, 2, 3, 3, 3});
+    layer.transposed = random.oneIn(6);
+    const Shape upsampling = addRandomAxes(layer, rank);
     for (int64_t left = random.integer(1, 2); left > 0; --left) {
       Source source = random.oneIn(2) ? normalised(8 * random.integer(1, 3), kLeaky)
                                       : Source{random.integer(5, 24)};

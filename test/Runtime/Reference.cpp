@@ -11,8 +11,11 @@ template <class Body> void forEachIndex(const Shape &shape, Body body) {
   Shape index(shape.size());
   for (int64_t left = countElements(shape); left > 0; --left) {
     body(index);
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];)
-      index[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      index[axis] = (index[axis] + 1) % shape[axis];
+      if (index[axis] != 0)
+        break;
+    }
   }
 }
 
@@ -299,7 +302,8 @@ Pooled roiPool(const NormRoiPoolDesc &desc, const Array &x, const Array &boxes,
   forEachIndex({shape[0], pooledHeight, pooledWidth}, [&](const Shape &index) {
     const int64_t box = index[0];
     const double *corners = &boxes.values[(box + 1) * boxSize - 4];
-    const double image = boxSize == 5 ? corners[-1] : double(box / boxes.shape[1]);
+    const int64_t owner = box / boxes.shape[1];
+    const double image = boxSize == 5 ? corners[-1] : double(owner);
     if (!(image >= 0 && image < double(x.shape[0])))
       return;
     const float scale = desc.spatialScale;

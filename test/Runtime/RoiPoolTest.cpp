@@ -82,8 +82,8 @@ TEST_P(RoiPool, BinEdgesAreComputedInF32) {
 // A reciprocal or a fused multiply-add moves an edge at only a few of these lengths.
 TEST_P(RoiPool, BinEdgesAtEveryLength) {
   Values boxes;
-  for (double last = 3; last < 300; ++last)
-    boxes.insert(boxes.end(), {0, 3, 0, last, 0});
+  for (int last = 3; last < 300; ++last)
+    boxes.insert(boxes.end(), {0, 3, 0, double(last), 0});
   // One channel rises and one falls, so both edges of each bin show.
   Array x{{1, 2, 1, 310}};
   for (double sign : {1, -1})
@@ -192,8 +192,8 @@ TEST_P(RoiPool, RandomProblems) {
     const Shape boxes = random.oneIn(2) ? Shape{count, 5} : Shape{shape[0], count, 4};
     const int64_t height = random.integer(1, 8), width = random.integer(1, 8);
     const NormLayout layout = random.pick(std::array<NormLayout, 2>{NORM_LINEAR, x.format.layout});
-    Case test =
-        roiPoolCase(desc, x, random.boxes(boxes, shape, desc.spatialScale), height, width, layout);
+    Case test = roiPoolCase(desc, x, random.boxes(boxes, x.shape, desc.spatialScale), height, width,
+                            layout);
     if (random.oneIn(2))
       test.argmax.reset();
     test.firstConstant = random.integer(1, 3);

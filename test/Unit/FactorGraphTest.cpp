@@ -67,7 +67,7 @@ CheckedGraph randomGraph(unsigned seed) {
   unsigned count = 1 + dice.below(7);
   for (unsigned variable = 0; variable < count; ++variable)
     checked.addVariable(1 + dice.below(3));
-  for (unsigned factors = dice.below(3 * count); factors > 0; --factors) {
+  for (unsigned factors = dice.below(size_t{3} * count); factors > 0; --factors) {
     std::vector<unsigned> variables;
     for (unsigned draws = 1 + dice.below(3); draws > 0; --draws)
       if (unsigned variable = dice.below(count); !std::ranges::count(variables, variable))

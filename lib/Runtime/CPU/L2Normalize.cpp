@@ -110,7 +110,7 @@ private:
         for (int64_t pixel = 0; pixel < task.pixels; ++pixel)
           totals[pixel] +=
               std::reduce(squares.data() + pixel * width, squares.data() + (pixel + 1) * width, 0.0,
-                          std::plus<double>());
+                          [](double a, double b) { return a + b; });
     });
     return totals;
   }

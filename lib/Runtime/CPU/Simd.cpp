@@ -116,8 +116,6 @@ void encodeCodes(const Encoding &encoding, const float *from, int8_t *to, int64_
   });
 }
 
-} // namespace
-
 void decode(const Encoding &encoding, const void *from, float *to, int64_t count) {
   if (encoding.type == NORM_F16)
     decodeHalves(static_cast<const uint16_t *>(from), to, count);
@@ -230,6 +228,7 @@ void activate(NormActivation activation, float *values, int64_t count) {
   }
 }
 
+} // namespace
 } // namespace normrt::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -28,6 +28,7 @@ struct Functions {
   }
 
   void *library = openLibrary();
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared.
 #define NORM_LOAD(name) decltype(&::name) name = find<decltype(::name)>(#name)
   NORM_LOAD(cudnnGetVersion);
   NORM_LOAD(cudnnGetErrorString);
@@ -72,7 +73,7 @@ CudnnDescriptor &CudnnDescriptor::set(cudnnBackendAttributeName_t name,
   return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, value.raw());
 }
 
-bool CudnnDescriptor::tryFinalize() {
+bool CudnnDescriptor::tryFinalize() const {
   return api().cudnnBackendFinalize(raw()) == CUDNN_STATUS_SUCCESS;
 }
 
@@ -97,7 +98,7 @@ std::vector<CudnnDescriptor> CudnnDescriptor::getDescriptors(cudnnBackendAttribu
 }
 
 void CudnnDescriptor::setArray(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                               int64_t count, const void *values) {
+                               int64_t count, const void *values) const {
   check(api().cudnnBackendSetAttribute(raw(), name, type, count, values), "set an attribute");
 }
 

@@ -25,7 +25,7 @@ public:
   CudnnDescriptor &set(cudnnBackendAttributeName_t name, const CudnnDescriptor &value);
 
   /// False if cuDNN does not support what it describes.
-  bool tryFinalize();
+  bool tryFinalize() const;
   CudnnDescriptor &finalize();
 
   template <class T>
@@ -43,7 +43,7 @@ public:
 
 private:
   void setArray(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count,
-                const void *values);
+                const void *values) const;
   int64_t getArray(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t most,
                    void *values) const;
 

@@ -113,6 +113,11 @@ template <NormType Type, int Size, int Count> struct Maxima {
         best[index] = Type == NORM_I8 ? Vector::kCodeBias + p.problem.encoding.zeroPoint : 0;
   }
 
+  /// In the map, given that of the bin's first pixel.
+  __device__ int32_t position(int index, int32_t first) const {
+    return where[index] < 0 ? -1 : first + where[index];
+  }
+
   __device__ __forceinline__ Vector packed(int vector) const {
     float values[Size];
     Vector codes{};
@@ -133,6 +138,15 @@ template <NormType Type, int Size, int Count> struct Maxima {
 
 /// The part of a linear result that a block computes, as [channel][bin].
 struct Tile {
+  /// Neighbouring channels of one bin.
+  template <NormType Type, int Size>
+  __device__ __forceinline__ void put(const Pack<Type, Size> &values, void *shared,
+                                      int element) const {
+#pragma unroll
+    for (int index = 0; index < Size; ++index)
+      Pack<Type, 1>{{values.bits(index)}}.store(shared, element + index * bins);
+  }
+
   template <NormType Type>
   __device__ __forceinline__ void write(void *result, const void *shared) const {
     constexpr int kSize = NORM_ALIGNMENT / elementBytes(Type);
@@ -208,19 +222,16 @@ __global__ __launch_bounds__(kMaxThreads,
 #pragma unroll
     for (int vector = 0; vector < Count; ++vector) {
       const Pack<Type, Size> result = maxima.packed(vector);
+      const int64_t pixel = (box * output.blocks + block) * output.plane + firstBin + index;
+      const int element = (ownChannel + vector * span) * tile.bins + index;
       if (output.lanes > 1)
         (result & Pack<Type, Size>::mask(paddingFrom(channel + vector * span, input.channels)))
-            .store(p.output, ((box * output.blocks + block) * output.plane + firstBin + index) *
-                                     output.lanes +
-                                 lane + vector * span);
+            .store(p.output, pixel * output.lanes + lane + vector * span);
+      else
+        tile.put(result, values, element);
 #pragma unroll
-      for (int own = 0; own < Size; ++own) {
-        const int element = (ownChannel + vector * span + own) * tile.bins + index;
-        if (output.lanes == 1)
-          Pack<Type, 1>{{result.bits(own)}}.store(values, element);
-        if (const int32_t where = maxima.where[vector * Size + own]; WithArgmax)
-          positions[element] = where < 0 ? -1 : corners[index] + where;
-      }
+      for (int own = 0; WithArgmax && own < Size; ++own)
+        positions[element + own * tile.bins] = maxima.position(vector * Size + own, corners[index]);
     }
   }
   __syncthreads();

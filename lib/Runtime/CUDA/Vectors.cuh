@@ -153,7 +153,7 @@ private:
 
   template <class Pair> __device__ static uint32_t asWord(Pair pair) {
     uint32_t word;
-    memcpy(&word, &pair, sizeof word);
+    memcpy(&word, static_cast<const void *>(&pair), sizeof word);
     return word;
   }
 

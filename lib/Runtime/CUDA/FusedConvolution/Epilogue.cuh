@@ -104,10 +104,10 @@ public:
   __device__ __forceinline__ void startNextPlane(float (&sums)[2][Count]) const {
     constexpr int kKept = Count - Width / 2;
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
+    for (auto &half : sums) {
 #pragma unroll
       for (int index = 0; index < kKept; ++index)
-        sums[half][index] = sums[half][index + Width / 2] + p.zero;
+        half[index] = half[index + Width / 2] + p.zero;
     }
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {

@@ -97,15 +97,8 @@ public:
         if (base + ahead * kGroupThreads >= p.slots || plane < 0)
           break;
         const int2 pixels = reinterpret_cast<const int2 *>(table)[base + ahead * kGroupThreads];
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          const int pixel = half == 0 ? pixels.x : pixels.y;
-          const char *from = data + int64_t{pixel} * source.pixelBytes;
-#pragma unroll
-          for (int channel = 0; channel < Channels; ++channel, from += source.channelBytes)
-            if (pixel >= 0 && channel < source.channels)
-              loaded[ahead][half][channel] = Pack<Stored, 1>::load(from, 0);
-        }
+        loadPixel(pixels.x, loaded[ahead][0]);
+        loadPixel(pixels.y, loaded[ahead][1]);
         if (Channels == 1 && p.planesAhead > 0 && plane + p.planesAhead < source.depth)
           prefetch(pixels.x);
       }
@@ -127,6 +120,15 @@ public:
   }
 
 private:
+  template <class Element, int Channels>
+  __device__ __forceinline__ void loadPixel(int pixel, Element (&loaded)[Channels]) const {
+    const char *from = data + int64_t{pixel} * source.pixelBytes;
+#pragma unroll
+    for (int channel = 0; channel < Channels; ++channel, from += source.channelBytes)
+      if (pixel >= 0 && channel < source.channels)
+        loaded[channel] = Element::load(from, 0);
+  }
+
   /// From a position in the padded input to one in the source, or -1 for a zero.
   __device__ __forceinline__ int storedPosition(int axis, int padded) const {
     const int size = p.axes[axis].inputSize;
@@ -183,7 +185,7 @@ private:
     chunk = Chunk::round({}, values);
 #pragma unroll
     for (uint32_t &pair : chunk.words)
-      if constexpr (Type == NORM_F16)
+      if constexpr (Type == NORM_F16) // NOLINT(bugprone-branch-clone): it does not read assembly.
         asm("{.reg .b32 low; mul.f16x2 low, %0, %1; max.f16x2 %0, %0, low;}"
             : "+r"(pair)
             : "r"(slopes));

@@ -66,13 +66,13 @@ __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant_
   sums = sumBlock(sums);
 
   const double shift = sums.x * p.share, variance = sums.y * p.share - shift * shift;
-  const auto mean = float(pivot + shift), rest = float(pivot + shift - mean);
+  const auto nearest = float(pivot + shift), rest = float(pivot + shift - nearest);
   for (int channel = firstChannel + threadIdx.x; channel < firstChannel + size;
        channel += kBlockSize) {
     if (channel != early)
       scale = {problem.scaleType, scales, channel}, bias = {problem.biasType, biases, channel};
     affines[sample * problem.geometry.channels + channel] =
-        normAffine(mean, rest, float(variance) + rest * rest, 1, problem.epsilon,
+        normAffine(nearest, rest, float(variance) + rest * rest, 1, problem.epsilon,
                    scale.value(problem.scaleType), bias.value(problem.biasType));
   }
 }

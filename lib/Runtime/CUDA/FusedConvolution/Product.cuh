@@ -47,12 +47,14 @@ struct MatrixOperand {
 
 /// Thread t of a warp w gets, in sums[4 * j + 2 * r + e], column 8 * j + 2 * (t % 4) + e of pixel
 /// 16 * w + 8 * r + t / 4.
+// NOLINTBEGIN(bugprone-branch-clone): it does not read assembly.
 NORM_DEFINE_PRODUCT(16, "m64n32k16")
 NORM_DEFINE_PRODUCT(24, "m64n48k16")
 NORM_DEFINE_PRODUCT(28, "m64n56k16")
 NORM_DEFINE_PRODUCT(32, "m64n64k16")
 NORM_DEFINE_PRODUCT(36, "m64n72k16")
 NORM_DEFINE_PRODUCT(48, "m64n96k16")
+// NOLINTEND(bugprone-branch-clone)
 
 /// Keeps the compiler from moving reads and writes of the sums across this point.
 template <int Count> __device__ __forceinline__ void pin(float (&sums)[2][Count]) {

@@ -166,6 +166,15 @@ private:
         residuals[half] = Result::load(p.pointers.residual, share.element(2 * pair + half));
   }
 
+  template <int Epilogue>
+  __device__ __forceinline__ static float finish(float z, float residual, float slope,
+                                                 float finalSlope) {
+    if constexpr (Epilogue == kWithResidual)
+      return activate<NORM_LEAKY_RELU>(activate<NORM_LEAKY_RELU>(z, slope) + residual, finalSlope);
+    else
+      return activate<Epilogue>(z, slope);
+  }
+
   template <int Epilogue> __device__ __forceinline__ void apply(int slot) {
     float pivots[kSize], gains[kSize], offsets[kSize];
     share.readPerPosition(share.pivots(), pivots);
@@ -202,11 +211,7 @@ private:
         for (int position = 0; position < kSize; ++position) {
           float z = fmaf(vectors[half].number(position) - pivots[position], gains[position],
                          offsets[position]);
-          if constexpr (Epilogue == kWithResidual)
-            z = activate<NORM_LEAKY_RELU>(
-                activate<NORM_LEAKY_RELU>(z, slope) + residuals[half].number(position), finalSlope);
-          else
-            z = activate<Epilogue>(z, slope);
+          z = finish<Epilogue>(z, residuals[half].number(position), slope, finalSlope);
           values[position] = kScalesEarly ? z : z * perStep;
         }
         if (exists(pair, half))
@@ -240,7 +245,8 @@ __global__ __launch_bounds__(ResidentPlan::kMaxThreads,
       ResidentUnit<In, Out>(p, tiling.units - left + team, rank, shared).run();
     else
       cooperative_groups::this_grid().sync();
-    if ((left -= p.plan.teams) <= 0)
+    left -= p.plan.teams;
+    if (left <= 0)
       return;
   }
 }

@@ -237,9 +237,10 @@ __global__ __launch_bounds__(kMaxThreads,
     if (size > 1) {
       if (threadIdx.x == 0 && row < p.rows.count)
         p.board[row * size + rank] = squares;
-      auto token = grid.barrier_arrive();
+      cooperative_groups::grid_group::arrival_token token = grid.barrier_arrive();
       Share(p, row + p.teams, rank).loadFirst(next);
-      grid.barrier_wait(std::move(token));
+      grid.barrier_wait(
+          std::move(token)); // NOLINT(performance-move-const-arg): it takes no lvalue.
       // Every warp adds up the same numbers in the same order.
       squares = 0;
 #pragma unroll 5
