@@ -25,6 +25,9 @@ NORMS = [
     (tensor((8, 128, 32, 32, 32), F16, LAST_8), 0),
     (tensor((1, 32, 1080, 1920), F16, LAST_8), 0),
     (tensor((1, 128, 270, 480), F16, LAST_8), 0),
+    # Too few channels, and too few rows, to give each SM its own.
+    (tensor((1, 8, 128, 128, 128), F16, LAST_8), 0),
+    (tensor((1, 32, 1 << 20), F16), 0),
     (tensor((1, 32, 128, 128, 128), INT8, BLOCKED_32), 0),
     (tensor((1, 64, 64, 64, 64), INT8, BLOCKED_32), 0),
     (tensor((8, 128, 32, 32, 32), INT8, BLOCKED_32), 0),

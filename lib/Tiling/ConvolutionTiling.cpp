@@ -26,6 +26,12 @@ private:
   const Axis &rows() const { return tiling.axes[1]; }
   const Axis &columns() const { return tiling.axes[2]; }
 
+  /// One position is not enough to drop the axis: its taps or its stride still place the window.
+  bool hasDepth() const {
+    const Axis &depth = shape.axes[0];
+    return depth.positions > 1 || depth.taps > 1 || depth.stride > 1;
+  }
+
   bool assignAxes() {
     auto &axes = tiling.axes = shape.axes;
     outputColumns = ceilDiv(shape.outputChannels, kChunkChannels) * kChunkChannels;
@@ -40,7 +46,7 @@ private:
     }
     if (tiling.isLine && shape.isPointwise)
       axes = {axes[0], Axis{}, Axis{axes[1].positions * axes[2].positions}};
-    else if (tiling.isLine && axes[0].positions == 1 && axes[0].taps == 1)
+    else if (tiling.isLine && !hasDepth())
       axes = {axes[1], Axis{}, axes[2]};
     else if (tiling.isLine)
       return false;

@@ -5,6 +5,7 @@
 #include "Tiling/ConvolutionTiling.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace normtest {
 namespace {
@@ -390,6 +391,25 @@ TEST_P(FusedConvolution, TransposedWithTheKernelEqualToTheStride) {
   });
 }
 
+TEST_P(FusedConvolution, ADepthOfOneKeepsItsTapsAndPadding) {
+  checkLayers({
+      {.sources = {normalised(32)},
+       .outputChannels = 16,
+       .taps = {2, 2, 2},
+       .sizes = {1, 5, 20},
+       .strides = {2, 2, 2},
+       .transposed = true},
+      {.sources = {normalised(16)},
+       .outputChannels = 16,
+       .taps = {1, 3, 3},
+       .sizes = {1, 5, 20},
+       .strides = {2, 1, 1},
+       .padBefore = {1, 1, 1},
+       .padAfter = {0, 1, 1},
+       .hasBias = true},
+  });
+}
+
 TEST_P(FusedConvolution, EveryActivation) {
   for (int32_t kind = NORM_IDENTITY; kind <= NORM_TANH; ++kind) {
     FusedLayer layer{.sources = {normalised(16)},
@@ -482,6 +502,19 @@ TEST_P(FusedConvolution, ASourceWithAMeanOfAHundredDeviations) {
       inputs[1] = random.tensor(inputs[1].shape, inputs[1].format, 98.3, 101.7);
       inputs[2] = repeated(inputs[2].shape, {100.21, 0.97, 0.1});
     }));
+}
+
+TEST_P(FusedConvolution, NanStaysInItsSample) {
+  for (const Source &source : {linear(3, NORM_F32), normalised(16)}) {
+    const FusedLayer layer{
+        .sources = {source}, .outputChannels = 16, .taps = {3, 3}, .sizes = {9, 21}, .batch = 3};
+    checkFusable(randomCase(random, layer, NORM_F16, [&](std::vector<Tensor> &inputs) {
+      Array x = inputs[1];
+      const int64_t sample = countElements(x.shape, 1);
+      std::fill_n(x.values.begin() + sample, sample, NAN);
+      inputs[1] = {x, inputs[1].format};
+    }));
+  }
 }
 
 TEST_P(FusedConvolution, WhatTheKernelMayLeaveToTheLibrary) {
