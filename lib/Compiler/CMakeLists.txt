@@ -2,6 +2,7 @@ add_library(NormCompiler STATIC
   Cache.cpp
   Files.cpp
   NativeCode.cpp
+  NodeValues.cpp
   OtherTargets.cpp
   Program.cpp
   Specialize.cpp)

@@ -19,7 +19,7 @@ std::string cacheKey(const Program &program, const CompileOptions &options) {
   std::string content;
   llvm::raw_string_ostream stream(content);
   stream << options.device << ' ' << options.arch << ' ' << options.precision << ' '
-         << compiler.getSize() << ' '
+         << options.optimizes << ' ' << compiler.getSize() << ' '
          << compiler.getLastModificationTime().time_since_epoch().count() << ' ';
   program.writeBytecode(stream);
   llvm::XXH128_hash_t hash = llvm::xxh3_128bits(llvm::arrayRefFromStringRef(content));

@@ -1,5 +1,6 @@
 #include "Compiler/Files.h"
 
+#include "Import/GitLfs.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
@@ -30,9 +31,13 @@ int createPart(const std::string &path, const std::string &part) {
 } // namespace
 
 std::unique_ptr<llvm::MemoryBuffer> readFile(const std::string &path) {
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  auto file = llvm::MemoryBuffer::getFile(path);
   if (!file)
     throw std::runtime_error(path + ": " + file.getError().message());
+  if ((*file)->getBufferSize() == 0)
+    throw std::runtime_error(path + ": the file is empty");
+  if (mlir::norm::isGitLfsPointer((*file)->getBuffer()))
+    throw std::runtime_error(path + ": the file " + mlir::norm::kIsGitLfsPointer);
   return std::move(*file);
 }
 

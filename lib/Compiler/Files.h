@@ -7,6 +7,7 @@
 
 namespace normc {
 
+/// Refuses an empty file, and a Git LFS pointer. The content ends in a null.
 std::unique_ptr<llvm::MemoryBuffer> readFile(const std::string &path);
 
 /// Appears under its name on keep(), and not at all otherwise.

@@ -1,6 +1,8 @@
 #include "Compiler/Program.h"
 
+#include "Compiler/Files.h"
 #include "Compiler/NativeCode.h"
+#include "Compiler/NodeValues.h"
 #include "Compiler/Specialize.h"
 #include "NormDialect/NormDialect.h"
 #include "NormDialect/Passes.h"
@@ -20,6 +22,18 @@
 using namespace mlir;
 
 namespace normc {
+namespace {
+
+/// Only what the runtime cannot do without, so that a mistake of any other pass shows against it.
+void buildUnoptimizedPipeline(OpPassManager &manager, const norm::PipelineOptions &options) {
+  OpPassManager &function = manager.nest<func::FuncOp>();
+  function.addPass(norm::createNormSetPrecision({options.precision}));
+  function.addPass(norm::createNormStripLayouts());
+  function.addPass(norm::createNormPlanMemory({"cpu", options.arch}));
+  manager.addPass(norm::createNormLowerToRuntime({options.device, options.arch}));
+}
+
+} // namespace
 
 struct Program::State {
   explicit State(std::string file) : path(std::move(file)) {
@@ -48,11 +62,8 @@ struct Program::State {
   }
 
   void parse() {
-    auto file = llvm::MemoryBuffer::getFile(path);
-    if (!file)
-      throw std::runtime_error(path + ": " + file.getError().message());
     llvm::SourceMgr sources;
-    sources.AddNewSourceBuffer(std::move(*file), llvm::SMLoc());
+    sources.AddNewSourceBuffer(readFile(path), llvm::SMLoc());
     module = parseSourceFile<ModuleOp>(sources, &context);
   }
 
@@ -65,7 +76,9 @@ Program::Program(const std::string &path, const InputShapes &shapes)
     : state(std::make_unique<State>(path)) {
   std::string extension = llvm::sys::path::extension(path).lower();
   if (extension == ".onnx") {
-    state->module = norm::importOnnx(path, shapes, state->context);
+    if (uint64_t size = 0; !llvm::sys::fs::file_size(path, size) && size > INT32_MAX)
+      throw std::runtime_error(path + ": the file is past ONNX's limit of 2 GB");
+    state->module = norm::importOnnx(*readFile(path), shapes, state->context);
     state->check(bool(state->module));
   } else if (extension == ".mlir" || extension == ".mlirbc") {
     state->parse();
@@ -76,6 +89,12 @@ Program::Program(const std::string &path, const InputShapes &shapes)
 }
 
 Program::~Program() = default;
+
+NodeGraph Program::nodes() const { return describeNodes(*state->module); }
+
+void Program::exposeNodes(size_t first, size_t count) {
+  returnNodeValues(*state->module, first, count);
+}
 
 void Program::writeText(llvm::raw_ostream &out) const {
   state->module->print(out, OpPrintingFlags().enableDebugInfo());
@@ -91,7 +110,7 @@ void Program::writeLibrary(const CompileOptions &options, llvm::raw_ostream &out
   pipeline.arch = options.arch;
   pipeline.precision = options.precision;
   PassManager passes(&state->context);
-  norm::buildPipeline(passes, pipeline);
+  (options.optimizes ? norm::buildPipeline : buildUnoptimizedPipeline)(passes, pipeline);
   passes.addPass(norm::createNormExportLibrary());
   state->check(succeeded(passes.run(*state->module)));
   state->check(succeeded(writeSharedLibrary(*state->module, out)));

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace normc {
 
@@ -17,6 +18,26 @@ struct CompileOptions {
   std::string device = "cuda", arch = "sm_90";
   /// Empty keeps the model's own types.
   std::string precision;
+  /// Otherwise each op runs alone and linear, as it was imported.
+  bool optimizes = true;
+};
+
+/// A node of the source that computes a tensor when the model runs.
+struct NodeInfo {
+  std::string name;
+  /// The last of the ops that it became.
+  std::string op;
+  /// Of its value, with each dynamic size taken as 1.
+  int64_t elements = 0;
+  /// The indices of the nodes that it reads.
+  std::vector<size_t> sources;
+};
+
+struct NodeGraph {
+  /// In the order in which they run.
+  std::vector<NodeInfo> nodes;
+  /// For each output, the node that gives it, if one does.
+  std::vector<std::vector<size_t>> outputSources;
 };
 
 /// A model in the norm dialect.
@@ -27,6 +48,10 @@ public:
   Program(const Program &) = delete;
   Program &operator=(const Program &) = delete;
   ~Program();
+
+  NodeGraph nodes() const;
+  /// Returns the values of these nodes too, after the outputs. They are then not fused away.
+  void exposeNodes(size_t first, size_t count);
 
   void writeText(llvm::raw_ostream &out) const;
   void writeBytecode(llvm::raw_ostream &out) const;

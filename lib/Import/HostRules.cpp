@@ -11,7 +11,7 @@ using onnx::TensorProto;
 
 Item evaluateConstant(Node &node) {
   if (const AttributeProto *value = node.attribute("value", AttributeProto::TENSOR))
-    return readTensor(value->t(), node.model.folder);
+    return readTensor(value->t(), node.model.path);
   if (node.hasAttribute("value_float"))
     return node.reals("value_float").reshaped({});
   if (node.hasAttribute("value_floats"))

@@ -4,24 +4,60 @@
 #include "Import/TensorReader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Path.h"
+
+#include <google/protobuf/wire_format_lite.h>
 
 namespace mlir::norm {
 namespace importer {
 namespace {
 
-onnx::ModelProto readModel(StringRef path) {
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  require(bool(file), file.getError().message());
-  StringRef bytes = (*file)->getBuffer();
-  require(!bytes.empty(), "the file is empty");
-  require(!bytes.starts_with("version https://git-lfs"),
-          "the file is a Git LFS pointer; fetch the model with 'git lfs pull'");
-  require(bytes.size() <= INT32_MAX, "the file is past ONNX's limit of 2 GB");
+/// Calls `visit` with the bytes of each message in this field, up to any damage.
+void forEachMessage(StringRef bytes, int field, function_ref<void(StringRef)> visit) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream in(bytes.bytes_begin(), int(bytes.size()));
+  while (uint32_t tag = in.ReadTag()) {
+    if (tag != Wire::MakeTag(field, Wire::WIRETYPE_LENGTH_DELIMITED)) {
+      if (!Wire::SkipField(&in, tag))
+        return;
+      continue;
+    }
+    int length = 0;
+    if (!in.ReadVarintSizeAsInt(&length) || !in.Skip(length))
+      return;
+    visit(bytes.substr(in.CurrentPosition() - length, length));
+  }
+}
+
+/// Before parsing, which takes hundreds of bytes of memory for a node of two.
+void limitNodes(StringRef bytes) {
+  constexpr int kMaxNodes = 200'000;
+  int nodes = 0;
+  forEachMessage(bytes, onnx::ModelProto::kGraphFieldNumber, [&](StringRef graph) {
+    forEachMessage(graph, onnx::GraphProto::kNodeFieldNumber, [&](StringRef) { ++nodes; });
+  });
+  require(nodes <= kMaxNodes, "its ", nodes, " nodes are past the limit of ", kMaxNodes);
+}
+
+/// Before any external data is read. No library could hold more, even in f16.
+void limitWeights(const onnx::GraphProto &graph) {
+  constexpr int64_t kMaxWeights = int64_t{1} << 30;
+  int64_t weights = 0;
+  for (const onnx::TensorProto &tensor : graph.initializer()) {
+    Shape shape(tensor.dims().begin(), tensor.dims().end());
+    if (llvm::all_of(shape, [](int64_t size) { return size >= 0; }))
+      weights += countElements(shape);
+    require(weights <= kMaxWeights, "tensor '", tensor.name(),
+            "' takes the initializers past the limit of 2^30 elements");
+  }
+}
+
+onnx::ModelProto readModel(StringRef bytes) {
+  require(bytes.size() <= INT32_MAX, "the file is too large for protobuf");
+  limitNodes(bytes);
   onnx::ModelProto proto;
   require(proto.ParseFromArray(bytes.data(), int(bytes.size())) && proto.has_graph(),
           "the file is not an ONNX model, or is truncated");
+  limitWeights(proto.graph());
   require(proto.graph().output_size() > 0, "the model has no outputs");
   require(proto.graph().sparse_initializer_size() == 0, "sparse initializers are not supported");
   return proto;
@@ -107,9 +143,19 @@ private:
     if (!items.contains(name)) {
       require(initializers.contains(name), "'", name,
               "' is a further output of its node, which is not supported");
-      items[name] = readTensor(*initializers.at(name), model.folder);
+      items[name] = readTensor(*initializers.at(name), model.path);
     }
     return items[name];
+  }
+
+  /// Each takes ops of its own, which weigh far more than a constant element does.
+  void countDynamicElements(const Item &item) {
+    constexpr int64_t kMaxDynamicElements = int64_t{1} << 18;
+    if (item.host && !item.host->isConstant())
+      dynamicElements += item.host->count();
+    require(dynamicElements <= kMaxDynamicElements,
+            "it takes the model past the limit of 2^18 values computed from dynamic sizes; fix "
+            "the sizes with --shape");
   }
 
   void addNode(const ScheduledNode &scheduled) try {
@@ -122,6 +168,7 @@ private:
       node.ignore({"plugin_version", "plugin_namespace"});
     Item result = scheduled.apply(node);
     node.requireAllRead();
+    countDynamicElements(result);
     items[proto.output(0)] = std::move(result);
   } catch (const Refusal &refusal) {
     if (*refusal.what() == 0)
@@ -167,17 +214,18 @@ private:
   llvm::StringMap<const onnx::TensorProto *> initializers;
   llvm::StringMap<Item> items;
   SmallVector<StringRef> inputNames;
+  int64_t dynamicElements = 0;
 };
 
 } // namespace
 } // namespace importer
 
-OwningOpRef<ModuleOp> importOnnx(StringRef path, const InputShapes &shapes,
+OwningOpRef<ModuleOp> importOnnx(llvm::MemoryBufferRef file, const InputShapes &shapes,
                                  MLIRContext &context) try {
   context.loadDialect<NormDialect, func::FuncDialect>();
-  onnx::ModelProto proto = importer::readModel(path);
+  onnx::ModelProto proto = importer::readModel(file.getBuffer());
   importer::ModelScope model(context);
-  model.folder = llvm::sys::path::parent_path(path);
+  model.path = file.getBufferIdentifier();
   model.opset = importer::readOpset(proto);
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
   importer::GraphImporter(proto.graph(), model, *module).import(shapes);

@@ -2,6 +2,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/MemoryBufferRef.h"
 
 #include <map>
 
@@ -11,6 +12,8 @@ namespace mlir::norm {
 using InputShapes = std::map<std::string, SmallVector<int64_t>>;
 
 /// Reads an ONNX file as a module with one function. Null after an error has been emitted.
-OwningOpRef<ModuleOp> importOnnx(StringRef path, const InputShapes &shapes, MLIRContext &context);
+/// The buffer's identifier is its path, beside which external data is found.
+OwningOpRef<ModuleOp> importOnnx(llvm::MemoryBufferRef file, const InputShapes &shapes,
+                                 MLIRContext &context);
 
 } // namespace mlir::norm

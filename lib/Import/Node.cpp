@@ -123,7 +123,7 @@ HostTensor Node::reals(StringRef name) {
   const AttributeProto &found = *llvm::find_if(
       proto.attribute(), [&](const AttributeProto &each) { return each.name() == name; });
   if (found.type() == AttributeProto::TENSOR) {
-    HostTensor values = readTensor(found.t(), model.folder);
+    HostTensor values = readTensor(found.t(), model.path);
     return values.reshaped({values.count()});
   }
   if (found.type() == AttributeProto::FLOAT)

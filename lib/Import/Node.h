@@ -31,7 +31,7 @@ struct ModelScope {
 
   ImplicitLocOpBuilder builder;
   SizeResolver sizes;
-  std::string folder;
+  std::string path;
   int64_t opset = 0;
   int64_t foldedElements = 0;
 };

@@ -129,9 +129,6 @@ StringRef nameOf(const onnx::NodeProto &node) {
 }
 
 std::vector<ScheduledNode> scheduleNodes(const onnx::GraphProto &graph) {
-  constexpr int kMaxNodes = 200'000;
-  require(graph.node_size() <= kMaxNodes, "its ", graph.node_size(),
-          " nodes are past the limit of ", kMaxNodes);
   llvm::StringSet<> onHost{""};
   for (const onnx::TensorProto &initializer : graph.initializer())
     onHost.insert(initializer.name());

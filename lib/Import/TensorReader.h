@@ -4,7 +4,7 @@
 
 namespace mlir::norm::importer {
 
-/// External data must lie in `folder`, the model's, or below it.
-HostTensor readTensor(const onnx::TensorProto &proto, StringRef folder);
+/// External data must lie in the folder of `modelPath`, or below it.
+HostTensor readTensor(const onnx::TensorProto &proto, StringRef modelPath);
 
 } // namespace mlir::norm::importer

@@ -1,23 +1,14 @@
 #include "Array.h"
 
 #include "Device.h"
-#include "llvm/ADT/StringExtras.h"
 
 namespace normc {
 
 NormTensor withShape(NormTensor form, llvm::ArrayRef<int64_t> shape) {
-  if (shape.size() > NORM_MAX_RANK)
-    throw std::runtime_error("a rank of " + std::to_string(shape.size()) +
-                             " is above the limit of 8");
+  checkRank(shape.size());
   form.rank = int32_t(shape.size());
   llvm::copy(shape, form.sizes);
   return form;
-}
-
-std::string shapeText(llvm::ArrayRef<int64_t> shape) {
-  auto sizes =
-      llvm::map_range(shape, [](int64_t size) { return size < 0 ? "?" : std::to_string(size); });
-  return shape.empty() ? "scalar" : llvm::join(sizes, "x");
 }
 
 Array::Array(const NormTensor &tensor) : tensor(tensor) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "NormRuntime/NormRuntime.h"
+#include "Shape.h"
 #include "llvm/ADT/ArrayRef.h"
 
 #include <string>
@@ -31,7 +31,5 @@ struct Array {
 
 /// `form` with these sizes.
 NormTensor withShape(NormTensor form, llvm::ArrayRef<int64_t> shape);
-/// Such as "1x3x?x?".
-std::string shapeText(llvm::ArrayRef<int64_t> shape);
 
 } // namespace normc

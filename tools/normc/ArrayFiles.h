@@ -13,6 +13,8 @@ void writeNpy(Array array, llvm::raw_ostream &out);
 
 /// As 1x3xHxW RGB in 0..255.
 Array readPicture(llvm::StringRef bytes);
+/// A picture that was read, as 1x1xHxW. Refuses one with colour.
+Array asGrey(Array picture);
 void writePng(Array array, llvm::raw_ostream &out);
 void writeJpeg(Array array, llvm::raw_ostream &out);
 

@@ -3,9 +3,12 @@ find_library(STB_LIBRARY libstb.a REQUIRED)
 
 add_executable(normc
   Array.cpp
+  Check.cpp
+  CheckReport.cpp
   Commands.cpp
   Device.cpp
   Npy.cpp
+  NpyReader.cpp
   Pictures.cpp
   Ports.cpp
   Report.cpp

@@ -1,6 +1,6 @@
 #include "Commands.h"
 
-#include "Compiler/Cache.h"
+#include "CheckReport.h"
 #include "Compiler/Files.h"
 #include "Ports.h"
 #include "Report.h"
@@ -26,11 +26,18 @@ Device openDevice(const std::string &wanted) {
   }
 }
 
-CompileOptions optionsFor(const Arguments &arguments, const Device &device) {
-  CompileOptions options{.device = nameOf(device), .precision = arguments.precision};
+CompileOptions optionsFor(const Arguments &arguments, const std::string &device) {
+  CompileOptions options{
+      .device = device, .precision = arguments.precision, .optimizes = !arguments.unoptimized};
   if (!arguments.arch.empty())
     options.arch = arguments.arch;
-  else if (device.kind == NORM_CUDA)
+  return options;
+}
+
+CompileOptions optionsFor(const Arguments &arguments, const Device &device) {
+  CompileOptions options =
+      optionsFor(arguments, arguments.plan.empty() ? nameOf(device) : arguments.plan);
+  if (arguments.arch.empty() && device.kind == NORM_CUDA)
     options.arch = "sm_" + std::to_string(normDeviceArch(device.context()));
   return options;
 }
@@ -40,15 +47,19 @@ CompileOptions planningOptions(const Arguments &arguments) {
   if (arguments.device != "cuda")
     return optionsFor(arguments, openDevice(arguments.device));
   if (!arguments.arch.empty())
-    return {"cuda", arguments.arch, arguments.precision};
+    return optionsFor(arguments, "cuda");
   try {
     return optionsFor(arguments, Device(NORM_CUDA));
   } catch (const std::runtime_error &) {
-    return {.precision = arguments.precision};
+    return optionsFor(arguments, "cuda");
   }
 }
 
 Model loadCompiled(const Arguments &arguments) {
+  if (arguments.unoptimized)
+    throw std::runtime_error(arguments.model + ": --unoptimized cannot change a compiled library");
+  // Names the cause for an empty file or a Git LFS pointer, which the loader cannot.
+  readFile(arguments.model);
   Model model(arguments.model);
   const std::string &precision = arguments.precision;
   if (!precision.empty() && !Description(model).computesIn(precision == "tf32" ? "f32" : precision))
@@ -61,10 +72,19 @@ Model loadModel(const Arguments &arguments, const CompileOptions &options) {
   if (isCompiled(arguments.model))
     return loadCompiled(arguments);
   Program program(arguments.model, parseShapes(arguments.shapes));
-  std::unique_ptr<Model> model;
-  withLibrary(program, options, normCacheDirectory(),
-              [&](const std::string &path) { model = std::make_unique<Model>(path); });
-  return std::move(*model);
+  return {program, options, normCacheDirectory()};
+}
+
+/// Those without a file are random.
+std::vector<Array> gatherInputs(const Arguments &arguments, const Model &model) {
+  InputShapes shapes = parseShapes(arguments.shapes);
+  std::mt19937 generator(arguments.seed);
+  std::vector<Array> inputs;
+  for (auto [file, port, nominal] :
+       llvm::zip_equal(assignFiles(arguments.inputs, model.inputs, "input"), model.inputs,
+                       nominalInputs(model, shapes)))
+    inputs.push_back(file.empty() ? randomInput(nominal, generator) : readInput(file, port));
+  return inputs;
 }
 
 Execution prepare(const Arguments &arguments, const Device &device, const Model &model,
@@ -140,15 +160,12 @@ void explainCommand(const Arguments &arguments) {
 void benchCommand(const Arguments &arguments) {
   Device device = openDevice(arguments.device);
   Model model = loadModel(arguments, optionsFor(arguments, device));
-  std::vector<Array> inputs;
+  std::vector<Array> inputs = gatherInputs(arguments, model);
   llvm::json::Object shapes;
-  for (auto [file, port, nominal] :
-       llvm::zip_equal(assignFiles(arguments.inputs, model.inputs, "input"), model.inputs,
-                       nominalInputs(model, parseShapes(arguments.shapes)))) {
-    inputs.push_back(file.empty() ? randomInput(nominal) : readInput(file, port));
-    shapes[llvm::json::fixUTF8(port.name)] = llvm::json::Array(inputs.back().shape());
+  for (auto [input, port] : llvm::zip_equal(inputs, model.inputs)) {
+    shapes[llvm::json::fixUTF8(port.name)] = llvm::json::Array(input.shape());
     if (!arguments.json)
-      llvm::outs() << "input '" << printable(port.name) << "': " << shapeText(inputs.back().shape())
+      llvm::outs() << "input '" << printable(port.name) << "': " << shapeText(input.shape())
                    << '\n';
   }
   Execution execution = prepare(arguments, device, model, inputs);
@@ -176,6 +193,34 @@ void benchCommand(const Arguments &arguments) {
                             {"input_shapes", std::move(shapes)},
                             {"workspace_with_scratch_bytes", execution.workspaceBytes()}};
   llvm::outs() << llvm::formatv("{0:2}\n", llvm::json::Value(std::move(report)));
+}
+
+bool checkCommand(const Arguments &arguments) {
+  if (isCompiled(arguments.model))
+    throw std::runtime_error(arguments.model +
+                             ": check needs the model's source, which a library does not hold");
+  Device device = openDevice(arguments.device);
+  CompileOptions options = optionsFor(arguments, device);
+  Model model = loadModel(arguments, options);
+  std::vector<Array> inputs = gatherInputs(arguments, model);
+  Checker checker(arguments.model, parseShapes(arguments.shapes), device, options, model, inputs);
+
+  CheckReport report{.device = nameOf(device),
+                     .plan = options.device,
+                     .precision = coarsestType(model, options),
+                     .seed = arguments.seed};
+  report.tolerance = arguments.tolerance.value_or(defaultTolerance(report.precision));
+  for (auto [port, input, file] :
+       llvm::zip_equal(model.inputs, inputs, assignFiles(arguments.inputs, model.inputs, "input")))
+    report.inputs.push_back({port.name, file, llvm::to_vector(input.shape())});
+  report.outputs = checker.compareOutputs();
+  if (arguments.listsNodes || !report.passed())
+    report.inside = checker.compareNodes(report.outputs, report.tolerance);
+  if (arguments.json)
+    report.printJson(llvm::outs());
+  else
+    report.printText(llvm::outs(), arguments.listsNodes);
+  return report.passed();
 }
 
 } // namespace normc

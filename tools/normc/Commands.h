@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,8 +8,12 @@ namespace normc {
 
 struct Arguments {
   std::string model, device = "auto", arch, precision, output;
+  /// The device to plan for, if it is not the one that runs.
+  std::string plan;
   std::vector<std::string> shapes, inputs, outputs;
-  bool json = false;
+  bool json = false, unoptimized = false, listsNodes = false;
+  std::optional<double> tolerance;
+  unsigned seed = 0;
   /// Zero is as many as take about a second.
   unsigned runs = 0;
 };
@@ -18,5 +23,7 @@ void compileCommand(const Arguments &arguments);
 void importCommand(const Arguments &arguments);
 void explainCommand(const Arguments &arguments);
 void benchCommand(const Arguments &arguments);
+/// Whether every output is within the tolerance.
+bool checkCommand(const Arguments &arguments);
 
 } // namespace normc

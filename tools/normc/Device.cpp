@@ -1,5 +1,7 @@
 #include "Device.h"
 
+#include "Compiler/Cache.h"
+
 namespace normc {
 
 Device::Device(NormDevice kind) : kind(kind) {
@@ -29,6 +31,10 @@ Model::Model(const std::string &path) {
   };
   inputs = listPorts(normModelInputCount(loaded), normModelInput);
   outputs = listPorts(normModelOutputCount(loaded), normModelOutput);
+}
+
+Model::Model(Program &program, const CompileOptions &options, const std::string &cacheFolder) {
+  withLibrary(program, options, cacheFolder, [&](const std::string &path) { *this = Model(path); });
 }
 
 Execution::Execution(Device chosen, const Model &model, llvm::ArrayRef<Array> inputs)

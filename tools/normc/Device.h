@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Array.h"
+#include "Compiler/Program.h"
 
 #include <memory>
 #include <stdexcept>
@@ -34,6 +35,8 @@ struct Port {
 
 struct Model {
   explicit Model(const std::string &path);
+  /// Compiles the program, unless `cacheFolder` has its library. An empty name is no cache.
+  Model(Program &program, const CompileOptions &options, const std::string &cacheFolder);
 
   std::shared_ptr<NormModel> handle;
   std::vector<Port> inputs, outputs;

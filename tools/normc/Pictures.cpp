@@ -73,6 +73,16 @@ Array readPicture(llvm::StringRef bytes) {
   return array;
 }
 
+Array asGrey(Array picture) {
+  Array grey(NORM_F32, {1, 1, picture.shape()[2], picture.shape()[3]});
+  llvm::ArrayRef<float> values = picture.floats();
+  size_t plane = grey.floats().size();
+  if (values.drop_front(plane) != values.drop_back(plane))
+    throw std::runtime_error("the picture has colour, but the input takes one channel");
+  llvm::copy(values.take_front(plane), grey.floats().begin());
+  return grey;
+}
+
 void writePng(Array array, llvm::raw_ostream &out) {
   Pixels pixels(std::move(array));
   checkEncoded(stbi_write_png_to_func(appendTo, &out, pixels.width, pixels.height, pixels.channels,

@@ -5,10 +5,11 @@
 #include "Report.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
 
+#include <cmath>
 #include <list>
-#include <random>
 
 namespace normc {
 namespace {
@@ -53,6 +54,14 @@ void checkFits(llvm::ArrayRef<int64_t> shape, const Port &port) {
         "the shape is " + shapeText(shape) + " but input '" + port.name + "' takes " +
         shapeText(port.shape()) +
         (shape.size() == port.shape().size() ? "; to change that, compile with --shape" : ""));
+}
+
+void checkFitsF16(llvm::ArrayRef<float> values, const Port &port) {
+  constexpr float kRoundsToInfinity = 65520;
+  for (float value : values)
+    if (std::isfinite(value) && std::abs(value) >= kRoundsToInfinity)
+      throw std::runtime_error(
+          llvm::formatv("the value {0:e} is too large for the f16 input '{1}'", value, port.name));
 }
 
 /// Integers in a file are an int8 input's codes, where floats are its values.
@@ -143,16 +152,19 @@ Array readInput(const std::string &file, const Port &port) {
   const Format &format = formatOf(file);
   return naming(file, [&] {
     Array array = format.read(content->getBuffer());
+    if (format.read == readPicture && port.shape().size() == 4 && port.shape()[1] == 1)
+      array = asGrey(std::move(array));
     checkFits(array.shape(), port);
+    if (port.tensor.type == NORM_F16)
+      checkFitsF16(array.floats(), port);
     if (port.tensor.type == NORM_I8 && array.holdsIntegers)
       array = asCodes(std::move(array), port.tensor);
     return std::move(array).convertedTo(port.tensor);
   });
 }
 
-Array randomInput(const NormTensor &tensor) {
+Array randomInput(const NormTensor &tensor, std::mt19937 &generator) {
   Array array(NORM_F32, {tensor.sizes, size_t(tensor.rank)});
-  std::minstd_rand generator; // NOLINT(*-msc*-cpp, *-random-generator-seed): runs must repeat
   std::uniform_real_distribution<float> distribution(-1, 1);
   for (float &value : array.floats())
     value = distribution(generator);

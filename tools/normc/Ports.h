@@ -4,6 +4,8 @@
 #include "Compiler/Program.h"
 #include "Device.h"
 
+#include <random>
+
 namespace normc {
 
 /// From NAME=1x3x512x512.
@@ -15,8 +17,8 @@ std::vector<std::string> assignFiles(llvm::ArrayRef<std::string> arguments,
 
 /// In the port's own type and layout.
 Array readInput(const std::string &file, const Port &port);
-/// Seeded values in -1..1.
-Array randomInput(const NormTensor &tensor);
+/// Uniform in -1..1.
+Array randomInput(const NormTensor &tensor, std::mt19937 &generator);
 /// Each input with the sizes that `shapes` give, or else with those that the model was planned for.
 std::vector<NormTensor> nominalInputs(const Model &model, const InputShapes &shapes);
 

@@ -1,16 +1,35 @@
 #include "Commands.h"
 #include "Report.h"
+#include "llvm/Support/Signals.h"
 
 #include <CLI/CLI.hpp>
 
+#include <cmath>
 #include <csignal>
 
 namespace {
 
 using namespace normc;
 
-void defineCommands(CLI::App &app, Arguments &arguments) {
-  auto command = [&](const char *name, const char *summary, void (*body)(const Arguments &)) {
+constexpr int kStatusOutputsDiffer = 2;
+
+void defineCheckOptions(CLI::App &check, Arguments &arguments) {
+  check.add_option("--plan", arguments.plan, "The device to plan for, if another one runs")
+      ->check(CLI::IsMember({"cpu", "cuda"}));
+  check.add_option_function<double>(
+      "--tolerance",
+      [&arguments](double tolerance) {
+        if (!std::isfinite(tolerance) || tolerance < 0)
+          throw CLI::ValidationError("--tolerance must be a number from 0 up");
+        arguments.tolerance = tolerance;
+      },
+      "The largest error that passes; by default it follows the precision");
+  check.add_option("--seed", arguments.seed, "For the inputs that have no file");
+  check.add_flag("--nodes", arguments.listsNodes, "List the error of every node");
+}
+
+void defineCommands(CLI::App &app, Arguments &arguments, int &status) {
+  auto command = [&](const char *name, const char *summary, auto body) {
     CLI::App *added =
         app.add_subcommand(name, summary)->callback([&arguments, body] { body(arguments); });
     added->add_option("model", arguments.model, "An .onnx, .mlir, .mlirbc or compiled .so file")
@@ -25,8 +44,12 @@ void defineCommands(CLI::App &app, Arguments &arguments) {
   CLI::App *import = command("import", "Write a model in the norm dialect", importCommand);
   CLI::App *explain = command("explain", "List the runtime calls of a model", explainCommand);
   CLI::App *bench = command("bench", "Time a model", benchCommand);
+  CLI::App *check = command("check", "Compare a plan with the unoptimised one in f32 on the CPU",
+                            [&status](const Arguments &given) {
+                              status = checkCommand(given) ? 0 : kStatusOutputsDiffer;
+                            });
 
-  for (CLI::App *each : {run, compile, explain, bench}) {
+  for (CLI::App *each : {run, compile, explain, bench, check}) {
     each->add_option("--device", arguments.device, "auto takes a GPU if there is one")
         ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
     each->add_option("--precision", arguments.precision,
@@ -34,11 +57,13 @@ void defineCommands(CLI::App &app, Arguments &arguments) {
         ->check(CLI::IsMember({"f32", "tf32", "f16", "bf16"}));
     each->add_option("--arch", arguments.arch,
                      "The GPU to plan for; by default the local one, else sm_90");
+    each->add_flag("--unoptimized", arguments.unoptimized,
+                   "No recognition, fusion or choice of layouts");
   }
-  for (CLI::App *each : {run, bench})
+  for (CLI::App *each : {run, bench, check})
     each->add_option("-i,--input", arguments.inputs, "An .npy file or a picture")
         ->type_name("[NAME=]FILE");
-  for (CLI::App *each : {explain, bench})
+  for (CLI::App *each : {explain, bench, check})
     each->add_flag("--json", arguments.json, "Print JSON");
   run->add_option("-o,--output", arguments.outputs, "An .npy file or a picture")
       ->type_name("[NAME=]FILE")
@@ -48,6 +73,7 @@ void defineCommands(CLI::App &app, Arguments &arguments) {
       ->required();
   bench->add_option("--runs", arguments.runs, "By default as many as take a second")
       ->check(CLI::Range(1, 1'000'000));
+  defineCheckOptions(*check, arguments);
 }
 
 int fail(llvm::StringRef message) {
@@ -55,26 +81,37 @@ int fail(llvm::StringRef message) {
   return 1;
 }
 
+constexpr const char *kOutOfMemory = "there is not enough memory";
+
+/// LLVM and MLIR cannot throw, and would abort.
+void exitWithoutMemory(void * /*data*/, const char * /*reason*/, bool /*diagnose*/) {
+  llvm::sys::RunInterruptHandlers();
+  llvm::errs() << "normc: error: " << kOutOfMemory << '\n';
+  std::_Exit(1);
+}
+
 } // namespace
 
 int main(int argc, char **argv) try {
   // A file that hits its size limit then fails as a full disk does.
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  llvm::install_bad_alloc_error_handler(exitWithoutMemory);
   Arguments arguments;
+  int status = 0;
   CLI::App app("Compiles and runs networks that are heavy in normalisation", "normc");
   app.set_version_flag("--version", "normc " NORM_VERSION);
   app.require_subcommand(1);
-  defineCommands(app, arguments);
+  defineCommands(app, arguments, status);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success &request) {
     return app.exit(request);
   }
-  return 0;
+  return status;
 } catch (const CLI::ParseError &error) {
   return fail(std::string(error.what()) + "; see normc --help");
 } catch (const std::bad_alloc &) {
-  return fail("there is not enough memory");
+  return fail(kOutOfMemory);
 } catch (const std::exception &error) {
   return fail(error.what());
 }
