@@ -27,6 +27,7 @@ struct Kernel {
 using Memory = std::shared_ptr<void>;
 
 struct FusedConvolution;
+struct PlainConvolution;
 struct Operand;
 class Recipe;
 
@@ -53,8 +54,10 @@ public:
                                   size_t count) const = 0;
   virtual bool isCapturing(void * /*stream*/) const { return false; }
 
-  /// The type in which resize and pool take tensors of this type.
+  /// The type in which resize, pool, reduce and softmax take tensors of this type.
   virtual NormType samplingType(NormType type) const = 0;
+  /// The type in which its library multiplies matrices of this type.
+  virtual NormType productType(NormType type) const = 0;
   /// Whether its kernels heed the pitches in their problems, and its convolutions take slices.
   virtual bool takesSlices() const { return false; }
 
@@ -72,6 +75,11 @@ public:
   virtual Kernel pad(const PadProblem &problem) const = 0;
   virtual Kernel resize(const ResizeProblem &problem) const = 0;
   virtual Kernel pool(const PoolProblem &problem) const = 0;
+  virtual Kernel stridedCopy(const StridedCopyProblem &problem) const = 0;
+  virtual Kernel reduce(const ReduceProblem &problem) const = 0;
+  /// The output may be the input's buffer.
+  virtual Kernel softmax(const AxisProblem &problem) const = 0;
+  virtual Kernel matmul(const MatmulProblem &problem) = 0;
   /// Adds the steps of a convolution, and returns where its result is: `output` if that suits the
   /// library, else a temporary of the same shape.
   virtual Operand addConvolution(Recipe &recipe, const ConvolutionProblem &problem,
@@ -79,6 +87,8 @@ public:
                                  const Operand &output) = 0;
   /// Adds the whole call and returns true, or adds nothing and leaves it to be composed.
   virtual bool addFusedConvolution(Recipe &, const FusedConvolution &) { return false; }
+  /// The same, where a kernel of the back end's own beats its library and a pass for the bias.
+  virtual bool addDirectConvolution(Recipe &, const PlainConvolution &) { return false; }
 
   void setOption(const std::string &name, const std::string &value);
 

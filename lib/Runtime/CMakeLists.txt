@@ -23,16 +23,20 @@ add_library(NormRuntime SHARED
   Ops/FusedConvolution.cpp
   Ops/InstanceNorm.cpp
   Ops/L2Normalize.cpp
+  Ops/Matmul.cpp
   Ops/Ops.cpp
   Ops/Pad.cpp
+  Ops/Reduce.cpp
   Ops/RoiPool.cpp
   Ops/Sample.cpp
   Ops/Slices.cpp
+  Ops/StridedCopy.cpp
   CPU/Copy.cpp
   CPU/CpuBackend.cpp
   CPU/Elementwise.cpp
   CPU/InstanceNorm.cpp
   CPU/L2Normalize.cpp
+  CPU/Reduce.cpp
   CPU/RoiPool.cpp
   CPU/Sample.cpp
   CPU/Simd.cpp
@@ -50,7 +54,7 @@ target_link_options(NormRuntime PRIVATE LINKER:--no-undefined LINKER:--exclude-l
 if(NORM_ONEDNN)
   # oneDNN's own CMake package wants OpenCL's headers, which nothing here uses.
   find_library(ONEDNN_LIBRARY dnnl REQUIRED)
-  target_sources(NormRuntime PRIVATE CPU/Convolution.cpp)
+  target_sources(NormRuntime PRIVATE CPU/Convolution.cpp CPU/Matmul.cpp)
   target_compile_definitions(NormRuntime PRIVATE NORM_WITH_ONEDNN)
   target_link_libraries(NormRuntime PRIVATE ${ONEDNN_LIBRARY})
 endif()
@@ -63,10 +67,15 @@ if(NORM_WITH_CUDA)
     CUDA/CudaBackend.cpp
     CUDA/Cudnn.cpp
     CUDA/Elementwise.cu
+    CUDA/Matmul.cpp
+    CUDA/Reduce.cu
     CUDA/RoiPool.cu
     CUDA/Sample.cu
     CUDA/Transpose.cu
     CUDA/TuningCache.cpp
+    CUDA/DirectConvolution/Depthwise.cu
+    CUDA/DirectConvolution/Dispatch.cpp
+    CUDA/DirectConvolution/Pointwise.cu
     CUDA/FusedConvolution/Dispatch.cpp
     CUDA/FusedConvolution/MergeStatistics.cu
     CUDA/FusedConvolution/PackFilter.cu
@@ -87,6 +96,6 @@ if(NORM_WITH_CUDA)
   target_include_directories(NormHopper PRIVATE . ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(NormHopper PRIVATE NormTiling)
   target_link_libraries(NormRuntime PRIVATE NormHopper NormTiling)
-  # With the static CUDA runtime, and cuDNN loaded on demand, the library loads without a driver.
+  # With the static CUDA runtime, and cuDNN and cuBLAS loaded on demand, it loads without a driver.
   target_link_libraries(NormRuntime PRIVATE CUDA::cudart_static)
 endif()

@@ -59,4 +59,21 @@ NORM_HOST_DEVICE float negativeSlope(NormActivation activation) {
   return activation.kind == NORM_IDENTITY ? 1 : activation.kind == NORM_RELU ? 0 : activation.alpha;
 }
 
+NORM_HOST_DEVICE float maxKeepingNaN(float best, float value) {
+  return value > best || value != value ? value : best;
+}
+
+NORM_HOST_DEVICE float minKeepingNaN(float best, float value) {
+  return value < best || value != value ? value : best;
+}
+
+/// Keeps a NaN. If the bounds are crossed, the result is `highest`.
+NORM_HOST_DEVICE float clip(float value, float lowest, float highest) {
+  const float raised = value < lowest ? lowest : value;
+  return raised > highest ? highest : raised;
+}
+
+/// Whether a kind of NormElementwiseDesc takes two operands.
+NORM_HOST_DEVICE bool isBinary(int32_t kind) { return kind >= NORM_ADD && kind <= NORM_POW; }
+
 } // namespace normrt

@@ -1,5 +1,5 @@
-// What a NormFusedConvolutionDesc asks of a back end, once it is validated. No tensor here is
-// empty.
+// What a convolution with the work around it asks of a back end, once it is validated. No tensor
+// here is empty.
 #pragma once
 
 #include "Recipe.h"
@@ -7,6 +7,16 @@
 #include <optional>
 
 namespace normrt {
+
+/// With nothing around it but a bias and an activation.
+struct PlainConvolution {
+  /// `before` and `after` may differ.
+  ConvolutionProblem problem;
+  NormActivation activation;
+  Operand input, filter;
+  std::optional<Operand> bias;
+  Operand output;
+};
 
 struct FusedSource {
   Operand tensor;

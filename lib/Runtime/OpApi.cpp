@@ -107,6 +107,26 @@ NormStatus normCreateFusedConvolution(NormContext *context, const NormFusedConvo
   return create(context, NORM_OP_FUSED_CONVOLUTION, desc, operands, op);
 }
 
+NormStatus normCreateMatmul(NormContext *context, const NormMatmulDesc *desc,
+                            const NormOperands *operands, NormOp **op) {
+  return create(context, NORM_OP_MATMUL, desc, operands, op);
+}
+
+NormStatus normCreateStridedCopy(NormContext *context, const NormStridedCopyDesc *desc,
+                                 const NormOperands *operands, NormOp **op) {
+  return create(context, NORM_OP_STRIDED_COPY, desc, operands, op);
+}
+
+NormStatus normCreateReduce(NormContext *context, const NormReduceDesc *desc,
+                            const NormOperands *operands, NormOp **op) {
+  return create(context, NORM_OP_REDUCE, desc, operands, op);
+}
+
+NormStatus normCreateSoftmax(NormContext *context, const NormSoftmaxDesc *desc,
+                             const NormOperands *operands, NormOp **op) {
+  return create(context, NORM_OP_SOFTMAX, desc, operands, op);
+}
+
 size_t normOpWorkspace(const NormOp *op) { return op ? op->signature.workspaceBytes : 0; }
 
 const char *normOpKernels(const NormOp *op) { return op ? op->op.kernelNames().c_str() : ""; }

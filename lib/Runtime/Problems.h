@@ -48,6 +48,7 @@ struct ElementwiseProblem {
 
   int32_t kind;
   NormActivation activation;
+  float alpha, beta;
   int inputCount;
   Encoding inputs[2], output;
   Geometry geometry; // of the output
@@ -64,6 +65,37 @@ struct TransposeProblem {
   Encoding input, output;
   /// The encodings are the same.
   bool keepsBits;
+};
+
+/// The output is dense. Element i of its loops is the input's at `start` + the sum of i * strides.
+struct StridedCopyProblem {
+  /// An axis that repeats is two loops.
+  static constexpr int kMaxRank = 2 * NORM_MAX_RANK;
+
+  int64_t elementBytes, start;
+  int rank;
+  int64_t sizes[kMaxRank], strides[kMaxRank];
+};
+
+/// The input is [outer][length][inner], and the work is along `length`.
+struct AxisProblem {
+  NormType input, output;
+  int64_t outer, length, inner;
+};
+
+/// The output is [outer][inner].
+struct ReduceProblem : AxisProblem {
+  int32_t kind;
+};
+
+/// `batch` products of a [rows][depth] and b [depth][columns], each stored so unless transposed.
+struct MatmulProblem {
+  /// The output's type is the operands', or f32.
+  NormType type, outputType;
+  int64_t batch, rows, columns, depth;
+  /// The elements from one product's operand to the next: those of a matrix, or 0.
+  int64_t strideA, strideB;
+  bool transposeA, transposeB, allowTf32;
 };
 
 /// Each output row is made of one segment of the same row of every input, and then of zeros.

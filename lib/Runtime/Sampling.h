@@ -1,8 +1,7 @@
 // Which input positions an output position reads, along one axis, for both back ends.
 #pragma once
 
-#include "Arithmetic.h"
-#include "NormRuntime/NormRuntime.h"
+#include "Formulas.h"
 
 #include <cmath>
 
@@ -70,10 +69,6 @@ struct ResizeAxis {
     return {roundsUp ? high : low, roundsUp ? high : low, 0};
   }
 };
-
-NORM_HOST_DEVICE float maxKeepingNaN(float best, float value) {
-  return value > best || value != value ? value : best;
-}
 
 struct WindowAxis {
   int64_t inputSize = 1, outputSize = 1, taps = 1, stride = 1, dilation = 1, before = 0, after = 0;

@@ -46,6 +46,19 @@ void padRow(const PadProblem &problem, const char *input, char *output, int64_t 
   }
 }
 
+/// Copies the output's elements [offset, offset + count), which lie in one row.
+template <class Bits>
+void copyPiece(const StridedCopyProblem &problem, const KernelArguments &arguments, int64_t offset,
+               int64_t count) {
+  const Bits *from = static_cast<const Bits *>(arguments.inputs[0]) + problem.start;
+  Bits *to = static_cast<Bits *>(arguments.outputs[0]) + offset;
+  for (int loop = problem.rank - 1; loop >= 0; offset /= problem.sizes[loop--])
+    from += offset % problem.sizes[loop] * problem.strides[loop];
+  const int64_t stride = problem.strides[problem.rank - 1];
+  for (int64_t index = 0; index < count; ++index)
+    to[index] = from[index * stride];
+}
+
 } // namespace
 
 Kernel CpuBackend::copy(size_t bytes) const {
@@ -89,6 +102,24 @@ Kernel CpuBackend::pad(const PadProblem &problem) const {
     });
   };
   return {"pad", run};
+}
+
+Kernel CpuBackend::stridedCopy(const StridedCopyProblem &problem) const {
+  auto *copyBits = problem.elementBytes == 1   ? copyPiece<uint8_t>
+                   : problem.elementBytes == 2 ? copyPiece<uint16_t>
+                                               : copyPiece<uint32_t>;
+  auto run = [problem, copyBits](const KernelArguments &arguments) {
+    const int64_t width = problem.sizes[problem.rank - 1];
+    const int64_t most = kBytesPerTask / problem.elementBytes, pieces = ceilDiv(width, most);
+    int64_t rows = 1;
+    for (int loop = 0; loop < problem.rank - 1; ++loop)
+      rows *= problem.sizes[loop];
+    parallelFor(rows * pieces, width / pieces, [&](int64_t task) {
+      const int64_t column = task % pieces * most;
+      copyBits(problem, arguments, task / pieces * width + column, std::min(most, width - column));
+    });
+  };
+  return {"strided_copy", run};
 }
 
 } // namespace normrt::cpu

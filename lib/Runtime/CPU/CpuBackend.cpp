@@ -44,6 +44,10 @@ Operand CpuBackend::addConvolution(Recipe &, const ConvolutionProblem &, const O
                                    const Operand &, const Operand &) {
   fail(NORM_UNSUPPORTED, "convolutions on the CPU need oneDNN, and this runtime was built without");
 }
+
+Kernel CpuBackend::matmul(const MatmulProblem &) {
+  fail(NORM_UNSUPPORTED, "matmuls on the CPU need oneDNN, and this runtime was built without");
+}
 #endif
 
 } // namespace cpu

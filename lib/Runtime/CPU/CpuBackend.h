@@ -18,6 +18,7 @@ public:
   std::vector<float> time(const std::function<void(void *)> &work, size_t count) const override;
 
   NormType samplingType(NormType /*type*/) const override { return NORM_F32; }
+  NormType productType(NormType /*type*/) const override { return NORM_F32; }
 
   Kernel copy(size_t bytes) const override;
   Kernel instanceNorm(const InstanceNormProblem &problem) const override;
@@ -31,6 +32,10 @@ public:
   Kernel pad(const PadProblem &problem) const override;
   Kernel resize(const ResizeProblem &problem) const override;
   Kernel pool(const PoolProblem &problem) const override;
+  Kernel stridedCopy(const StridedCopyProblem &problem) const override;
+  Kernel reduce(const ReduceProblem &problem) const override;
+  Kernel softmax(const AxisProblem &problem) const override;
+  Kernel matmul(const MatmulProblem &problem) override;
   Operand addConvolution(Recipe &recipe, const ConvolutionProblem &problem, const Operand &input,
                          const Operand &filter, const Operand &output) override;
 

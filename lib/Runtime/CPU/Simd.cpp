@@ -193,6 +193,15 @@ void combine(int32_t kind, const float *a, const float *b, float *y, int64_t cou
     return apply([](auto, auto u, auto v) HWY_ATTR { return u * v; });
   case NORM_DIV:
     return apply([](auto, auto u, auto v) HWY_ATTR { return u / v; });
+  case NORM_MIN:
+    return apply([](auto, auto u, auto v)
+                     HWY_ATTR { return hn::IfThenElse(hn::Or(v < u, hn::IsNaN(v)), v, u); });
+  case NORM_MAX:
+    return apply([](auto, auto u, auto v)
+                     HWY_ATTR { return hn::IfThenElse(hn::Or(v > u, hn::IsNaN(v)), v, u); });
+  case NORM_POW:
+    std::transform(a, a + count, b, y, [](float u, float v) { return std::pow(u, v); });
+    return;
   default:
     return apply([](auto d, auto u, auto v)
                      HWY_ATTR { return hn::IfThenElse(u < hn::Zero(d), u * v, u); });

@@ -299,9 +299,7 @@ Operand CudaBackend::addConvolution(Recipe &recipe, const ConvolutionProblem &pr
   if (!cudnn)
     cudnn = std::make_shared<CudnnHandle>();
   NormLayout layout = workingLayout(problem, output.tensor);
-  // Before sm_80 there are no bf16 convolutions.
-  NormType type =
-      output.tensor.type == NORM_BF16 && limits().arch < 80 ? NORM_F32 : output.tensor.type;
+  NormType type = productType(output.tensor.type);
   auto form = [&](const Operand &operand) { return Tensor(type, operand.tensor.shape(), layout); };
 
   std::vector<int64_t> shape = filter.tensor.shape();

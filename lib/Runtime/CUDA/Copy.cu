@@ -8,14 +8,15 @@ namespace normrt::cuda {
 namespace {
 
 template <int Bytes>
-using Word =
-    std::conditional_t<Bytes == 16, uint4, std::conditional_t<Bytes == 4, uint32_t, uint16_t>>;
+using Word = std::conditional_t<
+    Bytes == 16, uint4,
+    std::conditional_t<Bytes == 4, uint32_t, std::conditional_t<Bytes == 2, uint16_t, uint8_t>>>;
 
-int widestWord(int64_t bytes) { return bytes % 16 == 0 ? 16 : bytes % 4 == 0 ? 4 : 2; }
+int widestWord(int64_t bytes) { return bytes % 16 == 0 ? 16 : int(std::gcd(bytes, 4)); }
 
 template <class Body> auto withWord(int bytes, Body body) {
-  return withConstant<16, 4, 2>(bytes,
-                                [&](auto size) { return body(Word<decltype(size)::value>()); });
+  return withConstant<16, 4, 2, 1>(bytes,
+                                   [&](auto size) { return body(Word<decltype(size)::value>()); });
 }
 
 /// Some neighbouring segments, in words. One launch writes them all, so it fills whole lines.
@@ -99,6 +100,48 @@ __global__ __launch_bounds__(kBlockSize) void padKernel(const __grid_constant__ 
       target[slot * kWarpSize] = words[slot];
 }
 
+/// In words.
+struct StridedParameters {
+  static constexpr int kWordsPerThread = 4;
+  int rank;
+  Divisor sizes[StridedCopyProblem::kMaxRank];
+  int64_t strides[StridedCopyProblem::kMaxRank], start, words;
+};
+
+template <class Word>
+__global__
+__launch_bounds__(kBlockSize) void stridedKernel(const __grid_constant__ StridedParameters p,
+                                                 const void *input, void *output) {
+  constexpr int kCount = StridedParameters::kWordsPerThread;
+  const int64_t first = int64_t(blockIdx.x) * kCount * kBlockSize + threadIdx.x;
+  int64_t positions[kCount], sources[kCount]{};
+#pragma unroll
+  for (int slot = 0; slot < kCount; ++slot)
+    positions[slot] = min(first + slot * kBlockSize, p.words - 1);
+  for (int loop = p.rank - 1; loop > 0; --loop)
+#pragma unroll
+    for (int slot = 0; slot < kCount; ++slot)
+      sources[slot] += p.sizes[loop].peel(positions[slot]) * p.strides[loop];
+  Word words[kCount];
+#pragma unroll
+  for (int slot = 0; slot < kCount; ++slot)
+    words[slot] =
+        static_cast<const Word *>(input)[p.start + sources[slot] + positions[slot] * p.strides[0]];
+#pragma unroll
+  for (int slot = 0; slot < kCount; ++slot)
+    if (first + slot * kBlockSize < p.words)
+      static_cast<Word *>(output)[first + slot * kBlockSize] = words[slot];
+}
+
+/// How many neighbouring elements always move together, from a multiple of that number.
+int64_t commonRun(const StridedCopyProblem &problem) {
+  const int last = problem.rank - 1;
+  int64_t run = problem.strides[last] == 1 ? std::gcd(problem.sizes[last], problem.start) : 1;
+  for (int loop = 0; loop < last; ++loop)
+    run = std::gcd(run, problem.strides[loop]);
+  return run;
+}
+
 } // namespace
 
 Kernel CudaBackend::concat(const ConcatProblem &problem) const {
@@ -151,6 +194,27 @@ Kernel CudaBackend::pad(const PadProblem &problem) const {
            arguments.outputs[0]);
   };
   return {join("pad_", wordBytes, 'b'), run};
+}
+
+Kernel CudaBackend::stridedCopy(const StridedCopyProblem &problem) const {
+  const int wordBytes = widestWord(commonRun(problem) * problem.elementBytes);
+  const int64_t perWord = wordBytes / problem.elementBytes;
+  StridedParameters p{};
+  p.rank = problem.rank;
+  p.start = problem.start / perWord;
+  p.words = 1;
+  for (int loop = 0; loop < problem.rank; ++loop) {
+    const bool isLast = loop == problem.rank - 1;
+    p.sizes[loop] = Divisor(problem.sizes[loop] / (isLast ? perWord : 1));
+    p.strides[loop] = problem.strides[loop] / (isLast ? 1 : perWord);
+    p.words *= p.sizes[loop].value;
+  }
+  auto *kernel = withWord(wordBytes, [](auto word) { return stridedKernel<decltype(word)>; });
+  auto run = [=](const KernelArguments &arguments) {
+    launch(kernel, {ceilDiv(p.words, int64_t{kBlockSize} * StridedParameters::kWordsPerThread)},
+           arguments.stream, p, arguments.inputs[0], arguments.outputs[0]);
+  };
+  return {join("strided_copy_", wordBytes, 'b'), run};
 }
 
 } // namespace normrt::cuda

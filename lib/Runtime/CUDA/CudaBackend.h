@@ -3,6 +3,7 @@
 #include "Recipe.h"
 
 struct CUstream_st;
+struct cublasLtContext;
 
 namespace normrt::cuda {
 
@@ -34,6 +35,10 @@ public:
   bool isCapturing(void *stream) const override;
 
   NormType samplingType(NormType type) const override { return type; }
+  /// Before sm_80 nothing multiplies bf16.
+  NormType productType(NormType type) const override {
+    return type == NORM_BF16 && limits().arch < 80 ? NORM_F32 : type;
+  }
   bool takesSlices() const override { return true; }
 
   Kernel copy(size_t bytes) const override;
@@ -48,9 +53,14 @@ public:
   Kernel pad(const PadProblem &problem) const override;
   Kernel resize(const ResizeProblem &problem) const override;
   Kernel pool(const PoolProblem &problem) const override;
+  Kernel stridedCopy(const StridedCopyProblem &problem) const override;
+  Kernel reduce(const ReduceProblem &problem) const override;
+  Kernel softmax(const AxisProblem &problem) const override;
+  Kernel matmul(const MatmulProblem &problem) override;
   Operand addConvolution(Recipe &recipe, const ConvolutionProblem &problem, const Operand &input,
                          const Operand &filter, const Operand &output) override;
   bool addFusedConvolution(Recipe &recipe, const FusedConvolution &call) override;
+  bool addDirectConvolution(Recipe &recipe, const PlainConvolution &call) override;
 
   /// The milliseconds between the ends of consecutive calls of `enqueue`, without a graph.
   std::vector<float> timeLaunches(const std::function<void(void *)> &enqueue, size_t count) const;
@@ -65,6 +75,8 @@ private:
   std::shared_ptr<CUstream_st> ownStream;
   /// Made by the first convolution.
   std::shared_ptr<CudnnHandle> cudnn;
+  /// Made by the first matmul.
+  std::shared_ptr<cublasLtContext> cublas;
 };
 
 } // namespace normrt::cuda

@@ -1,35 +1,15 @@
 #include "CUDA/Cudnn.h"
 
-#include "Error.h"
+#include "CUDA/LoadedLibrary.h"
 
 #include <algorithm>
 #include <array>
-#include <dlfcn.h>
 
 namespace normrt::cuda {
 namespace {
 
-void *openLibrary() {
-  void *library = dlopen("libcudnn.so.9", RTLD_NOW | RTLD_LOCAL);
-  if (!library)
-    fail(NORM_UNAVAILABLE,
-         "convolutions on the GPU need cuDNN 9; install it, or add its folder to "
-         "LD_LIBRARY_PATH (",
-         dlerror(), ")");
-  return library;
-}
-
 struct Functions {
-  template <class Function> Function *find(const char *name) const {
-    void *symbol = dlsym(library, name);
-    if (!symbol)
-      fail(NORM_UNAVAILABLE, "this cuDNN has no ", name);
-    return reinterpret_cast<Function *>(symbol);
-  }
-
-  void *library = openLibrary();
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared.
-#define NORM_LOAD(name) decltype(&::name) name = find<decltype(::name)>(#name)
+  LoadedLibrary library{"libcudnn.so.9", "convolutions", "cuDNN 9"};
   NORM_LOAD(cudnnGetVersion);
   NORM_LOAD(cudnnGetErrorString);
   NORM_LOAD(cudnnGetLastErrorString);
@@ -42,7 +22,6 @@ struct Functions {
   NORM_LOAD(cudnnBackendGetAttribute);
   NORM_LOAD(cudnnBackendFinalize);
   NORM_LOAD(cudnnBackendExecute);
-#undef NORM_LOAD
 };
 
 const Functions &api() {

@@ -43,7 +43,17 @@ template <int Kind> __device__ float combine(float a, float b) {
          : Kind == NORM_SUB ? a - b
          : Kind == NORM_MUL ? a * b
          : Kind == NORM_DIV ? a / b
+         : Kind == NORM_MIN ? minKeepingNaN(a, b)
+         : Kind == NORM_MAX ? maxKeepingNaN(a, b)
+         : Kind == NORM_POW ? powf(a, b)
                             : activate<NORM_LEAKY_RELU>(a, b);
+}
+
+template <int Kind> __device__ float map(float a, float alpha, float beta) {
+  return Kind == NORM_EXP    ? expf(a)
+         : Kind == NORM_SQRT ? sqrtf(a)
+         : Kind == NORM_CLIP ? clip(a, alpha, beta)
+                             : clip(alpha * a + beta, 0, 1);
 }
 
 __device__ int64_t channelAt(const ElementwiseParameters &p, int64_t element) {
@@ -79,17 +89,29 @@ __device__ __forceinline__ void compute(const ElementwiseParameters &p, int64_t 
   }
   float a[Count][Size];
   loadInput(p, 0, elements, a);
-  if (p.problem.kind != NORM_UNARY) {
+  if (isBinary(p.problem.kind)) {
     float b[Count][Size];
     loadInput(p, 1, elements, b);
-    withConstant<NORM_ADD, NORM_MUL, NORM_SUB, NORM_DIV, NORM_PRELU>(
-        p.problem.kind, [&](auto kind) {
+    auto combineAll = [&](auto kind) {
 #pragma unroll
-          for (int index = 0; index < Count * Size; ++index) {
-            float &value = a[index / Size][index % Size];
-            value = combine<decltype(kind)::value>(value, b[index / Size][index % Size]);
-          }
-        });
+      for (int index = 0; index < Count * Size; ++index) {
+        float &value = a[index / Size][index % Size];
+        value = combine<decltype(kind)::value>(value, b[index / Size][index % Size]);
+      }
+    };
+    if (Size == 1 && p.problem.kind == NORM_POW)
+      combineAll(Int<NORM_POW>());
+    else
+      withConstant<NORM_ADD, NORM_MUL, NORM_SUB, NORM_DIV, NORM_MIN, NORM_MAX, NORM_PRELU>(
+          p.problem.kind, combineAll);
+  } else if (p.problem.kind != NORM_UNARY) {
+    withConstant<NORM_HARD_SIGMOID, NORM_CLIP, NORM_EXP, NORM_SQRT>(p.problem.kind, [&](auto kind) {
+#pragma unroll
+      for (int index = 0; index < Count * Size; ++index) {
+        float &value = a[index / Size][index % Size];
+        value = map<decltype(kind)::value>(value, p.problem.alpha, p.problem.beta);
+      }
+    });
   }
 #pragma unroll
   for (int vector = 0; vector < Count; ++vector) {
@@ -107,6 +129,8 @@ template <int Size>
 __global__ __launch_bounds__(kBlockSize) void elementwiseKernel(
     const __grid_constant__ ElementwiseParameters p) {
   constexpr int kCount = vectorsPerThread(Size);
+  letNextKernelStart();
+  awaitEarlierKernels();
   int64_t whole = p.elements - p.elements % Size;
   compute<Size, kCount>(p, (int64_t(blockIdx.x) * kCount * kBlockSize + threadIdx.x) * Size, whole);
   if (Size > 1 && blockIdx.x == 0)
@@ -163,6 +187,9 @@ bool fitsTable(const ElementwiseProblem &problem) {
 }
 
 int chooseVectorSize(const ElementwiseProblem &problem) {
+  // Arithmetic sets its pace, and its code would cost the other kinds registers.
+  if (problem.kind == NORM_POW)
+    return 1;
   int last = problem.rank - 1, size = vectorSize(problem.output.type);
   for (int input = 0; input < problem.inputCount; ++input) {
     int64_t stride = problem.strides[input][last];
@@ -195,18 +222,20 @@ Kernel CudaBackend::elementwise(const ElementwiseProblem &problem) const {
   int size = chooseVectorSize(problem);
   auto *kernel = withConstant<8, 4, 1>(
       size, [](auto size) { return elementwiseKernel<decltype(size)::value>; });
-  int64_t blocks = ceilDiv(shared.elements, int64_t{kBlockSize} * size * vectorsPerThread(size));
+  LaunchShape shape =
+      LaunchShape{ceilDiv(shared.elements, int64_t{kBlockSize} * size * vectorsPerThread(size))}
+          .early();
   std::string name = join("elementwise_x", size);
   if (fitsTable(problem)) {
     kernel = tableKernel;
-    blocks = ceilDiv(shared.elements, int64_t{kBlockSize} * kTableVector * kTableVectorsPerThread);
+    shape = {ceilDiv(shared.elements, int64_t{kBlockSize} * kTableVector * kTableVectorsPerThread)};
     name = "elementwise_table";
   }
   auto run = [=](const KernelArguments &arguments) {
     ElementwiseParameters parameters = shared;
     std::copy_n(arguments.inputs, shared.problem.inputCount, parameters.inputs);
     parameters.output = arguments.outputs[0];
-    launch(kernel, {blocks}, arguments.stream, parameters);
+    launch(kernel, shape, arguments.stream, parameters);
   };
   return {name, run};
 }

@@ -12,8 +12,11 @@ template <int Size> struct SlabReader {
   NormType type;
   int64_t start, height, width, pitch;
 
+  __device__ int64_t element(int64_t z, int64_t y, int64_t x) const {
+    return start + ((z * height + y) * width + x) * pitch;
+  }
   __device__ void operator()(int64_t z, int64_t y, int64_t x, float (&values)[Size]) const {
-    loadValues({type}, input, start + ((z * height + y) * width + x) * pitch, values);
+    loadValues({type}, input, element(z, y, x), values);
   }
 };
 
@@ -29,25 +32,33 @@ public:
     ResizeTaps width = taps(2, x);
     if (problem.sampling != NORM_INTERPOLATE_LINEAR)
       return read(depth.low, height.low, width.low, result);
-#pragma unroll 1
-    for (int corner = 0; corner < 8; ++corner) {
-      auto weigh = [&](const ResizeTaps &taps, int bit) {
-        return (corner & bit) != 0 ? taps.weight : 1 - taps.weight;
-      };
-      auto pick = [&](const ResizeTaps &taps, int bit) {
-        return (corner & bit) != 0 ? taps.high : taps.low;
-      };
-      float weight = weigh(depth, 4) * weigh(height, 2) * weigh(width, 1), values[Size];
-      if (weight == 0)
-        continue;
-      read(pick(depth, 4), pick(height, 2), pick(width, 1), values);
-#pragma unroll
-      for (int index = 0; index < Size; ++index)
-        result[index] += weight * values[index];
-    }
+    addPlane(read, depth.low, 1 - depth.weight, width, result);
+    if (depth.weight != 0)
+      addPlane(read, depth.high, depth.weight, width, result);
   }
 
 private:
+  /// Its four loads are in flight together.
+  template <int Size>
+  __device__ __forceinline__ void addPlane(const SlabReader<Size> &read, int64_t z, float share,
+                                           const ResizeTaps &width, float (&result)[Size]) const {
+    const int64_t elements[4]{
+        read.element(z, height.low, width.low), read.element(z, height.low, width.high),
+        read.element(z, height.high, width.low), read.element(z, height.high, width.high)};
+    float values[4][Size];
+    loadValues({read.type}, read.input, elements, values);
+#pragma unroll
+    for (int corner = 0; corner < 4; ++corner) {
+      const float weight = share * (corner >= 2 ? height.weight : 1 - height.weight) *
+                           (corner % 2 == 1 ? width.weight : 1 - width.weight);
+      if (weight != 0) {
+#pragma unroll
+        for (int index = 0; index < Size; ++index)
+          result[index] += weight * values[corner][index];
+      }
+    }
+  }
+
   __device__ ResizeTaps taps(int axis, int64_t position) const {
     return problem.axes[axis].taps(problem.sampling, problem.coordinates, position);
   }

@@ -1,3 +1,4 @@
+#include "FusedConvolution.h"
 #include "Ops/Ops.h"
 
 namespace normrt {
@@ -124,7 +125,8 @@ void addConvolution(Recipe &recipe, const NormConvolutionDesc &desc, const OpOpe
     bias = operands.inputs[2];
     requirePerChannel(bias->tensor, output.tensor.channels(), "the bias");
   }
-  if (output.tensor.empty())
+  if (output.tensor.empty() || recipe.backend.addDirectConvolution(
+                                   recipe, {problem, desc.activation, input, filter, bias, output}))
     return;
   // The pass for the bias and the activation writes a slice, but reads a dense tensor.
   bool hasPass = bias || desc.activation.kind != NORM_IDENTITY;

@@ -1,3 +1,4 @@
+#include "Formulas.h"
 #include "Ops/Ops.h"
 
 namespace normrt {
@@ -37,14 +38,27 @@ bool isStrided(const Tensor &input, const Tensor &output) {
   return from.lanes == 1 && (from.channels == 1 || !to.isPadded());
 }
 
+void checkDescriptor(const NormElementwiseDesc &desc) {
+  require(desc.kind >= NORM_UNARY && desc.kind <= NORM_HARD_SIGMOID, "unknown elementwise op ",
+          desc.kind);
+  requireActivation(desc.activation);
+  if (desc.kind == NORM_CLIP)
+    require(!std::isnan(desc.alpha) && !std::isnan(desc.beta), "a bound of the clip is NaN");
+  if (desc.kind == NORM_HARD_SIGMOID)
+    require(std::isfinite(desc.alpha) && std::isfinite(desc.beta), "the hard sigmoid's alpha is ",
+            desc.alpha, " and its beta is ", desc.beta, ", but both must be finite");
+}
+
 } // namespace
 
-Kernel elementwiseKernel(const Backend &backend, int32_t kind, NormActivation activation,
+Kernel elementwiseKernel(const Backend &backend, const NormElementwiseDesc &desc,
                          const std::vector<Tensor> &inputs, const Tensor &output) {
   ElementwiseProblem problem{};
   problem.outputPitch = output.pixelPitch;
-  problem.kind = kind;
-  problem.activation = activation;
+  problem.kind = desc.kind;
+  problem.activation = desc.activation;
+  problem.alpha = desc.alpha;
+  problem.beta = desc.beta;
   problem.inputCount = int(inputs.size());
   problem.output = output.encoding();
   problem.geometry = output.geometry();
@@ -73,10 +87,9 @@ Kernel elementwiseKernel(const Backend &backend, int32_t kind, NormActivation ac
 }
 
 void addElementwise(Recipe &recipe, const NormElementwiseDesc &desc, const OpOperands &operands) {
-  require(desc.kind >= NORM_UNARY && desc.kind <= NORM_PRELU, "unknown elementwise op ", desc.kind);
-  size_t arity = desc.kind == NORM_UNARY ? 1 : 2;
+  checkDescriptor(desc);
+  size_t arity = isBinary(desc.kind) ? 2 : 1;
   operands.requireCounts(arity, arity);
-  requireActivation(desc.activation);
   const Tensor y = operands.outputs[0].tensor.dense();
   requireNumeric(y, "the output");
   for (const Operand &input : operands.inputs) {
@@ -100,9 +113,8 @@ void addElementwise(Recipe &recipe, const NormElementwiseDesc &desc, const OpOpe
     inputs.push_back(isDirect ? input : converted(recipe, input, form));
     tensors.push_back(inputs.back().tensor);
   }
-  recipe.add(elementwiseKernel(recipe.backend, desc.kind, desc.activation, tensors,
-                               operands.outputs[0].tensor),
-             inputs, operands.outputs);
+  recipe.add(elementwiseKernel(recipe.backend, desc, tensors, operands.outputs[0].tensor), inputs,
+             operands.outputs);
 }
 
 } // namespace normrt

@@ -113,9 +113,13 @@ public:
 
   void add() {
     Operand input = rounded(reflected(joined()));
-    Operand target = staging(recipe, call.output, form(call.output.tensor.shape()));
-    finishConvolution(recipe, convolved(recipe, problem, input, call.filter, target), call.bias,
-                      call.activation, call.output);
+    if (call.output.tensor.type != type ||
+        !recipe.backend.addDirectConvolution(
+            recipe, {problem, call.activation, input, call.filter, call.bias, call.output})) {
+      Operand target = staging(recipe, call.output, form(call.output.tensor.shape()));
+      finishConvolution(recipe, convolved(recipe, problem, input, call.filter, target), call.bias,
+                        call.activation, call.output);
+    }
     if (const auto &statistics = call.statistics)
       recipe.add(recipe.backend.statistics(statistics->problem),
                  {gathered(recipe, call.output), statistics->scale, statistics->bias},

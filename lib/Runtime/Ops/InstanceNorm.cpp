@@ -98,7 +98,7 @@ void addStatistics(Recipe &recipe, const NormStatisticsDesc &desc, const OpOpera
   if (!x.tensor.empty())
     return recipe.add(recipe.backend.statistics(problem), operands.inputs, operands.outputs);
   // Channels without pixels get zeros, so that the output is always written.
-  addPad(recipe, {}, {{x.as(coefficients.tensor.withSize(2, 0))}, {coefficients}});
+  fill(recipe, coefficients, 0);
 }
 
 void addApply(Recipe &recipe, const NormApplyDesc &desc, const OpOperands &operands) {

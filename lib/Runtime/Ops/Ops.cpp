@@ -70,6 +70,14 @@ void addOp(Recipe &recipe, NormOpKind kind, const void *descriptor, const OpOper
     return dispatch(addApply, recipe, descriptor, operands, Slices::Outputs);
   case NORM_OP_FUSED_CONVOLUTION:
     return dispatch(addFusedConvolution, recipe, descriptor, operands, Slices::All);
+  case NORM_OP_MATMUL:
+    return dispatch(addMatmul, recipe, descriptor, operands);
+  case NORM_OP_STRIDED_COPY:
+    return dispatch(addStridedCopy, recipe, descriptor, operands);
+  case NORM_OP_REDUCE:
+    return dispatch(addReduce, recipe, descriptor, operands);
+  case NORM_OP_SOFTMAX:
+    return dispatch(addSoftmax, recipe, descriptor, operands);
   default:
     fail(NORM_UNSUPPORTED, "this runtime is too old to know op ", kind);
   }

@@ -32,11 +32,15 @@ void addStatistics(Recipe &recipe, const NormStatisticsDesc &desc, const OpOpera
 void addApply(Recipe &recipe, const NormApplyDesc &desc, const OpOperands &operands);
 void addFusedConvolution(Recipe &recipe, const NormFusedConvolutionDesc &desc,
                          const OpOperands &operands);
+void addMatmul(Recipe &recipe, const NormMatmulDesc &desc, const OpOperands &operands);
+void addStridedCopy(Recipe &recipe, const NormStridedCopyDesc &desc, const OpOperands &operands);
+void addReduce(Recipe &recipe, const NormReduceDesc &desc, const OpOperands &operands);
+void addSoftmax(Recipe &recipe, const NormSoftmaxDesc &desc, const OpOperands &operands);
 
 // Pieces that ops are composed of.
 
 /// The kernel for dense inputs that have the output's layout, or are linear.
-Kernel elementwiseKernel(const Backend &backend, int32_t kind, NormActivation activation,
+Kernel elementwiseKernel(const Backend &backend, const NormElementwiseDesc &desc,
                          const std::vector<Tensor> &inputs, const Tensor &output);
 
 /// `operand` in the layout and type of a dense `form`, with zero padding. Copies only if it must.
@@ -53,6 +57,11 @@ Operand gathered(Recipe &recipe, const Operand &operand);
 /// Copies a dense result into a slice of its shape and type.
 void scatter(Recipe &recipe, const Operand &result, const Operand &slice);
 
+/// A copy of `operand`, which is linear, with its axes of size 1 repeated to give `shape`.
+Operand expanded(Recipe &recipe, const Operand &operand, const std::vector<int64_t> &shape);
+
+/// Sets every element of a float tensor.
+void fill(Recipe &recipe, const Operand &output, double value);
 /// `operand` with zeros around it. `before` has an entry for each axis.
 Operand zeroExtended(Recipe &recipe, const Operand &operand, const std::vector<int64_t> &before,
                      const std::vector<int64_t> &shape);
@@ -66,7 +75,8 @@ ExplicitPadding takePadding(ConvolutionProblem &problem, const Tensor &larger, b
 /// Backend::addConvolution for padding that may differ on the two sides of an axis.
 Operand convolved(Recipe &recipe, ConvolutionProblem problem, const Operand &input,
                   const Operand &filter, const Operand &output);
-/// Adds the bias to a convolution's result, activates it and delivers it.
+/// Adds the bias to the channels of a convolution's or a matmul's result, activates it and delivers
+/// it.
 void finishConvolution(Recipe &recipe, const Operand &result, const std::optional<Operand> &bias,
                        NormActivation activation, const Operand &output);
 

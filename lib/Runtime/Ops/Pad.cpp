@@ -72,6 +72,13 @@ void addPad(Recipe &recipe, const NormPadDesc &desc, const OpOperands &operands)
   deliver(recipe, result, output);
 }
 
+void fill(Recipe &recipe, const Operand &output, double value) {
+  const Operand result = staging(recipe, output, output.tensor.withLayout(NORM_LINEAR));
+  const Tensor flat(result.tensor.type, {result.tensor.elements()});
+  addPad(recipe, {.value = value}, {{result.as(flat.withSize(0, 0))}, {result.as(flat)}});
+  deliver(recipe, result, output);
+}
+
 Operand zeroExtended(Recipe &recipe, const Operand &operand, const std::vector<int64_t> &before,
                      const std::vector<int64_t> &shape) {
   if (shape == operand.tensor.shape() && before == std::vector<int64_t>(shape.size()))

@@ -1,6 +1,7 @@
 // Resize and pool: the ops whose outputs are made from nearby inputs of the same channel.
 #include "Ops/Ops.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace normrt {
@@ -33,6 +34,10 @@ void addSampler(Recipe &recipe, const OpOperands &operands, Problem problem,
   problem.outputPitch = result.tensor.pitch();
   recipe.add((recipe.backend.*kernel)(problem), {source}, {result});
   deliver(recipe, result, output);
+}
+
+bool coversInput(const WindowAxis &axis) {
+  return axis.taps == axis.inputSize && axis.dilation == 1 && axis.before == 0 && axis.after == 0;
 }
 
 } // namespace
@@ -75,6 +80,13 @@ void addPool(Recipe &recipe, const NormPoolDesc &desc, const OpOperands &operand
     problem.axes[NORM_MAX_SPATIAL_RANK - x.spatialRank() + index] = axis;
   }
   requireShape(operands.outputs[0].tensor, shape, "the output");
+  // A sampler would leave a whole plane to one thread.
+  if (std::ranges::all_of(problem.axes, coversInput) && !x.isSlice() &&
+      !operands.outputs[0].tensor.isSlice())
+    return addReduce(recipe,
+                     {.kind = desc.kind == NORM_POOL_MAX ? NORM_REDUCE_MAX : NORM_REDUCE_MEAN,
+                      .axes = ((1U << x.spatialRank()) - 1) << 2},
+                     operands);
   addSampler(recipe, operands, problem, &Backend::pool);
 }
 
