@@ -20,6 +20,8 @@ constexpr KernelCost kCudaCosts[] = {
     {KernelClass::Concat, 2, Layout::Linear, 2, 0.38},
     {KernelClass::Gather, 2, Layout::Linear, 2.5, 1.4},
     {KernelClass::Gather, 2, Layout::ChannelLast8, 2.5, 0.4},
+    // The linear row, less the transposition that it starts with.
+    {KernelClass::RoiPool, 4, Layout::ChannelLast8, 7, 0.62},
 };
 
 /// A conversion in the open can be shared or merged, so it wins a tie with one inside an op.
@@ -39,7 +41,7 @@ KernelCost cudaCost(KernelClass kernel, int64_t bytes, Layout layout) {
   auto mismatch = [&](const KernelCost &row) {
     return std::tuple(row.kernel != kernel,
                       (row.layout == Layout::Linear) != (layout == Layout::Linear),
-                      row.elementBytes != bytes, row.layout != layout);
+                      std::abs(row.elementBytes - bytes), row.layout != layout);
   };
   return *std::ranges::min_element(kCudaCosts, {}, mismatch);
 }

@@ -38,8 +38,8 @@ TEST_P(Convert, OnesLie32ApartInABlockedLayout) {
   const Format blocked{.layout = NORM_BLOCKED_32, .zeroPadded = true};
   Values lanes(32);
   lanes[0] = 1;
-  EXPECT_EQ(check(convertCase(ones, blocked)), Tensor(repeated({128}, lanes)).bytes);
-  EXPECT_EQ(check(convertCase({ones, blocked}, {})), ones.bytes);
+  EXPECT_EQ(checkedOutput(convertCase(ones, blocked)), Tensor(repeated({128}, lanes)).bytes);
+  EXPECT_EQ(checkedOutput(convertCase({ones, blocked}, {})), ones.bytes);
 }
 
 TEST_P(Convert, LayoutsWithTheSameOffsetsAreOnlyCopied) {

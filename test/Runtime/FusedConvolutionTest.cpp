@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 namespace normtest {
 namespace {
@@ -47,15 +48,22 @@ protected:
     return op && std::string(normOpKernels(op.get())).find(kernel) != std::string::npos;
   }
 
-  /// Returns how many tilings took the case.
-  int checkEveryWay(const Case &test) {
+  void checkDefaultAndComposed(const Case &test) {
     check(test);
     if (!isHopper())
-      return 0;
+      return;
     const Op composed = tryForce(test, "library");
-    EXPECT_TRUE(runs(composed, "cudnn")) << toString(test) << ": " << normLastError();
-    if (composed)
-      check(test, composed);
+    ASSERT_TRUE(runs(composed, "cudnn")) << toString(test) << ": " << normLastError();
+    check(test, composed);
+  }
+
+  /// Returns how many tilings took the case.
+  int checkEveryWay(const Case &test) {
+    // For racecheck, which faults in calls that use some of cuDNN's kernels for Hopper.
+    if (!std::getenv("NORM_TEST_WITHOUT_CUDNN"))
+      checkDefaultAndComposed(test);
+    if (!isHopper())
+      return 0;
     int accepted = 0;
     for (const std::string &tiling : tilings())
       if (const Op op = tryForce(test, "fused," + tiling)) {

@@ -1,5 +1,7 @@
 #include "Harness.h"
 
+#include <cstdlib>
+#include <map>
 #include <sstream>
 #include <stdexcept>
 
@@ -163,7 +165,22 @@ Op DeviceTest::create(const Case &test) const {
   return op;
 }
 
-Bytes DeviceTest::check(const Case &test, const Op &op) {
+void DeviceTest::check(const Case &test, const Op &op) {
+  static std::map<std::pair<std::string, NormType>, int> casesSoFar;
+  const char *most = std::getenv("NORM_TEST_CASES_PER_KERNEL");
+  if (most && ++casesSoFar[{normOpKernels(op.get()), test.output.type}] > std::stoi(most))
+    noteKernels(op);
+  else
+    checkedOutput(test, op);
+}
+
+void DeviceTest::noteKernels(const Op &op) {
+  std::istringstream names(normOpKernels(op.get()));
+  for (std::string name; std::getline(names, name, '+');)
+    checkedKernels.insert(name);
+}
+
+Bytes DeviceTest::checkedOutput(const Case &test, const Op &op) {
   const Launch launch(context(), op.get(), test);
   auto run = [&](uint8_t poison) {
     try {
@@ -190,9 +207,7 @@ Bytes DeviceTest::check(const Case &test, const Op &op) {
 
 Bytes DeviceTest::expectOutput(const Case &test, const Op &op, const Launch &launch) {
   Bytes output = launch.output.read();
-  std::istringstream names(normOpKernels(op.get()));
-  for (std::string name; std::getline(names, name, '+');)
-    checkedKernels.insert(name);
+  noteKernels(op);
   std::string mismatches =
       test.coefficients && !test.coefficients->areOfOutput
           ? findWrongCoefficients(test, test.coefficients->desc, test.inputs[0], output)

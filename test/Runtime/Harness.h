@@ -70,9 +70,12 @@ protected:
   Op create(const Case &test) const;
 
   /// Expects the reference's answer, the same bits from a second run, and unchanged inputs.
-  /// Returns the output's buffer.
-  Bytes check(const Case &test, const Op &op);
-  Bytes check(const Case &test) { return check(test, create(test)); }
+  /// With NORM_TEST_CASES_PER_KERNEL, for slow tools, later cases of the same kernels are left out.
+  void check(const Case &test, const Op &op);
+  void check(const Case &test) { check(test, create(test)); }
+  /// The same, never left out. Returns the output's buffer.
+  Bytes checkedOutput(const Case &test, const Op &op);
+  Bytes checkedOutput(const Case &test) { return checkedOutput(test, create(test)); }
   /// Expects the reference's answer from a finished launch. Returns the output's buffer.
   Bytes expectOutput(const Case &test, const Op &op, const Launch &launch);
   /// On CUDA, expects that for each prefix this test has checked a kernel whose name starts so.
@@ -81,6 +84,7 @@ protected:
   Random random;
 
 private:
+  void noteKernels(const Op &op);
   void expectSecondOutput(const Case &test, const Op &op, const Launch &launch);
   void report(const Case &test, const Op &op, const std::string &problem);
 

@@ -210,9 +210,9 @@ TEST_P(InstanceNorm, ScaleAndBiasOfAnyFloatTypeConstantOrNot) {
     for (NormType bias : kFloatTypes) {
       Case test = randomCase({2, 11, 40}, {NORM_F16}, {.scaleType = scale, .biasType = bias});
       checkEveryKernel(test);
-      Bytes fromRunTime = check(test);
+      Bytes fromRunTime = checkedOutput(test);
       test.firstConstant = 1;
-      EXPECT_TRUE(check(test) == fromRunTime) << toString(test);
+      EXPECT_TRUE(checkedOutput(test) == fromRunTime) << toString(test);
     }
 }
 
@@ -331,7 +331,7 @@ TEST_P(InstanceNorm, EachSampleMatchesItsOwnRun) {
     for (int channel = 0; channel < 2; ++channel)
       for (int pixel = 1; pixel <= 4; ++pixel)
         x.values.push_back((sample + 1) * pixel + channel);
-    Array y = unpack(check(plainNorm(x)), x.shape, {});
+    Array y = unpack(checkedOutput(plainNorm(x)), x.shape, {});
     batch.values.insert(batch.values.end(), x.values.begin(), x.values.end());
     alone.insert(alone.end(), y.values.begin(), y.values.end());
   }

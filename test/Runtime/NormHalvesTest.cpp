@@ -49,7 +49,7 @@ TEST_P(NormHalves, TogetherTheyAreTheNorm) {
   const Format format{NORM_F16, NORM_CHANNEL_LAST_8};
   const Case first = statisticsOf(random.channels({2, 12, 9, 11}), format, 3);
   const Tensor &x = first.inputs[0];
-  Case second = applyCase({}, {x, unpack(check(first), first.expected.shape, {})}, format);
+  Case second = applyCase({}, {x, unpack(checkedOutput(first), first.expected.shape, {})}, format);
   second.expected = reference::instanceNorm({.epsilon = kEpsilon, .groups = 3}, x, first.inputs[1],
                                             first.inputs[2], nullptr);
   check(second);
@@ -62,7 +62,8 @@ TEST_P(NormHalves, AMeanOfAHundredDeviationsAndAConstantChannel) {
   for (const Format &format :
        {Format{}, Format{NORM_F16, NORM_CHANNEL_LAST_8}, Format{NORM_BF16, NORM_BLOCKED_4}}) {
     const Case test = statisticsOf(x, format);
-    check(applyCase({}, {test.inputs[0], unpack(check(test), test.expected.shape, {})}, format));
+    check(applyCase({}, {test.inputs[0], unpack(checkedOutput(test), test.expected.shape, {})},
+                    format));
   }
 }
 

@@ -171,7 +171,7 @@ TEST_P(RoiPool, Int8KeepsTheLowestCodeAndEmptyBinsAreTheZeroPoint) {
     checkEveryOutput(kUnscaled, x, boxes, 1, 1);
     Bytes codes(5, uint8_t(-128));
     codes.resize(10, 9);
-    EXPECT_EQ(check(roiPoolCase(kUnscaled, x, boxes, 1, 1, NORM_LINEAR)), codes);
+    EXPECT_EQ(checkedOutput(roiPoolCase(kUnscaled, x, boxes, 1, 1, NORM_LINEAR)), codes);
   }
 }
 

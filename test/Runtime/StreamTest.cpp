@@ -167,7 +167,7 @@ TEST_P(Streams, AGraphReplaysWithNewData) {
       launch.load(test);
       requireCuda(cudaGraphLaunch(graph.get(), stream.get()));
       requireCuda(cudaStreamSynchronize(stream.get()));
-      EXPECT_TRUE(expectOutput(test, op, launch) == check(test, op)) << toString(test);
+      EXPECT_TRUE(expectOutput(test, op, launch) == checkedOutput(test, op)) << toString(test);
     }
   });
 }
