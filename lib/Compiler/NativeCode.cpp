@@ -38,6 +38,21 @@ std::unique_ptr<llvm::TargetMachine> createMachine() {
       triple, "x86-64", "", {}, llvm::Reloc::PIC_, std::nullopt, llvm::CodeGenOptLevel::None));
 }
 
+/// The register allocator's time is quadratic in the length of a block.
+void splitLongBlocks(llvm::Module &module) {
+  constexpr size_t kLongestBlock = 256;
+  for (llvm::Function &function : module) {
+    std::vector<llvm::Instruction *> starts;
+    for (llvm::BasicBlock &block : function)
+      for (auto [index, instruction] : llvm::enumerate(block))
+        if (index > 0 && index % kLongestBlock == 0)
+          starts.push_back(&instruction);
+    // From the end, so that each instruction moves once.
+    for (llvm::Instruction *start : llvm::reverse(starts))
+      start->getParent()->splitBasicBlock(start);
+  }
+}
+
 void writeObject(llvm::Module &module, const std::string &path) {
   std::unique_ptr<llvm::TargetMachine> machine = createMachine();
   module.setTargetTriple(machine->getTargetTriple());
@@ -78,6 +93,7 @@ llvm::LogicalResult writeSharedLibrary(mlir::ModuleOp module, llvm::raw_ostream 
   TemporaryFolder folder;
   std::string object = folder.file("model.o"), stub = folder.file("runtime.so"),
               library = folder.file("model.so");
+  splitLongBlocks(*translated);
   writeObject(*translated, object);
   writeRuntimeStub(stub);
   std::string messages;
