@@ -23,6 +23,8 @@ on_both_devices = pytest.mark.parametrize("device", ["cpu", _GPU])
 NETWORK_ERROR = {"f32": 1e-3, "f16": 1e-2, "bf16": 3e-2}
 OP_ERROR = 1e-5
 
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 864\n" % (b"0" * 64)
+
 
 def error(result, reference):
     assert result.shape == reference.shape
@@ -60,9 +62,13 @@ class RefusedError(Exception):
 
 
 class Normc:
+    # In bytes of address space.
+    memory_cap = None
+
     def start(self, *arguments, **environment):
+        capped = ["prlimit", f"--as={self.memory_cap}"] if self.memory_cap else []
         return subprocess.Popen(
-            [BUILD / "bin" / "normc", *arguments],
+            [*capped, BUILD / "bin" / "normc", *arguments],
             env=os.environ | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -70,7 +76,7 @@ class Normc:
             errors="replace",
         )
 
-    def __call__(self, *arguments, **environment):
+    def __call__(self, *arguments, status=0, **environment):
         """Returns what it printed, and keeps its messages in `stderr`."""
         process = self.start(*arguments, **environment)
         try:
@@ -79,7 +85,7 @@ class Normc:
             process.kill()
         if process.returncode == 1 and "normc: error: " in self.stderr:
             raise RefusedError(self.stderr)
-        assert process.returncode == 0, self.stderr
+        assert process.returncode == status, self.stderr
         return stdout
 
     def refuses(self, *arguments, saying, **environment):

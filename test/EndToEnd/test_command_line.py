@@ -7,38 +7,13 @@ import struct
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import torch
-from command import BUILD, RefusedError, assert_close, on_both_devices, save, shape_option
-from graphs import Graph, noise, single
+from command import BUILD, assert_close, on_both_devices, save, shape_option
+from graphs import noise
+from small_model import CPU, FILES, assert_runs, block
 
 from benchmarks.runtime import Context, Model, NormError, Status
-
-SHAPE = (1, 3, 8, 10)
-FILES = ("-i", "x.npy", "-o", "y.npy")
-CPU = ("--device", "cpu")
-
-
-def block(dynamic=()):
-    graph = Graph()
-    x = graph.op("Conv", graph.input(SHAPE, dynamic=dynamic), graph.random(8, 3, 3, 3))
-    graph.op("Conv", graph.op("Relu", graph.norm(x, 8)), graph.random(2, 8, 1, 1))
-    return graph
-
-
-@pytest.fixture
-def graph(normc):
-    """Saved as model.onnx, with its input in x.npy."""
-    graph = block()
-    save(graph.model())
-    np.save("x.npy", graph.inputs[0])
-    return graph
-
-
-def assert_runs(normc, model, graph, **environment):
-    normc("run", model, *CPU, *FILES, **environment)
-    assert_close([np.load("y.npy")], graph.expected())
 
 
 def test_auto_says_which_device_it_took(normc, graph, why_no_gpu):
@@ -55,50 +30,6 @@ def test_cuda_never_falls_back(normc, graph, command):
 def test_needs_no_c_compiler(normc, graph):
     normc("compile", "model.onnx", "--device", "cuda", "-o", "model.so", PATH="")
     assert_runs(normc, "model.so", graph, PATH="")
-
-
-@pytest.mark.parametrize("name", ["gone.onnx", "gone.mlir", "gone.mlirbc", "gone.so"])
-def test_missing_model(normc, graph, name):
-    normc.refuses("run", name, *CPU, *FILES, saying=[name, "No such file"])
-
-
-@pytest.mark.parametrize("name", ["bad.onnx", "bad.mlir", "bad.mlirbc", "bad.so", "bad.txt"])
-@pytest.mark.parametrize("content", [b"", b"not a model\n", None], ids=["empty", "text", "folder"])
-def test_malformed_model(normc, graph, name, content):
-    Path(name).mkdir() if content is None else Path(name).write_bytes(content)
-    normc.refuses("run", name, *CPU, *FILES, saying=[name])
-
-
-@pytest.mark.parametrize("name", ["model.onnx", "model.mlirbc", "model.so"])
-def test_truncated_model(normc, graph, name):
-    normc("import", "model.onnx", "-o", "model.mlirbc")
-    normc.compile("model.onnx", "cpu")
-    whole = Path(name).read_bytes()
-    for length in range(5, len(whole), len(whole) // 12):
-        Path(name).write_bytes(whole[:length])
-        normc.refuses("run", name, *CPU, *FILES, saying=[name])
-
-
-def test_corrupt_onnx_never_ends_in_a_signal(normc):
-    whole = single("Conv", SHAPE, (1, 3, 1, 1), pads=[1] * 4, strides=[2, 2]).model()
-    whole, random = whole.SerializeToString(), np.random.default_rng(0)
-    for position in range(0, len(whole), 2):
-        damaged = bytearray(whole)
-        damaged[position] ^= 1 << random.integers(8)
-        Path("damaged.onnx").write_bytes(damaged)
-        try:
-            normc("explain", "damaged.onnx", *CPU)
-        except RefusedError:
-            assert "damaged.onnx" in normc.stderr
-
-
-@pytest.mark.parametrize(
-    ("source", "cause"), [("nowhere", "nothing defines"), ("Relu2", "part of a cycle")]
-)
-def test_broken_edge(normc, source, cause):
-    model = block().model()
-    model.graph.node[0].input[0] = source
-    normc.refuses_model(model, cause)
 
 
 @pytest.mark.parametrize(
@@ -257,37 +188,3 @@ def test_cache_is_shared_by_simultaneous_runs(normc, graph):
     for index, process in enumerate(processes):
         assert process.communicate()[1] == ""
         assert_close([np.load(f"y{index}.npy")], graph.expected())
-
-
-@pytest.fixture
-def external(graph):
-    """A model whose weights are in nested/weights.bin."""
-    Path("nested").mkdir()
-    options = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
-    onnx.save(graph.model(), "nested/model.onnx", **options)
-    return "nested/model.onnx"
-
-
-def test_external_data_is_read_anew(normc, graph, external):
-    assert_runs(normc, external, graph)
-    weights, graph.constants[0].raw_data = Path("nested/weights.bin"), noise(8, 3, 3, 3).tobytes()
-    with weights.open("r+b") as file:
-        file.write(graph.constants[0].raw_data)
-    assert_runs(normc, external, graph)
-
-
-@pytest.mark.parametrize(
-    ("key", "value", "cause"),
-    [
-        ("location", "gone.bin", "No such file"),
-        ("location", "../x.npy", "outside the model's folder"),
-        ("offset", "100000", "too few"),
-        ("offset", "-1", "offset"),
-        ("length", "4", "needs 864"),
-    ],
-)
-def test_bad_external_data(normc, external, key, value, cause):
-    model = onnx.load(external, load_external_data=False)
-    next(each for each in model.graph.initializer[0].external_data if each.key == key).value = value
-    Path(external).write_bytes(model.SerializeToString())
-    normc.refuses_model(external, "'c0'", cause)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import error, save
+from command import LFS_POINTER, RefusedError, error, save
 from graphs import Graph, floats, noise, single
 from PIL import Image
 
@@ -21,7 +21,9 @@ def copy(normc):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("dtype", ["<f2", "<f4", ">f4", "<f8", "u1", "i1", ">i2", "<i8", "?"])
+@pytest.mark.parametrize(
+    "dtype", ["<f2", "<f4", ">f4", "<f8", ">f8", "u1", "<u2", "i1", ">i2", "<i8", "?"]
+)
 def test_reads_npy(normc, copy, dtype, order):
     np.save("x.npy", VALUES.astype(dtype, order))
     normc(*copy("x.npy"))
@@ -36,8 +38,14 @@ def test_reads_later_npy_versions(normc, copy, version):
     np.testing.assert_array_equal(np.load("y.npy"), VALUES)
 
 
-def encoded(array):
-    np.save(file := io.BytesIO(), array)
+def encoded(array, write=np.save):
+    write(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def picture_bytes(kind):
+    pixels = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(file := io.BytesIO(), kind)
     return file.getvalue()
 
 
@@ -46,11 +54,20 @@ BAD_FILES = {
     "text.npy": (b"1, 2, 3", "not in NumPy's"),
     "header.npy": (encoded(VALUES)[:40], "truncated"),
     "short.npy": (encoded(VALUES)[:-1], "needs 480"),
+    "long.npy": (encoded(VALUES) + b"0", "needs 480"),
+    "huge.npy": (encoded(VALUES * 1e300), "too large for f32"),
+    "deep.npy": (encoded(np.zeros([1] * 9)), "limit of 8"),
+    "archive.npy": (encoded(VALUES, np.savez), ".npz"),
+    "strings.npy": (encoded(VALUES.astype(str)), "not real"),
     "complex.npy": (encoded(VALUES * 1j), "not real"),
     "objects.npy": (encoded(VALUES.astype(object)), "not real"),
     "records.npy": (encoded(np.zeros(3, "f4,f4")), "plain array"),
     "text.png": (b"1, 2, 3", "cannot decode"),
-    "empty.jpg": (b"", "cannot decode"),
+    "empty.jpg": (b"", "empty"),
+    "short.png": (picture_bytes("png")[:-2000], "cannot decode"),
+    "short.jpg": (picture_bytes("jpeg")[:-1000], "cannot decode"),
+    "pointer.npy": (LFS_POINTER, "Git LFS"),
+    "pointer.png": (LFS_POINTER, "Git LFS"),
     "values.csv": (b"1, 2, 3", "expected an .npy"),
 }
 
@@ -74,6 +91,23 @@ def test_reads_16_bit_png_without_rounding(normc, copy):
     Image.fromarray(np.uint16([[0, 1000, 65535]])).save("x.png")
     normc(*copy("x.png"))
     np.testing.assert_allclose(np.load("y.npy")[0, :, 0], [[0, 1000 / 257, 255]] * 3, rtol=1e-6)
+
+
+def test_reads_grey_picture_into_one_channel(normc):
+    model = save(single("Identity", (1, 1, 6, 7)).model())
+    run = ("run", model, "--device=cpu", "-i", "x.png", "-o", "y.npy")
+    Image.fromarray(PIXELS).save("x.png")
+    normc.refuses(*run, saying=["x.png", "has colour"])
+    Image.fromarray(PIXELS[..., 0]).save("x.png")
+    normc(*run)
+    np.testing.assert_array_equal(np.load("y.npy")[0, 0], PIXELS[..., 0])
+
+
+def test_refuses_values_too_large_for_an_f16_input(normc):
+    model = single("Identity", np.float16([0, 0])).model()
+    assert normc.run(model, [floats([65519, np.inf])])[0].tolist() == [65504, np.inf]
+    with pytest.raises(RefusedError, match="too large for the f16 input 'x0'"):
+        normc.run(model, [floats([0, -65520])])
 
 
 def test_refuses_transparent_pixels(normc, copy):
