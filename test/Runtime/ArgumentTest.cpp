@@ -205,6 +205,13 @@ TEST_P(Arguments, ElementwiseAndConvert) {
   EXPECT_TRUE(fails(attempt(add, {x}, x), "2 inputs"));
   EXPECT_TRUE(fails(attempt(add, {x, describe({2, 2, 6})}, x), "2x2x6"));
   EXPECT_TRUE(fails(attempt(creator(normCreateElementwise, {.kind = 99}), {x, x}, x), "99"));
+  auto map = [&](const NormElementwiseDesc &desc, const std::vector<NormTensor> &inputs) {
+    return attempt(creator(normCreateElementwise, desc), inputs, x);
+  };
+  EXPECT_TRUE(fails(map({.kind = NORM_POW}, {x}), "2 inputs"));
+  EXPECT_TRUE(fails(map({.kind = NORM_EXP}, {x, x}), "at most 1"));
+  EXPECT_TRUE(fails(map({.kind = NORM_CLIP, .beta = NAN}, {x}), "NaN"));
+  EXPECT_TRUE(fails(map({.kind = NORM_HARD_SIGMOID, .alpha = INFINITY}, {x}), "finite"));
   EXPECT_TRUE(fails(attempt(convert, {x}, describe({2, 6, 4})), "2x6x4"));
   EXPECT_TRUE(fails(attempt(convert, {x}, describe({2, 4, 6}, {NORM_I32})), "int32"));
 }
@@ -240,6 +247,58 @@ TEST_P(Arguments, Convolution) {
   EXPECT_TRUE(fails(convolve({.window = {.strides = {-1}}}, {4, 4, 1}), "stride"));
   EXPECT_TRUE(
       fails(convolve({.transposed = 1, .outputPadding = {1}}, {4, 4, 1}), "output padding"));
+}
+
+TEST_P(Arguments, Matmul) {
+  auto multiply = [&](const NormMatmulDesc &desc, const std::vector<NormTensor> &inputs) {
+    return attempt(creator(normCreateMatmul, desc), inputs, x);
+  };
+  const NormTensor square = describe({6, 6});
+  EXPECT_TRUE(fails(multiply({}, {x}), "2 inputs"));
+  EXPECT_TRUE(fails(multiply({}, {x, describe({6})}), "rank 2"));
+  EXPECT_TRUE(fails(multiply({}, {x, describe({6, 6}, {NORM_I8})}), "int8"));
+  EXPECT_TRUE(fails(multiply({.transposeA = 1}, {x, square}), "inner sizes are 4 and 6"));
+  EXPECT_TRUE(fails(multiply({}, {x, describe({3, 6, 6})}), "broadcast"));
+  EXPECT_TRUE(fails(multiply({}, {x, describe({6, 5})}), "2x4x5"));
+  EXPECT_TRUE(fails(multiply({}, {x, square, perChannel}), "bias"));
+  EXPECT_TRUE(fails(multiply({.activation = {99}}, {x, square}), "activation"));
+}
+
+TEST_P(Arguments, StridedCopy) {
+  auto slice = [&](int64_t start, int64_t step, int64_t size) {
+    return attempt(creator(normCreateStridedCopy, {.starts = {start}, .steps = {step}}),
+                   {perChannel}, describe({size}));
+  };
+  for (const auto &[start, step, size] : std::vector<std::array<int64_t, 3>>{{-1, 1, 1},
+                                                                             {4, -1, 1},
+                                                                             {1, 1, 4},
+                                                                             {0, 2, 3},
+                                                                             {2, -1, 4},
+                                                                             {0, 1, 6},
+                                                                             {1, 1, 8},
+                                                                             {0, 2, 8},
+                                                                             {3, INT64_MIN, 2},
+                                                                             {0, INT64_MAX, 3}})
+    EXPECT_TRUE(fails(slice(start, step, size), "cannot take")) << start << ' ' << step;
+  const Creator copy = creator(normCreateStridedCopy, {.axes = {0, 1, 2}});
+  EXPECT_TRUE(fails(attempt(copy, {describe({2, 0, 6})}, x), "cannot take"));
+  EXPECT_TRUE(fails(attempt(copy, {x}, describe({2, 24})), "rank"));
+  EXPECT_TRUE(fails(attempt(copy, {x}, describe({2, 4, 6}, {NORM_I32})), "int32"));
+  for (int32_t last : {1, 3, -1})
+    EXPECT_TRUE(fails(attempt(creator(normCreateStridedCopy, {.axes = {0, 1, last}}), {x}, x),
+                      "permutation"));
+}
+
+TEST_P(Arguments, ReduceAndSoftmax) {
+  const NormTensor codes = describe({2, 4, 6}, {NORM_I8});
+  EXPECT_TRUE(fails(attempt(creator(normCreateReduce, {.kind = 99}), {x}, x), "99"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateReduce, {.axes = 8}), {x}, x), "axes"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateReduce, {.axes = 2}), {x}, x), "2x1x6"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateReduce, {}), {codes}, x), "int8"));
+  for (int32_t axis : {-1, 3})
+    EXPECT_TRUE(fails(attempt(creator(normCreateSoftmax, {.axis = axis}), {x}, x), "no axis"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateSoftmax, {}), {x}, coefficients), "2x4x3"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateSoftmax, {}), {x}, codes), "int8"));
 }
 
 TEST_P(Arguments, NullPointersAtCreation) {

@@ -13,17 +13,22 @@ add_executable(runtime-tests
   ConcatTest.cpp
   ConvertTest.cpp
   ConvolutionTest.cpp
+  DirectConvolutionTest.cpp
   ElementwiseTest.cpp
   FusedConvolutionTest.cpp
   InstanceNormTest.cpp
   L2NormalizeTest.cpp
+  MatmulTest.cpp
   NormHalvesTest.cpp
   OracleTest.cpp
   PadTest.cpp
   PoolTest.cpp
+  ReduceTest.cpp
   ResizeTest.cpp
   RoiPoolTest.cpp
-  SliceTest.cpp)
+  SliceTest.cpp
+  SoftmaxTest.cpp
+  StridedCopyTest.cpp)
 target_link_libraries(runtime-tests PRIVATE RuntimeTestOracle GTest::gtest_main ${CMAKE_DL_LIBS})
 # For the list of the fused convolution's variants.
 target_include_directories(runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)

@@ -149,6 +149,47 @@ Case poolCase(const NormPoolDesc &desc, const Tensor &x, const Format &output) {
           output};
 }
 
+Case stridedCopyCase(const NormStridedCopyDesc &desc, const Tensor &x, const Shape &shape,
+                     const Format &output) {
+  return {join("strided_copy axes=", toString(Shape(desc.axes, desc.axes + shape.size())),
+               " starts=", perAxis(desc.starts, shape.size()),
+               " steps=", perAxis(desc.steps, shape.size())),
+          creator(normCreateStridedCopy, desc),
+          reference::stridedCopy(desc, x, shape),
+          kExact,
+          {x},
+          output};
+}
+
+Case reduceCase(const NormReduceDesc &desc, const Tensor &x, const Format &output) {
+  return {join("reduce kind=", desc.kind, " axes=", desc.axes),
+          creator(normCreateReduce, desc),
+          reference::reduce(desc, x),
+          desc.kind == NORM_REDUCE_MAX ? kExact : kReduction,
+          {x},
+          output};
+}
+
+Case softmaxCase(int axis, const Tensor &x, const Format &output) {
+  return {join("softmax axis=", axis),
+          creator(normCreateSoftmax, {.axis = axis}),
+          reference::softmax(axis, x),
+          kReduction,
+          {x},
+          output};
+}
+
+Case matmulCase(const NormMatmulDesc &desc, std::vector<Tensor> inputs, const Format &output) {
+  const Array *bias = inputs.size() > 2 ? &inputs[2] : nullptr;
+  return {join("matmul transposed=", desc.transposeA, ',', desc.transposeB,
+               " activation=", desc.activation.kind),
+          creator(normCreateMatmul, desc),
+          reference::matmul(desc, inputs[0], Tensor(inputs[1], {inputs[0].format.type}), bias),
+          desc.allowTf32 ? kTf32Convolution : kConvolution,
+          std::move(inputs),
+          output};
+}
+
 Case convolutionCase(const NormConvolutionDesc &desc, std::vector<Tensor> inputs,
                      const Format &output) {
   const Array *bias = inputs.size() > 2 ? &inputs[2] : nullptr;

@@ -69,6 +69,11 @@ Case padCase(const NormPadDesc &desc, const Tensor &x, const Shape &shape, const
 Case resizeCase(const NormResizeDesc &desc, const Tensor &x, const Shape &shape,
                 const Format &output);
 Case poolCase(const NormPoolDesc &desc, const Tensor &x, const Format &output);
+Case stridedCopyCase(const NormStridedCopyDesc &desc, const Tensor &x, const Shape &shape,
+                     const Format &output);
+Case reduceCase(const NormReduceDesc &desc, const Tensor &x, const Format &output);
+Case softmaxCase(int axis, const Tensor &x, const Format &output);
+Case matmulCase(const NormMatmulDesc &desc, std::vector<Tensor> inputs, const Format &output);
 Case convolutionCase(const NormConvolutionDesc &desc, std::vector<Tensor> inputs,
                      const Format &output);
 /// With coefficients, if the inputs end in a scale and a bias.

@@ -23,6 +23,7 @@ constexpr Tolerance kElementwise     {0.5, 1e-6, 0};
 constexpr Tolerance kWeightedMean    {0.5, 1e-6, 0};
 constexpr Tolerance kNorm            {0.5, 8e-6, 1};
 constexpr Tolerance kL2Normalize     {0.5, 2e-6, 0};
+constexpr Tolerance kReduction       {0.5, 1e-6, 0};
 // The sum may be rounded before the bias and the activation, and may come from Winograd's method.
 constexpr Tolerance kConvolution     {1.5, 1e-5, 0};
 constexpr Tolerance kTf32Convolution {1.5, 2e-3, 0};

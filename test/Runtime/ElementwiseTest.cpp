@@ -14,8 +14,14 @@ Case hardswish(const Values &values, const Format &format = {}) {
 
 class Elementwise : public DeviceTest {
 protected:
-  Tensor secondInput(int32_t kind, const Shape &shape, const Format &format) {
-    return random.tensor(shape, format, kind == NORM_DIV ? 0.25 : -2, 2);
+  /// Of values for which the kind has a moderate result.
+  std::vector<Tensor> inputsFor(int32_t kind, const Shape &shapeOfA, const Format &formatOfA,
+                                const Shape &shapeOfB, const Format &formatOfB) {
+    const bool needsPositive = kind == NORM_POW || kind == NORM_SQRT;
+    std::vector inputs{random.tensor(shapeOfA, formatOfA, needsPositive ? 0.25 : -3.5, 3.5)};
+    if (kind >= NORM_ADD && kind <= NORM_POW)
+      inputs.push_back(random.tensor(shapeOfB, formatOfB, kind == NORM_DIV ? 0.25 : -2, 2));
+    return inputs;
   }
 };
 NORM_TEST_ON(Elementwise, NORM_CPU, NORM_CUDA);
@@ -39,11 +45,22 @@ TEST_P(Elementwise, ActivationsKeepNaNAndSurviveExtremes) {
 
 TEST_P(Elementwise, EveryKindInEveryType) {
   const Shape shape{3, 1709};
-  for (int32_t kind = NORM_ADD; kind <= NORM_PRELU; ++kind)
+  for (int32_t kind = NORM_ADD; kind <= NORM_HARD_SIGMOID; ++kind)
     for (NormType type : kNumericTypes)
-      check(elementwiseCase({.kind = kind},
-                            {random.tensor(shape, {type}), secondInput(kind, shape, {type})}, shape,
-                            {type}));
+      check(elementwiseCase({.kind = kind, .alpha = 0.2F, .beta = 0.5F},
+                            inputsFor(kind, shape, {type}, shape, {type}), shape, {type}));
+}
+
+TEST_P(Elementwise, KindsKeepNaNAndInfinity) {
+  const Values values{NAN, -INFINITY, -2, 0, 0.5, 1, 3, INFINITY};
+  const Shape shape{8, 8};
+  const Tensor a(repeated(shape, values)), b({{8, 1}, values});
+  for (int32_t kind : {NORM_MIN, NORM_MAX, NORM_POW})
+    check(elementwiseCase({.kind = kind}, {a, b}, shape, {}));
+  for (int32_t kind = NORM_EXP; kind <= NORM_HARD_SIGMOID; ++kind)
+    check(elementwiseCase({.kind = kind, .alpha = 0.2F, .beta = 0.5F}, {a}, shape, {}));
+  for (auto [lowest, highest] : {std::pair(-INFINITY, 1.F), {0.F, INFINITY}, {2.F, 1.F}})
+    check(elementwiseCase({.kind = NORM_CLIP, .alpha = lowest, .beta = highest}, {a}, shape, {}));
 }
 
 TEST_P(Elementwise, BroadcastsAlongEverySetOfAxes) {
@@ -149,12 +166,16 @@ TEST_P(Elementwise, RandomProblems) {
         size = random.oneIn(4) ? 1 : size;
       return sizes;
     };
-    auto kind = int32_t(random.integer(NORM_UNARY, NORM_PRELU));
-    std::vector<Tensor> inputs{random.tensor(inputShape(), random.numericFormat())};
-    if (kind != NORM_UNARY)
-      inputs.push_back(secondInput(kind, inputShape(), random.numericFormat()));
-    Case test = elementwiseCase({.kind = kind, .activation = random.activation()}, inputs, shape,
-                                random.numericFormat());
+    auto kind = int32_t(random.integer(NORM_UNARY, NORM_HARD_SIGMOID));
+    const std::array shapes{inputShape(), inputShape()};
+    const std::array formats{random.numericFormat(), random.numericFormat(),
+                             random.numericFormat()};
+    const NormElementwiseDesc desc{.kind = kind,
+                                   .activation = random.activation(),
+                                   .alpha = float(random.real(-1, 1)),
+                                   .beta = float(random.real(0, 2))};
+    Case test = elementwiseCase(desc, inputsFor(kind, shapes[0], formats[0], shapes[1], formats[1]),
+                                shape, formats[2]);
     test.firstConstant = random.integer(1, 3);
     check(test);
   }

@@ -150,6 +150,44 @@ TEST(Oracle, Pool) {
   EXPECT_EQ(pool(NORM_POOL_AVERAGE_WITH_PADDING, 1), (Values{-4, 2, 6}));
 }
 
+TEST(Oracle, BoundedElementwiseKinds) {
+  auto map = [](const NormElementwiseDesc &desc) {
+    return reference::elementwise(desc, row({-4, 1, 9}), row({2, 2, 0.5}), {1, 1, 3}).values;
+  };
+  EXPECT_EQ(map({.kind = NORM_MIN}), (Values{-4, 1, 0.5}));
+  EXPECT_EQ(map({.kind = NORM_MAX}), (Values{2, 2, 9}));
+  EXPECT_EQ(map({.kind = NORM_POW}), (Values{16, 1, 3}));
+  EXPECT_EQ(map({.kind = NORM_CLIP, .alpha = 0, .beta = 6}), (Values{0, 1, 6}));
+  EXPECT_EQ(map({.kind = NORM_CLIP, .alpha = 3, .beta = 2}), (Values{2, 2, 2}));
+  EXPECT_EQ(map({.kind = NORM_HARD_SIGMOID, .alpha = 0.25, .beta = 0.5}), (Values{0, 0.75, 1}));
+}
+
+TEST(Oracle, StridedCopy) {
+  const Array x{{2, 3}, {1, 2, 3, 4, 5, 6}};
+  EXPECT_EQ(reference::stridedCopy({.axes = {1, 0}}, x, {3, 2}).values, (Values{1, 4, 2, 5, 3, 6}));
+  EXPECT_EQ(
+      reference::stridedCopy({.axes = {1, 0}, .starts = {2, 0}, .steps = {-2}}, x, {2, 4}).values,
+      (Values{3, 6, 3, 6, 1, 4, 1, 4}));
+}
+
+TEST(Oracle, ReduceAndSoftmax) {
+  const Array x{{2, 2}, {3, -4, 5, 12}};
+  EXPECT_EQ(reference::reduce({.kind = NORM_REDUCE_SUM, .axes = 1}, x).values, (Values{8, 8}));
+  EXPECT_EQ(reference::reduce({.kind = NORM_REDUCE_MEAN, .axes = 3}, x).values, (Values{4}));
+  EXPECT_EQ(reference::reduce({.kind = NORM_REDUCE_L2, .axes = 2}, x).values, (Values{5, 13}));
+  EXPECT_EQ(reference::reduce({.kind = NORM_REDUCE_MAX, .axes = 2}, x).values, (Values{3, 12}));
+  expectNear(reference::softmax(0, {{2, 2}, {0, 7, std::log(3), 7}}), {0.25, 0.5, 0.75, 0.5},
+             1e-15);
+}
+
+TEST(Oracle, Matmul) {
+  const Array a{{2, 1, 2}, {1, 10, 100, 0}}, b{{2, 2}, {1, 2, 3, 4}}, bias{{2}, {0, -50}};
+  EXPECT_EQ(reference::matmul({}, a, b, nullptr).values, (Values{31, 42, 100, 200}));
+  EXPECT_EQ(reference::matmul({.transposeB = 1, .activation = {NORM_RELU}}, a, b, &bias).values,
+            (Values{21, 0, 100, 250}));
+  EXPECT_EQ(reference::matmul({.transposeA = 1}, b, b, nullptr).values, (Values{10, 14, 14, 20}));
+}
+
 TEST(Oracle, Convolution) {
   auto convolve = [](const NormConvolutionDesc &desc, const Array &x, const Array &filter) {
     return reference::convolution(desc, x, filter, nullptr).values;

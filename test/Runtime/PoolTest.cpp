@@ -53,6 +53,8 @@ TEST_P(Pool, Dilation) {
 TEST_P(Pool, OneWindowOverTheWholePlane) {
   checkEveryKind({.taps = {14, 15}},
                  random.tensor({2, 20, 14, 15}, {NORM_F16, NORM_CHANNEL_LAST_8}, 0, 3));
+  checkEveryKind({.taps = {3, 4, 6}}, random.tensor({2, 5, 3, 4, 6}));
+  expectCudaKernels({"reduce_x8", "reduce_rows_x8"});
 }
 
 TEST_P(Pool, KeepsNaNAndInfinity) {

@@ -53,8 +53,10 @@ int64_t countWindows(const NormWindow &window, size_t axis, int64_t size, int64_
   return count;
 }
 
-double combine(int32_t kind, double a, double b) {
-  switch (kind) {
+double combine(const NormElementwiseDesc &desc, double a, double b) {
+  auto larger = [](double u, double v) { return std::isunordered(u, v) ? NAN : std::max(u, v); };
+  auto smaller = [&](double u, double v) { return -larger(-u, -v); };
+  switch (desc.kind) {
   case NORM_ADD:
     return a + b;
   case NORM_SUB:
@@ -65,6 +67,20 @@ double combine(int32_t kind, double a, double b) {
     return a / b;
   case NORM_PRELU:
     return a < 0 ? a * b : a;
+  case NORM_MIN:
+    return smaller(a, b);
+  case NORM_MAX:
+    return larger(a, b);
+  case NORM_POW:
+    return std::pow(a, b);
+  case NORM_EXP:
+    return std::exp(a);
+  case NORM_SQRT:
+    return std::sqrt(a);
+  case NORM_CLIP:
+    return smaller(larger(a, desc.alpha), desc.beta);
+  case NORM_HARD_SIGMOID:
+    return smaller(larger(desc.alpha * a + desc.beta, 0), 1);
   default:
     return a;
   }
@@ -330,11 +346,14 @@ Expected elementwise(const NormElementwiseDesc &desc, const Array &a, const Arra
                      const Shape &shape) {
   Expected y{shape};
   forEachIndex(shape, [&](const Shape &index) {
-    double left = at(a, index), right = at(b, index), z = combine(desc.kind, left, right);
-    bool cancels = desc.kind == NORM_ADD || desc.kind == NORM_SUB;
+    double left = at(a, index), right = at(b, index), z = combine(desc, left, right);
+    double terms = std::abs(z);
+    if (desc.kind == NORM_ADD || desc.kind == NORM_SUB)
+      terms = std::abs(left) + std::abs(right);
+    else if (desc.kind == NORM_HARD_SIGMOID)
+      terms = 1 + std::abs(desc.beta);
     y.values.push_back(activate(desc.activation, z));
-    y.magnitudes.push_back(std::max(cancels ? std::abs(left) + std::abs(right) : std::abs(z),
-                                    std::abs(y.values.back())));
+    y.magnitudes.push_back(std::max(terms, std::abs(y.values.back())));
   });
   return y;
 }
@@ -428,6 +447,95 @@ Expected pool(const NormPoolDesc &desc, const Array &x) {
     double divisor = desc.kind == NORM_POOL_AVERAGE ? inside : insideOrPadding;
     y.values.push_back(desc.kind == NORM_POOL_MAX ? highest : sum / divisor);
     y.magnitudes.push_back(magnitude / divisor);
+  });
+  return y;
+}
+
+Expected stridedCopy(const NormStridedCopyDesc &desc, const Array &x, const Shape &shape) {
+  Expected y{shape};
+  Shape source(shape.size());
+  forEachIndex(shape, [&](const Shape &index) {
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      source[desc.axes[axis]] =
+          (desc.starts[axis] + index[axis] * orOne(desc.steps[axis])) % x.shape[desc.axes[axis]];
+    y.values.push_back(float(at(x, source)));
+  });
+  return y;
+}
+
+Expected reduce(const NormReduceDesc &desc, const Array &x) {
+  Expected y{x.shape};
+  for (size_t axis = 0; axis < y.shape.size(); ++axis)
+    if ((desc.axes >> axis & 1) != 0)
+      y.shape[axis] = 1;
+  std::vector<Values> groups(countElements(y.shape));
+  forEachIndex(x.shape, [&](const Shape &index) {
+    groups[flatten(y.shape, index)].push_back(at(x, index));
+  });
+  for (const Values &group : groups) {
+    double sum = 0, magnitude = 0, squares = 0, largest = -INFINITY;
+    for (double value : group) {
+      sum += value;
+      magnitude += std::abs(value);
+      squares += value * value;
+      largest = combine({.kind = NORM_MAX}, largest, value);
+    }
+    const double divisor = desc.kind == NORM_REDUCE_MEAN ? double(orOne(std::ssize(group))) : 1;
+    y.values.push_back(desc.kind == NORM_REDUCE_MAX  ? largest
+                       : desc.kind == NORM_REDUCE_L2 ? std::sqrt(squares)
+                                                     : sum / divisor);
+    y.magnitudes.push_back(desc.kind == NORM_REDUCE_L2 ? y.values.back() : magnitude / divisor);
+  }
+  return y;
+}
+
+Expected softmax(int axis, const Array &x) {
+  const Expected maxima = reduce({.kind = NORM_REDUCE_MAX, .axes = 1U << axis}, x);
+  auto distance = [&](const Shape &index) {
+    return maxima.values[flatten(maxima.shape, index)] - at(x, index);
+  };
+  Values sums(maxima.values.size());
+  forEachIndex(x.shape, [&](const Shape &index) {
+    sums[flatten(maxima.shape, index)] += std::exp(-distance(index));
+  });
+  Expected y{x.shape};
+  forEachIndex(x.shape, [&](const Shape &index) {
+    const double share = std::exp(-distance(index)) / sums[flatten(maxima.shape, index)];
+    y.values.push_back(share);
+    // The exponential turns the rounding of its argument into a relative error.
+    y.magnitudes.push_back(share == 0 ? 0 : share * (1 + distance(index) / 8));
+  });
+  return y;
+}
+
+Expected matmul(const NormMatmulDesc &desc, const Array &a, const Array &b, const Array *bias) {
+  const size_t rank = std::max(a.shape.size(), b.shape.size()), row = rank - 2, column = rank - 1;
+  auto widened = [&](Array array) {
+    array.shape.insert(array.shape.begin(), rank - array.shape.size(), 1);
+    return array;
+  };
+  const Array left = widened(a), right = widened(b);
+  const size_t depthOfA = desc.transposeA ? row : column, rowOfA = row + column - depthOfA;
+  const size_t depthOfB = desc.transposeB ? column : row, columnOfB = row + column - depthOfB;
+  Expected y;
+  for (size_t axis = 0; axis < row; ++axis)
+    y.shape.push_back(left.shape[axis] == 1 ? right.shape[axis] : left.shape[axis]);
+  y.shape.insert(y.shape.end(), {left.shape[rowOfA], right.shape[columnOfB]});
+  forEachIndex(y.shape, [&](const Shape &index) {
+    Shape inA = index, inB = index;
+    inA[rowOfA] = index[row];
+    inB[columnOfB] = index[column];
+    double sum = 0, magnitude = 0;
+    for (int64_t step = 0; step < left.shape[depthOfA]; ++step) {
+      inA[depthOfA] = inB[depthOfB] = step;
+      const double product = at(left, inA) * at(right, inB);
+      sum += product;
+      magnitude += std::abs(product);
+    }
+    const double beta = bias ? bias->values[index[column]] : 0;
+    y.values.push_back(activate(desc.activation, sum + beta));
+    y.magnitudes.push_back(magnitude + std::abs(beta) + std::abs(y.values.back()));
+    y.intermediates.push_back(sum);
   });
   return y;
 }

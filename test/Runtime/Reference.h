@@ -40,6 +40,11 @@ Expected concat(int axis, const std::vector<Array> &inputs);
 Expected pad(const NormPadDesc &desc, const Array &x, const Shape &shape);
 Expected resize(const NormResizeDesc &desc, const Array &x, const Shape &shape);
 Expected pool(const NormPoolDesc &desc, const Array &x);
+Expected stridedCopy(const NormStridedCopyDesc &desc, const Array &x, const Shape &shape);
+Expected reduce(const NormReduceDesc &desc, const Array &x);
+Expected softmax(int axis, const Array &x);
+/// `bias` may be null.
+Expected matmul(const NormMatmulDesc &desc, const Array &a, const Array &b, const Array *bias);
 /// `bias` may be null.
 Expected convolution(const NormConvolutionDesc &desc, const Array &x, const Array &filter,
                      const Array *bias);

@@ -104,6 +104,9 @@ TEST_P(Slices, EveryOpTakesThem) {
       checkEachSide(convertCase(x, other));
       checkEachSide(convertCase(random.tensor(shape, other), format));
     }
+    checkEachSide(stridedCopyCase({.axes = {0, 1, 3, 2}}, x, {2, 16, 9, 7}, format));
+    checkEachSide(reduceCase({.kind = NORM_REDUCE_MEAN, .axes = 12}, x, format));
+    checkEachSide(softmaxCase(1, x, format));
     checkEachSide(resizeCase({}, x, {2, 16, 14, 18}, {NORM_F32, NORM_CHANNEL_LAST_8}));
     checkEachSide(poolCase({.taps = {2, 2}}, random.tensor(shape, {format.type}), format));
   }
@@ -215,6 +218,12 @@ TEST_P(ConvolvedSlices, TheLibraryReadsAndWritesThem) {
         strided += copiesSlices(op) ? 0 : 1;
       }
   EXPECT_EQ(strided > 0, isCuda());
+}
+
+TEST_P(ConvolvedSlices, AMatmulTakesThem) {
+  for (const Format &format : channelLastFormats())
+    checkEachSide(matmulCase(
+        {}, {random.tensor({2, 8, 16}, format), random.tensor({2, 16, 5}, format)}, format));
 }
 
 TEST_P(ConvolvedSlices, GroupsAndUnevenPadding) {

@@ -72,6 +72,25 @@ protected:
       return convolutionCase({}, {x(), random.tensor({5, 8, 3, 3}, {NORM_F16}), random.tensor({5})},
                              blocked);
     });
+    body([&] { return stridedCopyCase({.axes = {3, 2, 1, 0}}, x(), {4, 4, 8, 2}, blocked); });
+    body([&] { return softmaxCase(1, x(), blocked); });
+    for (const Shape &sizes : {shape, Shape{1, 1, 30011}})
+      body([&] { return reduceCase({.axes = 5}, random.tensor(sizes), {}); });
+    // cuBLAS is apt to split a long sum, through its workspace.
+    for (int64_t depth : {16, 8192})
+      body([&] {
+        return matmulCase(
+            {},
+            {random.tensor({8, depth}, {NORM_F16}), random.tensor({depth, 8}), random.tensor({8})},
+            {NORM_F16});
+      });
+    const Format channelLast{NORM_F16, NORM_CHANNEL_LAST};
+    for (const Shape &filter : {Shape{8, 8, 1, 1}, Shape{8, 1, 3, 3}})
+      body([&] {
+        return convolutionCase({.groups = 8 / filter[1]},
+                               {x(), random.tensor(filter, {NORM_F16}), random.tensor({8})},
+                               channelLast);
+      });
     forEachFusedKernel(body);
     for (const Format &format : {Format{}, blocked}) {
       for (int32_t acrossSpatial : {0, 1})
@@ -109,6 +128,7 @@ protected:
       if (choice == "library" || normDeviceArch(context()) == 90)
         body([&] { return randomCase(random, layer, NORM_F16); });
     }
+    setOption("cuda.convolution", "");
   }
 
   /// Holds back the copy of the first input, which work on any other stream would overtake.
