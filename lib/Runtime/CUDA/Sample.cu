@@ -20,7 +20,8 @@ template <int Size> struct SlabReader {
   }
 };
 
-class Resizer {
+/// Nearest sampling is a kernel of its own, as it needs far fewer registers.
+template <bool IsLinear> class Resizer {
 public:
   using Problem = ResizeProblem;
 
@@ -30,7 +31,7 @@ public:
   template <int Size>
   __device__ void compute(const SlabReader<Size> &read, int64_t x, float (&result)[Size]) const {
     ResizeTaps width = taps(2, x);
-    if (problem.sampling != NORM_INTERPOLATE_LINEAR)
+    if (!IsLinear)
       return read(depth.low, height.low, width.low, result);
     addPlane(read, depth.low, 1 - depth.weight, width, result);
     if (depth.weight != 0)
@@ -162,7 +163,8 @@ template <class Sampler> Kernel sample(const char *name, const typename Sampler:
 } // namespace
 
 Kernel CudaBackend::resize(const ResizeProblem &problem) const {
-  return sample<Resizer>("resize", problem);
+  return problem.sampling == NORM_INTERPOLATE_LINEAR ? sample<Resizer<true>>("resize", problem)
+                                                     : sample<Resizer<false>>("resize", problem);
 }
 
 Kernel CudaBackend::pool(const PoolProblem &problem) const {

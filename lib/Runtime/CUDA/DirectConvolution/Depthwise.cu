@@ -19,7 +19,11 @@ struct DepthwiseParameters {
     __device__ int peelStart(int64_t &pixel) const {
       return int(outputSize.peel(pixel)) * stride - before;
     }
-    __device__ bool contains(int position) const { return position >= 0 && position < inputSize; }
+    __device__ bool contains(int position) const {
+      return unsigned(position) < unsigned(inputSize);
+    }
+    __device__ uint32_t maskAt(int position) const { return contains(position) ? ~0U : 0; }
+    __device__ int nearest(int position) const { return min(max(position, 0), inputSize - 1); }
   };
   Axis depth, height, width;
   Divisor vectorsPerPixel;
@@ -59,13 +63,18 @@ __launch_bounds__(kThreads) void depthwiseKernel(const __grid_constant__ Depthwi
     for (int row = 0; row < rows; ++row) {
       const int y = top + row * p.height.dilation;
       const int64_t line =
-          ((sample * p.depth.inputSize + z) * p.height.inputSize + y) * p.width.inputSize;
+          (sample * p.depth.inputSize + z) * p.height.inputSize + p.height.nearest(y);
+      const int64_t start = line * p.width.inputSize * p.inputPitch + channel;
 #pragma unroll
       for (int column = 0; column < columns; ++column) {
         const int x = left + column * p.width.dilation;
-        Vector values{};
-        if (p.height.contains(y) && p.width.contains(x))
-          values = Vector::load(input, (line + x) * p.inputPitch + channel);
+        // A tap in the padding is loaded too and then cleared: behind a branch, each load would
+        // wait for the one before.
+        Vector values = Vector::load(input, start + p.width.nearest(x) * p.inputPitch);
+        const uint32_t kept = p.height.maskAt(y) & p.width.maskAt(x);
+#pragma unroll
+        for (uint32_t &word : values.words)
+          word &= kept;
         const int tap = (plane * rows + row) * columns + column;
         const Vector weights = Vector::load(filter, tap * p.channels + channel);
 #pragma unroll
