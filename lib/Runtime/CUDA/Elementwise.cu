@@ -39,14 +39,24 @@ __device__ __forceinline__ void loadInput(const ElementwiseParameters &p, int in
 }
 
 template <int Kind> __device__ float combine(float a, float b) {
-  return Kind == NORM_ADD   ? a + b
-         : Kind == NORM_SUB ? a - b
-         : Kind == NORM_MUL ? a * b
-         : Kind == NORM_DIV ? a / b
-         : Kind == NORM_MIN ? minKeepingNaN(a, b)
-         : Kind == NORM_MAX ? maxKeepingNaN(a, b)
-         : Kind == NORM_POW ? powf(a, b)
-                            : activate<NORM_LEAKY_RELU>(a, b);
+  switch (Kind) {
+  case NORM_ADD:
+    return a + b;
+  case NORM_SUB:
+    return a - b;
+  case NORM_MUL:
+    return a * b;
+  case NORM_DIV:
+    return a / b;
+  case NORM_MIN:
+    return minKeepingNaN(a, b);
+  case NORM_MAX:
+    return maxKeepingNaN(a, b);
+  case NORM_POW:
+    return powf(a, b);
+  default:
+    return activate<NORM_LEAKY_RELU>(a, b);
+  }
 }
 
 template <int Kind> __device__ float map(float a, float alpha, float beta) {

@@ -52,7 +52,7 @@ __launch_bounds__(kThreads) void depthwiseKernel(const __grid_constant__ Depthwi
 
   Pack<NORM_F32, kSize> offsets{};
   if (bias)
-    offsets = offsets.load(bias, channel);
+    offsets = Pack<NORM_F32, kSize>::load(bias, channel);
   float sums[kSize]{};
 #pragma unroll 1
   for (int plane = 0; plane < p.depth.taps; ++plane) {

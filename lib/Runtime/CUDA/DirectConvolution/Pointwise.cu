@@ -24,14 +24,16 @@ struct PointwiseParameters {
 };
 
 /// Adds [16 x 8] times [8 x 8]. Lane 4 g + t gives places 2 t and 2 t + 1 of the rows g (`upper`)
-/// and g + 8 (`lower`) and of column g. It gets those two columns of those two rows.
+/// and g + 8 (`lower`) and of column g. It gets those two columns of those two rows, from `at`.
 template <NormType Type>
 __device__ __forceinline__ void multiplyAdd(uint32_t upper, uint32_t lower, uint32_t column,
-                                            float *upperSums, float *lowerSums) {
+                                            float (&upperSums)[kVector],
+                                            float (&lowerSums)[kVector], int at) {
 #define NORM_MULTIPLY_ADD(type)                                                                    \
   asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." type "." type ".f32 "                       \
                "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"                               \
-               : "+f"(upperSums[0]), "+f"(upperSums[1]), "+f"(lowerSums[0]), "+f"(lowerSums[1])    \
+               : "+f"(upperSums[at]), "+f"(upperSums[at + 1]), "+f"(lowerSums[at]),                \
+                 "+f"(lowerSums[at + 1])                                                           \
                : "r"(upper), "r"(lower), "r"(column))
   if constexpr (Type == NORM_F16)
     NORM_MULTIPLY_ADD("f16");
@@ -43,6 +45,20 @@ __device__ __forceinline__ void multiplyAdd(uint32_t upper, uint32_t lower, uint
 }
 
 using Sums = float[kPixelsPerThread][kVector];
+
+template <NormType Type>
+__device__ __forceinline__ void addProducts(const Pack<Type, kVector> (&values)[kPixelsPerThread],
+                                            const Pack<Type, kVector> (&weights)[kVector / 2],
+                                            Sums &sums) {
+#pragma unroll
+  for (int word = 0; word < Pack<Type, kVector>::kWords; ++word)
+#pragma unroll
+    for (int slot = 0; slot < kPixelsPerThread; slot += 2)
+#pragma unroll
+      for (int product = 0; product < kVector / 2; ++product)
+        multiplyAdd<Type>(values[slot].words[word], values[slot + 1].words[word],
+                          weights[product].words[word], sums[slot], sums[slot + 1], 2 * product);
+}
 
 /// Adds the sums of a tile's other warps to those of its first.
 __device__ __forceinline__ void gatherSums(int warpsPerTile, bool isFirst, Sums &sums) {
@@ -87,7 +103,7 @@ __global__ __launch_bounds__(kBlockSize,
 
   Pack<NORM_F32, kVector> offsets{};
   if (bias && channel < p.outputChannels)
-    offsets = offsets.load(bias, channel);
+    offsets = Pack<NORM_F32, kVector>::load(bias, channel);
   Sums sums{};
 #pragma unroll 1
   for (int step = part * kTile; step < p.inputChannels; step += p.warpsPerTile * kTile) {
@@ -101,15 +117,7 @@ __global__ __launch_bounds__(kBlockSize,
       for (int product = 0; product < kVector / 2; ++product)
         weights[product] = Vector::load(filter, filterStarts[product] + place);
     }
-#pragma unroll
-    for (int word = 0; word < Vector::kWords; ++word)
-#pragma unroll
-      for (int slot = 0; slot < kPixelsPerThread; slot += 2)
-#pragma unroll
-        for (int product = 0; product < kVector / 2; ++product)
-          multiplyAdd<Type>(values[slot].words[word], values[slot + 1].words[word],
-                            weights[product].words[word], &sums[slot][2 * product],
-                            &sums[slot + 1][2 * product]);
+    addProducts(values, weights, sums);
   }
   if (p.warpsPerTile > 1)
     gatherSums(p.warpsPerTile, part == 0, sums);
