@@ -3,6 +3,7 @@
 from html import escape
 
 from .harness import Report, Result
+from .networks import TITLE
 
 WIDTH, LABELS, RIGHT_MARGIN, TOP, ROW, BAR = 760, 210, 170, 68, 52, 17
 # Each has a contrast of more than 3 to 1 against both a white and a near-black page.
@@ -42,7 +43,7 @@ def _network(row: Result, top: int, pixels_per_ms: float) -> list[str]:
 
 
 def draw(report: Report) -> str:
-    rows = [row for row in report["rows"] if {"label", "speedup"} <= row.keys()]
+    rows = [row for row in report["rows"] if row["table"] == TITLE and "speedup" in row]
     rows = [row for row in rows if "failed" not in row]
     if not rows:
         raise ValueError("no network was timed beside torch.compile")

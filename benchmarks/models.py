@@ -8,18 +8,35 @@ from torch import Tensor, nn
 
 Size = int | tuple[int, int, int]
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
+BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d
+Norm = nn.InstanceNorm1d | nn.InstanceNorm2d | nn.InstanceNorm3d | nn.GroupNorm | BatchNorm
 
 
-def seeded(build: Callable[[], ModuleT], seed: int = 0) -> ModuleT:
-    """For inference, with scales and biases that a wrong norm could not get away with."""
+def _calibrate(network: nn.Module, sizes: Sequence[int]) -> None:
+    """With their initial statistics, batch norms let a signal fade below what f16 can hold."""
+    for norm in network.eval().modules():
+        if isinstance(norm, BatchNorm):
+            norm.train().momentum = 1
+    network(torch.randn(*sizes))
+
+
+def seeded(
+    build: Callable[[], ModuleT], seed: int = 0, calibration_sizes: Sequence[int] = ()
+) -> ModuleT:
+    """For inference, with scales and biases that a wrong norm could not get away with.
+
+    Batch norms get the statistics of a normal input of `calibration_sizes`, if those are given.
+    """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        network = build()
+        network = build().requires_grad_(False)
         for norm in network.modules():
-            if isinstance(norm, nn.InstanceNorm2d | nn.InstanceNorm3d):
-                nn.init.uniform_(norm.weight, 0.5, 1.5)
+            if isinstance(norm, Norm) and norm.affine:
+                norm.weight.mul_(torch.empty_like(norm.weight).uniform_(0.5, 1.5))
                 nn.init.uniform_(norm.bias, -0.5, 0.5)
-    return network.eval().requires_grad_(False)
+        if calibration_sizes:
+            _calibrate(network, calibration_sizes)
+    return network.eval()
 
 
 def _triple(size: Size) -> tuple[int, int, int]:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.profiler import ProfilerActivity, profile
 
-from . import compiler, models, peers, reference
+from . import compiler, models, other_models, peers, reference
 from .harness import Bench, Result, Row, Table, shape_name
 from .runtime import Model
 from .timing import Call, Replay
@@ -21,6 +21,7 @@ from .timing import Call, Replay
 ERROR_LIMIT = 1e-2
 # The target for the error, as a multiple of that of PyTorch in f16.
 ERROR_FACTOR = 1.5
+CALIBRATION_BATCH = 16
 ACTIVATIONS = {"relu", "leaky_relu", "hardswish", "silu", "sigmoid", "tanh"}
 
 
@@ -36,6 +37,7 @@ class Network:
     # The target, over torch.compile.
     speedup: float
     pictures: bool = False
+    has_batch_norms: bool = False
     most_conversions: float = math.inf
     most_megabytes: float = math.inf
     most_compiling_seconds: float = math.inf
@@ -46,8 +48,11 @@ class Network:
 
     def sample(self, bench: Bench) -> tuple[nn.Module, Tensor]:
         """The module and an input, both on the CPU."""
-        module = models.seeded(partial(self.build, 4 if bench.quick else 32))
         sizes = self.small_sizes if bench.quick else self.sizes
+        module = models.seeded(
+            partial(self.build, 4 if bench.quick else 32),
+            calibration_sizes=(CALIBRATION_BATCH, *sizes[1:]) if self.has_batch_norms else (),
+        )
         return module, torch.rand(sizes) * 255 if self.pictures else torch.randn(sizes)
 
     def instantiate(self, bench: Bench, folder: Path) -> tuple[nn.Module, Tensor, Path]:
@@ -116,6 +121,37 @@ NETWORKS = [
         speedup=1.3,
     ),
 ]
+OTHER_NETWORKS = [
+    *(
+        Network(
+            f"mobilenet_v3_batch_{batch}",
+            f"MobileNetV3-Large, batch {batch}",
+            other_models.mobilenet_v3,
+            (batch, 3, 224, 224),
+            (batch, 3, 64, 64),
+            speedup=0.8,
+            has_batch_norms=True,
+        )
+        for batch in (1, 32)
+    ),
+    Network(
+        "segresnet",
+        "SegResNet",
+        lambda width: other_models.SegResNet(width // 2, groups=width // 4),
+        (1, 4, 128, 128, 128),
+        (1, 4, 16, 16, 16),
+        speedup=0.8,
+    ),
+    Network(
+        "vae_decoder",
+        "Stable Diffusion's VAE decoder",
+        lambda width: other_models.VaeDecoder(4 * width, groups=width),
+        (1, 4, 64, 64),
+        (1, 4, 4, 4),
+        speedup=0.8,
+    ),
+]
+TITLE, OTHER_TITLE = "Whole networks, f16, ms", "Other kinds of network, f16, ms"
 
 COLUMNS = {
     "Eager": ("eager_ms", ".2f"),
@@ -243,9 +279,13 @@ def _measure(network: Network, bench: Bench) -> Result:
     return result
 
 
-def tables() -> list[Table]:
+def _table(title: str, networks: list[Network]) -> Table:
     rows = [
         Row(network.title, partial(_measure, network), partial(_warm, network))
-        for network in NETWORKS
+        for network in networks
     ]
-    return [Table("Whole networks, f16, ms", COLUMNS, rows, seconds_per_row=180)]
+    return Table(title, COLUMNS, rows, seconds_per_row=180)
+
+
+def tables() -> list[Table]:
+    return [_table(TITLE, NETWORKS), _table(OTHER_TITLE, OTHER_NETWORKS)]
