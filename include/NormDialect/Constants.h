@@ -21,6 +21,11 @@ ElementsAttr reshapeConstant(ElementsAttr constant, RankedTensorType type);
 /// Rounds floats to another float type. Null if a finite one would become infinite.
 ElementsAttr castConstant(ElementsAttr constant, Type element);
 
+/// The elements of a float constant, in row-major order.
+std::vector<float> readFloats(ElementsAttr constant);
+/// Rounds the values to the type's elements.
+ElementsAttr makeConstant(RankedTensorType type, ArrayRef<float> values);
+
 /// The value of a constant of one element, or of a splat.
 std::optional<float> uniformValue(Value value);
 

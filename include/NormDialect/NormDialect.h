@@ -24,6 +24,30 @@ enum class OperandRole : uint8_t {
   Parameter,
 };
 
+/// How an op takes part in the stretches that stay in f32 inside a narrower network.
+enum class RangeRole : uint8_t {
+  /// Always has the network's precision.
+  Network,
+  /// Moves elements, so that its operands have its result's type.
+  Moves,
+  /// Reads any float type, and keeps the magnitude of ordinary operands.
+  Computes,
+  /// Reads any float type, and can overflow f16 from ordinary operands.
+  Grows,
+};
+
+/// Multiplying `scale` and adding to `shift` does the same to a channel of an op's result.
+struct ChannelParameters {
+  /// The result's axis that has the channels.
+  int64_t axis;
+  /// Empty stands for ones.
+  MutableOperandRange scale;
+  /// Empty stands for zeros. Absent if the op cannot shift.
+  std::optional<MutableOperandRange> shift;
+  /// The scale's axis that has the channels. Its first axis has the groups, if there are several.
+  int64_t scaleAxis = 0, groups = 1;
+};
+
 namespace detail {
 LogicalResult verifyComputeOp(Operation *op);
 } // namespace detail

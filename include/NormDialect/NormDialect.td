@@ -60,6 +60,7 @@ def Norm_PoolKind : Norm_Enum<"PoolKind", "what a pool computes",
     ["max", "average", "average_with_padding"]>;
 def Norm_EpsilonPlace : Norm_Enum<"EpsilonPlace", "where epsilon enters an L2 norm",
     ["in_root", "after_root", "as_floor"]>;
+def Norm_ReduceKind : Norm_Enum<"ReduceKind", "what a reduction computes", ["sum", "mean", "l2", "max"]>;
 def Norm_Storage : Norm_Enum<"Storage", "who owns a buffer", ["workspace", "input", "output", "weights"]>;
 
 def Norm_LayoutName : Norm_Enum<"LayoutName", "a layout other than linear",
@@ -70,6 +71,7 @@ def Norm_SamplingAttr : EnumAttr<Norm_Dialect, Norm_Sampling, "sampling">;
 def Norm_CoordinatesAttr : EnumAttr<Norm_Dialect, Norm_Coordinates, "coordinates">;
 def Norm_PoolKindAttr : EnumAttr<Norm_Dialect, Norm_PoolKind, "pool_kind">;
 def Norm_EpsilonPlaceAttr : EnumAttr<Norm_Dialect, Norm_EpsilonPlace, "epsilon_place">;
+def Norm_ReduceKindAttr : EnumAttr<Norm_Dialect, Norm_ReduceKind, "reduce_kind">;
 
 def Norm_LayoutAttr : AttrDef<Norm_Dialect, "Layout",
     [DeclareAttrInterfaceMethods<VerifiableTensorEncoding>]> {

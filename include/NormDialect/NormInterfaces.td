@@ -30,6 +30,8 @@ def Norm_ComputeOp : Norm_Interface<"ComputeOp"> {
       "bool", "canWriteSlice", (ins), "", "return false;">,
     InterfaceMethod<"Whether it reads the operand from such a slice, with no copy.",
       "bool", "canReadSlice", (ins "unsigned":$index), "", "return false;">,
+    InterfaceMethod<"Whether the op needs more range than the network's precision may have.",
+      "::mlir::norm::RangeRole", "getRangeRole", (ins), "", "return RangeRole::Network;">,
     InterfaceMethod<"Lets f32 products use TensorFloat-32, if the op has any.",
       "void", "allowTf32", (ins), "", "return;">,
     InterfaceMethod<"The op of the C API that computes it from its tensor operands.",
@@ -56,6 +58,8 @@ def Norm_FusingOp : Norm_Interface<"FusingOp"> {
       "bool", "ignoresChannelOffsets", (ins "unsigned":$index), "", "return false;">,
     InterfaceMethod<"Stops adding a constant to each channel of the result.",
       "bool", "dropChannelOffsets", (ins), "", "return false;">,
+    InterfaceMethod<"The operands through which it can scale and shift each channel of the result.",
+      "std::optional<::mlir::norm::ChannelParameters>", "getChannelParameters", (ins), "", "return std::nullopt;">,
     InterfaceMethod<"The names of what it does besides its own work, in order.",
       "::llvm::SmallVector<::llvm::StringRef>", "getFused", (ins), "", "return {};">,
   ];

@@ -35,7 +35,7 @@ class Syntax {
 
 def Norm_InstanceNormOp : Norm_Op<"instance_norm", ["getOperandRole", "canRunInPlace", "canWriteSlice"],
     [Fusing<["absorbActivation", "absorbResidual", "canReadInt8", "canWriteInt8",
-             "ignoresChannelOffsets", "getFused"]>]> {
+             "ignoresChannelOffsets", "getChannelParameters", "getFused"]>]> {
   let summary = "Instance norm or group norm, with what follows it";
   let description = [{
     Over the spatial positions of each channel of each sample, or with `groups` over all the
@@ -127,7 +127,7 @@ def Norm_ApplyOp : Norm_Op<"apply", ["getOperandRole", "canRunInPlace", "canWrit
 }
 
 def Norm_L2NormalizeOp : Norm_Op<"l2_normalize", ["getOperandRole", "canRunInPlace"],
-    [AllElementTypesMatch<["input", "result"]>]> {
+    [AllElementTypesMatch<["input", "result"]>, Fusing<["getChannelParameters"]>]> {
   let summary = "Scales vectors to unit length";
   let description = [{
     Q is the sum of squares over the channels of a pixel, or with `across_spatial` over a whole sample.
@@ -304,13 +304,50 @@ def Norm_SiluOp : Norm_Unary<"silu", "x / (1 + exp(−x))">;
 def Norm_SigmoidOp : Norm_Unary<"sigmoid", "1 / (1 + exp(−x))">;
 def Norm_TanhOp : Norm_Unary<"tanh", "the hyperbolic tangent">;
 
-class Norm_Binary<string mnemonic, string formula>
-    : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "canRunInPlace", "canWriteSlice"],
+// A function that no other op can absorb. `parameters` are the alpha and beta of its descriptor.
+class Norm_Function<string mnemonic, string formula, string range = "Computes", string parameters = "">
+    : Norm_Op<mnemonic, ["canRunInPlace", "canWriteSlice", "getRangeRole"]> {
+  let summary = "Elementwise " # formula;
+  let description = "A NaN stays. The result's float type may differ from the input's.";
+  let arguments = (ins Norm_FloatTensor:$input);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = "$input " # Syntax<>.sameOrNewType;
+  let extraClassDefinition = [{
+    RuntimeCall $cppClass::getRuntimeCall() {
+      return elementwiseCall(NORM_}] # !toupper(mnemonic) # ", {}" # parameters # [{);
+    }
+    ::llvm::SmallVector<LayoutChoice> $cppClass::getLayoutChoices(const CostModel &costs) {
+      return costs.streamingChoices(*this, KernelClass::Elementwise);
+    }
+    RangeRole $cppClass::getRangeRole() { return RangeRole::}] # range # [{; }
+    bool $cppClass::canWriteSlice() { return true; }
+    bool $cppClass::canRunInPlace() { return true; }
+  }];
+}
+
+def Norm_ExpOp : Norm_Function<"exp", "exponential", "Grows">;
+def Norm_SqrtOp : Norm_Function<"sqrt", "square root">;
+def Norm_ClipOp : Norm_Function<"clip", "min(max(x, low), high), whose bounds may be infinite",
+    "Computes", ", getLow().convertToFloat(), getHigh().convertToFloat()"> {
+  let arguments = (ins Norm_FloatTensor:$input, F32Attr:$low, F32Attr:$high);
+  let assemblyFormat = "$input `to` `(` $low `,` $high `)` " # Syntax<>.sameOrNewType;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+def Norm_HardSigmoidOp : Norm_Function<"hard_sigmoid", "min(max(alpha · x + beta, 0), 1)",
+    "Computes", ", getAlpha().convertToFloat(), getBeta().convertToFloat()"> {
+  let arguments = (ins Norm_FloatTensor:$input, F32Attr:$alpha, F32Attr:$beta);
+  let assemblyFormat = "$input `alpha` `(` $alpha `)` `beta` `(` $beta `)` " # Syntax<>.sameOrNewType;
+  let hasVerifier = 1;
+}
+
+class Norm_Binary<string mnemonic, string formula, string grows = "false">
+    : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "canRunInPlace", "canWriteSlice", "getRangeRole"],
               [Fusing<["absorbActivation", "canReadInt8", "canWriteInt8", "getFused"]>]> {
   let summary = "Elementwise " # formula;
   let description = [{
-    The operands have the result's rank. A static size of 1 is broadcast; a dynamic size never is.
-    An operand that is broadcast or constant is linear. Element types may differ.
+    The operands have the result's rank. A size of 1 is broadcast. An operand that is constant, or
+    broadcast along a static size, is linear. Element types may differ.
   }];
   let arguments = (ins Norm_Tensor:$lhs, Norm_Tensor:$rhs, OptionalAttr<Norm_ActivationAttr>:$activation);
   let results = (outs Norm_Tensor:$result);
@@ -330,6 +367,9 @@ class Norm_Binary<string mnemonic, string formula>
     ::llvm::SmallVector<LayoutChoice> $cppClass::getLayoutChoices(const CostModel &costs) {
       return costs.streamingChoices(*this, KernelClass::Elementwise);
     }
+    RangeRole $cppClass::getRangeRole() {
+      return }] # grows # [{ ? RangeRole::Grows : RangeRole::Computes;
+    }
     bool $cppClass::canWriteSlice() { return true; }
     bool $cppClass::canRunInPlace() { return true; }
     bool $cppClass::absorbActivation(ActivationAttr activation) {
@@ -343,11 +383,79 @@ class Norm_Binary<string mnemonic, string formula>
   }];
 }
 
-def Norm_AddOp : Norm_Binary<"add", "lhs + rhs">;
-def Norm_SubOp : Norm_Binary<"sub", "lhs − rhs">;
-def Norm_MulOp : Norm_Binary<"mul", "lhs · rhs"> { let hasFolder = 1; }
+def Norm_AddOp : Norm_Binary<"add", "lhs + rhs"> { let hasFolder = 1; }
+def Norm_SubOp : Norm_Binary<"sub", "lhs − rhs"> { let hasFolder = 1; }
+def Norm_MulOp : Norm_Binary<"mul", "lhs · rhs", "getLhs() == getRhs()"> { let hasFolder = 1; }
 def Norm_DivOp : Norm_Binary<"div", "lhs / rhs"> { let hasFolder = 1; }
 def Norm_PReluOp : Norm_Binary<"prelu", "lhs · rhs for lhs < 0, otherwise lhs">;
+def Norm_MinOp : Norm_Binary<"min", "minimum, which is NaN if either operand is">;
+def Norm_MaxOp : Norm_Binary<"max", "maximum, which is NaN if either operand is">;
+def Norm_PowOp : Norm_Binary<"pow", "lhs to the power of rhs", "true"> { let hasFolder = 1; }
+
+//===--- Reductions and products -----------------------------------------------------------------===
+
+def Norm_ReduceOp : Norm_Op<"reduce", ["inferSizes", "canChangeLayout", "getRangeRole"]> {
+  let summary = "The sum, mean, L2 norm or maximum along some axes";
+  let description = [{
+    The reduced axes stay, with a size of 1. A NaN gives NaN. Of no elements the maximum is
+    −infinity, and the others are 0. The result may have any float type and layout.
+
+    - C1: the axes are the input's, in ascending order.
+
+    ```mlir
+    %y = norm.reduce mean %x axes [2, 3] : tensor<?x16x7x7xf16> -> tensor<?x16x1x1xf16>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input, Norm_ReduceKindAttr:$kind, DenseI64ArrayAttr:$axes);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = "$kind $input `axes` $axes " # Syntax<>.sameOrNewType;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Norm_SoftmaxOp : Norm_Op<"softmax", ["canRunInPlace", "getRangeRole"]> {
+  let summary = "exp(x − max) / sum(exp(x − max)) along an axis";
+  let description = [{
+    The result's float type may differ from the input's.
+
+    ```mlir
+    %y = norm.softmax %x axis(1) : tensor<?x21x64x64xf16>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input, I64Attr:$axis);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = "$input `axis` `(` $axis `)` " # Syntax<>.sameOrNewType;
+  let hasVerifier = 1;
+}
+
+def Norm_MatmulOp : Norm_Op<"matmul", ["inferSizes", "getOperandRole", "getResultRole", "allowTf32"],
+    [AllElementTypesMatch<["lhs", "rhs", "result"]>,
+     Fusing<["absorbActivation", "getChannelParameters", "getFused"]>]> {
+  let summary = "Matrix product, with a bias and an activation";
+  let description = [{
+    Multiplies [..., M, K] by [..., K, N], and adds a bias [N]. `transpose_lhs` and `transpose_rhs`
+    say that an operand has its last two axes the other way round. The leading axes are broadcast as
+    in NumPy. All tensors are linear. `tf32` lets the products of f32 operands use TensorFloat-32.
+
+    - C1: both operands have rank 2 or more.
+    - C2: they agree in K, and their leading axes can be broadcast.
+    - C3: there is one bias per column.
+
+    ```mlir
+    %y = norm.matmul %x, %w, %bias transpose_rhs act(relu)
+        : (tensor<?x64xf32>, tensor<10x64xf32>, tensor<10xf32>) -> tensor<?x10xf32>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$lhs, Norm_FloatTensor:$rhs, Optional<Norm_Vector>:$bias,
+                       UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs, UnitAttr:$tf32,
+                       OptionalAttr<Norm_ActivationAttr>:$activation);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs (`,` $bias^)? (`transpose_lhs` $transpose_lhs^)? (`transpose_rhs` $transpose_rhs^)?
+    (`tf32` $tf32^)?
+  }] # Syntax<>.activation # Syntax<>.allTypes;
+  let hasVerifier = 1;
+}
 
 //===--- Windows ---------------------------------------------------------------------------------===
 
@@ -359,7 +467,7 @@ defvar windowAttributes = (ins OptionalAttr<DenseI64ArrayAttr>:$strides,
 class Norm_Convolution<string mnemonic, dag extraAttributes = (ins), string extraClauses = "">
     : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "allowTf32", "canWriteSlice", "canReadSlice"],
               [AllElementTypesMatch<["input", "filter", "result"]>,
-               Fusing<["absorbActivation", "dropChannelOffsets", "getFused"]>]> {
+               Fusing<["absorbActivation", "dropChannelOffsets", "getChannelParameters", "getFused"]>]> {
   let arguments = !con((ins Norm_FloatTensor:$input, Norm_FloatTensor:$filter, Optional<Norm_Vector>:$bias),
                        windowAttributes, extraAttributes,
                        (ins DefaultValuedAttr<I64Attr, "1">:$groups, UnitAttr:$tf32,
@@ -385,10 +493,7 @@ class Norm_Convolution<string mnemonic, dag extraAttributes = (ins), string extr
       return true;
     }
     ::llvm::SmallVector<::llvm::StringRef> $cppClass::getFused() {
-      auto names = detail::namesOf(getActivationAttr());
-      if (getBias())
-        names.insert(names.begin(), "bias");
-      return names;
+      return detail::namesOf(getBias(), getActivationAttr());
     }
   }];
 }
@@ -517,7 +622,7 @@ def Norm_PoolOp : Norm_Op<"pool", ["inferSizes", "canWriteSlice", "canReadSlice"
 
 //===--- Shapes ----------------------------------------------------------------------------------===
 
-def Norm_ConcatOp : Norm_Op<"concat", ["inferSizes"], [SameOperandsAndResultElementType]> {
+def Norm_ConcatOp : Norm_Op<"concat", ["inferSizes", "getRangeRole"], [SameOperandsAndResultElementType]> {
   let summary = "Joins tensors along an axis";
   let description = [{
     ```mlir
@@ -554,7 +659,7 @@ def Norm_PadOp : Norm_Op<"pad", ["inferSizes"],
   let hasVerifier = 1;
 }
 
-def Norm_ReshapeOp : Norm_Op<"reshape", ["inferSizes", "isView"],
+def Norm_ReshapeOp : Norm_Op<"reshape", ["inferSizes", "isView", "getRangeRole"],
     [AllElementTypesMatch<["input", "result"]>]> {
   let summary = "The same linear memory in another shape";
   let description = [{
@@ -567,6 +672,54 @@ def Norm_ReshapeOp : Norm_Op<"reshape", ["inferSizes", "isView"],
   let arguments = (ins Norm_Tensor:$input, Variadic<Index>:$sizes);
   let results = (outs Norm_Tensor:$result);
   let assemblyFormat = "$input (`sizes` `(` $sizes^ `)`)? " # Syntax<>.sameOrNewType;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Norm_TransposeOp : Norm_Op<"transpose", ["inferSizes", "canChangeLayout", "isView", "getRangeRole"],
+    [AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "Reorders the axes";
+  let description = [{
+    Axis a of the result is axis `axes[a]` of the input. Where no element moves, as from `hwc` to
+    linear [N, H, W, C], nothing runs.
+
+    ```mlir
+    %y = norm.transpose %x axes [0, 2, 3, 1] : tensor<?x8x4x6xf32> -> tensor<?x4x6x8xf32>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input, DenseI64ArrayAttr:$axes);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = "$input `axes` $axes " # Syntax<>.sameOrNewType;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Norm_StridedCopyOp : Norm_Op<"strided_copy", ["inferSizes", "getRangeRole"],
+    [AttrSizedOperandSegments, AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "Slices, reverses, expands or tiles each axis";
+  let description = [{
+    Index i of an axis of the result is index start + i · step of the input's. `sizes` has an entry
+    for each dynamic size of the result.
+
+    - C1: each axis has a start and a step, which is not zero.
+    - C2: every index lies in the input; except that an axis with a start of 0 and a step of 1 may be
+      a whole multiple of the input's, and then repeats it.
+
+    ```mlir
+    %y = norm.strided_copy %x starts [0, 7] steps [1, -2] sizes(%n) : tensor<1x8xf32> -> tensor<?x4xf32>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input, Variadic<Index>:$dynamic_starts, Variadic<Index>:$sizes,
+                       DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$steps);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = [{
+    $input `starts` custom<DynamicIndexList>($dynamic_starts, $starts) `steps` $steps
+    (`sizes` `(` $sizes^ `)`)?
+  }] # Syntax<>.sameOrNewType;
+  let extraClassDeclaration = [{
+    /// Whether every start is 0 and every step is 1.
+    bool readsInOrder();
+  }];
   let hasFolder = 1;
   let hasVerifier = 1;
 }

@@ -18,7 +18,18 @@ def NormResolveSizes : Pass<"norm-resolve-sizes", "::mlir::func::FuncOp"> {
 def NormRecognize : Pass<"norm-recognize", "::mlir::func::FuncOp"> {
   let summary = "Turn exporters' spellings into the ops that they stand for";
   let description = [{
-    `x · sigmoid(x)` becomes `silu`.
+    Finds group norm, instance norm, L2 normalisation, hardswish and SiLU among their pieces, and
+    drops reshapes and expansions that change nothing, whatever the dynamic sizes are.
+  }];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
+def NormFoldLinear : Pass<"norm-fold-linear", "::mlir::func::FuncOp"> {
+  let summary = "Fold scales, shifts, zero padding and transposes into ops that do them for free";
+  let description = [{
+    Arithmetic with one constant per channel, such as a batch norm, goes into the weights of the
+    convolution, matmul or norm before it. Zero padding goes into the convolution after it, and a
+    transpose into a matmul's flags.
   }];
   let dependentDialects = ["::mlir::norm::NormDialect"];
 }
@@ -27,8 +38,9 @@ def NormSetPrecision : Pass<"norm-set-precision", "::mlir::func::FuncOp"> {
   let summary = "Set the float type inside the network";
   let description = [{
     Gives the results and filters of norm ops the new type, and casts where values enter and leave.
-    Scales, biases, boxes, and the ops that only compute them, keep their own type. A weight that
-    the new type cannot hold is an error.
+    Scales, biases, boxes, and the ops that only compute them, keep their own type. So do
+    exponentials, powers, sums and what is computed from them, which would overflow f16. A weight
+    that the new type cannot hold is an error.
   }];
   let options = [Option<"precision", "precision", "std::string", "",
                         "f32, tf32, f16 or bf16; empty keeps the model's own types">];

@@ -63,6 +63,7 @@ private:
 
 /// Of a static shape. Saturates, as Size does.
 int64_t countElements(ArrayRef<int64_t> shape);
+Size product(ArrayRef<Size> sizes);
 SmallVector<int64_t> staticShape(ArrayRef<Size> sizes);
 SmallVector<Value> dynamicValues(ArrayRef<Size> sizes);
 

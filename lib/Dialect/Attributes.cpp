@@ -16,7 +16,7 @@ static_assert(int(ActivationKind::tanh) == NORM_TANH && int(PadMode::wrap) == NO
               int(Coordinates::align_corners) == NORM_ALIGN_CORNERS &&
               int(PoolKind::average_with_padding) == NORM_POOL_AVERAGE_WITH_PADDING &&
               int(EpsilonPlace::as_floor) == NORM_EPSILON_AS_FLOOR &&
-              int(Storage::weights) == NORM_IN_WEIGHTS);
+              int(ReduceKind::max) == NORM_REDUCE_MAX && int(Storage::weights) == NORM_IN_WEIGHTS);
 
 void NormDialect::registerAttributes() {
   addAttributes<

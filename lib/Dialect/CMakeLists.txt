@@ -6,12 +6,15 @@ add_library(NormDialect STATIC
   ElementwiseOps.cpp
   FusedConvolutionOp.cpp
   Layout.cpp
+  MatmulOp.cpp
   NormDialect.cpp
   NormalizationOps.cpp
   OpSupport.cpp
+  ReductionOps.cpp
   RegionOps.cpp
   ShapeOps.cpp
   Size.cpp
+  StridedOps.cpp
   WindowOps.cpp)
 set_target_properties(NormDialect PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(NormDialect PUBLIC

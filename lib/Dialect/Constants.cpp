@@ -2,6 +2,7 @@
 
 #include "NormDialect/Layout.h"
 #include "mlir/IR/AsmState.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/StringExtras.h"
@@ -84,8 +85,14 @@ ElementsAttr makeConstant(RankedTensorType type, function_ref<void(MutableArrayR
   AsmResourceBlob blob = HeapAsmResourceBlob::allocate(bytes, alignof(uint64_t));
   write(blob.getMutableData());
   // MLIR resolves a clash of names by counting up from 1, which is quadratic if all are the same.
+  // So the name follows the content, and equal contents share one blob.
   std::string name =
       "weights_" + llvm::utohexstr(llvm::xxh3_64bits(blob.getDataAs<uint8_t>()), true);
+  auto &resources = DenseResourceElementsHandle::getManagerInterface(type.getContext());
+  if (auto *twin = resources.getBlobManager().lookup(name);
+      twin && twin->getBlob() && twin->getBlob()->getData() == blob.getData())
+    return DenseResourceElementsAttr::get(
+        type, DenseResourceElementsHandle(twin, cast<BuiltinDialect>(resources.getDialect())));
   return DenseResourceElementsAttr::get(type, name, std::move(blob));
 }
 
@@ -117,6 +124,25 @@ ElementsAttr castConstant(ElementsAttr constant, Type element) {
   if (!fits)
     return {};
   return isSplat ? cast<DenseElementsAttr>(rounded).resizeSplat(type) : rounded;
+}
+
+std::vector<float> readFloats(ElementsAttr constant) {
+  ArrayRef<char> stored = storedBytes(constant);
+  FloatKind kind = kindOf(constant.getElementType());
+  std::vector<float> values(constant.getNumElements());
+  if (isa<SplatElementsAttr>(constant))
+    llvm::fill(values, readFloat(kind, stored.data(), 0));
+  else
+    roundFloats(kind, stored.data(), FloatKind::F32, reinterpret_cast<char *>(values.data()),
+                values.size());
+  return values;
+}
+
+ElementsAttr makeConstant(RankedTensorType type, ArrayRef<float> values) {
+  return makeConstant(type, [&](MutableArrayRef<char> bytes) {
+    roundFloats(FloatKind::F32, reinterpret_cast<const char *>(values.data()),
+                kindOf(type.getElementType()), bytes.data(), values.size());
+  });
 }
 
 std::optional<float> uniformValue(Value value) {

@@ -6,18 +6,21 @@
 namespace mlir::norm {
 namespace {
 
-/// Drops a multiplication or a division by one.
-template <class Op> OpFoldResult foldUnit(Op op, Value kept, Value unit) {
-  if (!op.getActivation() && kept.getType() == op.getType() && uniformValue(unit) == 1)
-    return kept;
+/// Drops an op whose other operand is its neutral element.
+template <class Op> OpFoldResult foldNeutral(Op op, float neutral, bool commutes = false) {
+  for (unsigned kept = 0; kept < (commutes ? 2 : 1) && !op.getActivation(); ++kept)
+    if (op->getOperand(kept).getType() == op.getType() &&
+        uniformValue(op->getOperand(1 - kept)) == neutral)
+      return op->getOperand(kept);
   return {};
 }
 
 } // namespace
 
-RuntimeCall elementwiseCall(int32_t kind, ActivationAttr activation) {
+RuntimeCall elementwiseCall(int32_t kind, ActivationAttr activation, float alpha, float beta) {
   return {NORM_OP_ELEMENTWISE,
-          NormElementwiseDesc{.kind = kind, .activation = toRuntime(activation)}};
+          NormElementwiseDesc{
+              .kind = kind, .activation = toRuntime(activation), .alpha = alpha, .beta = beta}};
 }
 
 LogicalResult detail::verifyBroadcast(Operation *op) {
@@ -35,12 +38,8 @@ SmallVector<Size> detail::inferBroadcastSizes(Operation *op, const SizeResolver 
   SmallVector<Size> others = resolver.sizesOf(op->getOperand(1));
   ArrayRef<int64_t> lhs = tensorType(op->getOperand(0)).getShape();
   ArrayRef<int64_t> rhs = tensorType(op->getOperand(1)).getShape();
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (lhs[axis] == 1 || (ShapedType::isStatic(rhs[axis]) && rhs[axis] != 1))
-      sizes[axis] = others[axis];
-    else if (ShapedType::isDynamic(lhs[axis]) && ShapedType::isDynamic(rhs[axis]))
-      sizes[axis] = max(sizes[axis], others[axis]);
-  }
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    sizes[axis] = broadcastSize(lhs[axis], sizes[axis], rhs[axis], others[axis]);
   return sizes;
 }
 
@@ -68,12 +67,25 @@ OpFoldResult LeakyReluOp::fold(FoldAdaptor /*adaptor*/) {
   return getAlpha().isExactlyValue(1) && getInput().getType() == getType() ? getInput() : Value();
 }
 
-OpFoldResult MulOp::fold(FoldAdaptor /*adaptor*/) {
-  if (OpFoldResult folded = foldUnit(*this, getLhs(), getRhs()))
-    return folded;
-  return foldUnit(*this, getRhs(), getLhs());
+LogicalResult ClipOp::verify() {
+  return getLow().isNaN() || getHigh().isNaN() ? emitOpError("a bound is NaN") : success();
 }
 
-OpFoldResult DivOp::fold(FoldAdaptor /*adaptor*/) { return foldUnit(*this, getLhs(), getRhs()); }
+OpFoldResult ClipOp::fold(FoldAdaptor /*adaptor*/) {
+  bool isUnbounded = getLow().isNegInfinity() && getHigh().isPosInfinity();
+  return isUnbounded && getInput().getType() == getType() ? getInput() : Value();
+}
+
+LogicalResult HardSigmoidOp::verify() {
+  return getAlpha().isFinite() && getBeta().isFinite()
+             ? success()
+             : emitOpError("alpha and beta must be finite");
+}
+
+OpFoldResult AddOp::fold(FoldAdaptor /*adaptor*/) { return foldNeutral(*this, 0, true); }
+OpFoldResult SubOp::fold(FoldAdaptor /*adaptor*/) { return foldNeutral(*this, 0); }
+OpFoldResult MulOp::fold(FoldAdaptor /*adaptor*/) { return foldNeutral(*this, 1, true); }
+OpFoldResult DivOp::fold(FoldAdaptor /*adaptor*/) { return foldNeutral(*this, 1); }
+OpFoldResult PowOp::fold(FoldAdaptor /*adaptor*/) { return foldNeutral(*this, 1); }
 
 } // namespace mlir::norm

@@ -116,6 +116,12 @@ bool InstanceNormOp::ignoresChannelOffsets(unsigned index) {
   return index == 0 && (!getGroups() || int64_t(*getGroups()) == getType().getDimSize(1));
 }
 
+std::optional<ChannelParameters> InstanceNormOp::getChannelParameters() {
+  if (getActivation() || getResidual())
+    return std::nullopt;
+  return ChannelParameters{.axis = 1, .scale = getScaleMutable(), .shift = getBiasMutable()};
+}
+
 SmallVector<StringRef> InstanceNormOp::getFused() { return namesOfAppended(*this); }
 
 LogicalResult StatisticsOp::verify() {
@@ -199,6 +205,10 @@ SmallVector<LayoutChoice> L2NormalizeOp::getLayoutChoices(const CostModel &costs
 }
 
 bool L2NormalizeOp::canRunInPlace() { return true; }
+
+std::optional<ChannelParameters> L2NormalizeOp::getChannelParameters() {
+  return ChannelParameters{.axis = 1, .scale = getWeightMutable()};
+}
 
 RuntimeCall L2NormalizeOp::getRuntimeCall() {
   return {NORM_OP_L2_NORMALIZE, NormL2NormalizeDesc{.epsilon = getEpsilon().convertToFloat(),

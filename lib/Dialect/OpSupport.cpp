@@ -93,6 +93,22 @@ LogicalResult verifyPerChannel(Operation *op, StringRef name, Value vector, int6
   return success();
 }
 
+LogicalResult verifyDynamicCount(Operation *op, StringRef name, ArrayRef<int64_t> statics,
+                                 ValueRange dynamics) {
+  auto expected = size_t(llvm::count_if(statics, ShapedType::isDynamic));
+  if (dynamics.size() != expected)
+    return op->emitOpError() << name << " has " << dynamics.size() << " values for " << expected
+                             << " dynamic entries";
+  return success();
+}
+
+Size broadcastSize(int64_t lhsDeclared, const Size &lhs, int64_t rhsDeclared, const Size &rhs) {
+  if (lhsDeclared == 1 || (ShapedType::isStatic(rhsDeclared) && rhsDeclared != 1))
+    return rhs;
+  return ShapedType::isDynamic(lhsDeclared) && ShapedType::isDynamic(rhsDeclared) ? max(lhs, rhs)
+                                                                                  : lhs;
+}
+
 NormActivation toRuntime(ActivationAttr activation) {
   if (!activation)
     return {};
@@ -103,6 +119,13 @@ SmallVector<StringRef> detail::namesOf(ActivationAttr activation) {
   if (!activation)
     return {};
   return {stringifyActivationKind(activation.getKind())};
+}
+
+SmallVector<StringRef> detail::namesOf(Value bias, ActivationAttr activation) {
+  SmallVector<StringRef> names = namesOf(activation);
+  if (bias)
+    names.insert(names.begin(), "bias");
+  return names;
 }
 
 std::string nodeName(Location location) {

@@ -7,7 +7,8 @@ namespace mlir::norm {
 
 /// Null is the identity.
 NormActivation toRuntime(ActivationAttr activation);
-RuntimeCall elementwiseCall(int32_t kind, ActivationAttr activation);
+RuntimeCall elementwiseCall(int32_t kind, ActivationAttr activation, float alpha = 0,
+                            float beta = 0);
 
 /// Both are static and differ.
 inline bool conflict(int64_t first, int64_t second) {
@@ -16,6 +17,12 @@ inline bool conflict(int64_t first, int64_t second) {
 
 LogicalResult verifySpatialRank(Operation *op, RankedTensorType input);
 LogicalResult verifyPerChannel(Operation *op, StringRef name, Value vector, int64_t channels);
+/// That `dynamics` has a value for each dynamic entry of `statics`.
+LogicalResult verifyDynamicCount(Operation *op, StringRef name, ArrayRef<int64_t> statics,
+                                 ValueRange dynamics);
+
+/// Of an axis along which two tensors meet, given the size in each one's type and its value.
+Size broadcastSize(int64_t lhsDeclared, const Size &lhs, int64_t rhsDeclared, const Size &rhs);
 
 /// A pivot, a gain and an offset.
 inline constexpr int64_t kCoefficientCount = 3;
@@ -48,6 +55,7 @@ SmallVector<Size> inferBroadcastSizes(Operation *op, const SizeResolver &resolve
 OperandRole getBroadcastRole(Operation *op, unsigned index);
 
 SmallVector<StringRef> namesOf(ActivationAttr activation);
+SmallVector<StringRef> namesOf(Value bias, ActivationAttr activation);
 
 template <class Op> bool setActivationOnce(Op op, ActivationAttr activation) {
   if (op.getActivation())

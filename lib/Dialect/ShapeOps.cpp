@@ -8,15 +8,6 @@
 namespace mlir::norm {
 namespace {
 
-LogicalResult verifyDynamicCount(Operation *op, StringRef name, ArrayRef<int64_t> statics,
-                                 ValueRange dynamics) {
-  auto expected = size_t(llvm::count_if(statics, ShapedType::isDynamic));
-  if (dynamics.size() != expected)
-    return op->emitOpError() << name << " has " << dynamics.size() << " values for " << expected
-                             << " dynamic entries";
-  return success();
-}
-
 bool allZero(ArrayRef<int64_t> amounts) {
   return llvm::all_of(amounts, [](int64_t amount) { return amount == 0; });
 }
@@ -69,6 +60,8 @@ SmallVector<LayoutChoice> ConcatOp::getLayoutChoices(const CostModel &costs) {
   });
   return choices;
 }
+
+RangeRole ConcatOp::getRangeRole() { return RangeRole::Moves; }
 
 RuntimeCall ConcatOp::getRuntimeCall() {
   return {NORM_OP_CONCAT, NormConcatDesc{.axis = int32_t(getAxis())}};
@@ -151,6 +144,7 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor /*adaptor*/) {
 }
 
 bool ReshapeOp::isView() { return true; }
+RangeRole ReshapeOp::getRangeRole() { return RangeRole::Moves; }
 
 SmallVector<LayoutChoice> ReshapeOp::getLayoutChoices(const CostModel & /*costs*/) {
   return {{Layout::Linear, Layout::Linear, 0}};

@@ -104,6 +104,13 @@ int64_t countElements(ArrayRef<int64_t> shape) {
   return count.staticValue();
 }
 
+Size product(ArrayRef<Size> sizes) {
+  Size total = 1;
+  for (const Size &size : sizes)
+    total = total * size;
+  return total;
+}
+
 SmallVector<int64_t> staticShape(ArrayRef<Size> sizes) {
   return llvm::map_to_vector(sizes, [](const Size &size) { return size.staticValue(); });
 }

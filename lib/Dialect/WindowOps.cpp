@@ -70,6 +70,16 @@ template <class Op> SmallVector<LayoutChoice> convolutionChoices(Op op, const Co
   return choices;
 }
 
+template <class Op> std::optional<ChannelParameters> convolutionParameters(Op op) {
+  if (op.getActivation())
+    return std::nullopt;
+  return ChannelParameters{.axis = 1,
+                           .scale = op.getFilterMutable(),
+                           .shift = op.getBiasMutable(),
+                           .scaleAxis = kIsTransposed<Op> ? 1 : 0,
+                           .groups = kIsTransposed<Op> ? int64_t(op.getGroups()) : 1};
+}
+
 } // namespace
 
 LogicalResult ConvolutionOp::verify() {
@@ -87,6 +97,10 @@ SmallVector<Size> ConvolutionOp::inferSizes(const SizeResolver &resolver) {
 
 SmallVector<LayoutChoice> ConvolutionOp::getLayoutChoices(const CostModel &costs) {
   return convolutionChoices(*this, costs);
+}
+
+std::optional<ChannelParameters> ConvolutionOp::getChannelParameters() {
+  return convolutionParameters(*this);
 }
 
 RuntimeCall ConvolutionOp::getRuntimeCall() {
@@ -118,6 +132,10 @@ SmallVector<Size> ConvolutionTransposeOp::inferSizes(const SizeResolver &resolve
 
 SmallVector<LayoutChoice> ConvolutionTransposeOp::getLayoutChoices(const CostModel &costs) {
   return convolutionChoices(*this, costs);
+}
+
+std::optional<ChannelParameters> ConvolutionTransposeOp::getChannelParameters() {
+  return convolutionParameters(*this);
 }
 
 RuntimeCall ConvolutionTransposeOp::getRuntimeCall() {

@@ -20,13 +20,22 @@ add_library(NormImport STATIC
   HostTensor.cpp
   Import.cpp
   L2Rules.cpp
+  MatmulRules.cpp
   Node.cpp
   NormalizationRules.cpp
   QuantizationRules.cpp
+  ReductionRules.cpp
   RegionRules.cpp
+  ResizeRules.cpp
   Schedule.cpp
   ShapeRules.cpp
+  StridedRules.cpp
   TensorReader.cpp
   WindowRules.cpp)
 set_target_properties(NormImport PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(NormImport PUBLIC NormDialect MLIRFuncDialect PRIVATE OnnxSchema)
+
+add_executable(onnx-op-table OpTable.cpp)
+target_link_libraries(onnx-op-table PRIVATE NormImport OnnxSchema)
+add_custom_target(update-onnx-ops
+  COMMAND onnx-op-table > ${PROJECT_SOURCE_DIR}/docs/onnx-ops.md VERBATIM)

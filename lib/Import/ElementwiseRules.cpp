@@ -17,32 +17,72 @@ Value leakyRelu(Node &node, float slope) {
 
 Item buildLeakyRelu(Node &node) { return leakyRelu(node, node.real("alpha", 0.01F)); }
 
-/// With leading sizes of one, as ONNX broadcasts.
-Value raisedToRank(Node &node, unsigned index, size_t rank) {
-  SmallVector<Size> sizes = node.sizesOf(index);
-  if (sizes.size() == rank)
-    return node.tensor(index);
-  if (!node.input(index).host)
-    node.tensor(index);
-  sizes.insert(sizes.begin(), rank - sizes.size(), 1);
-  Item raised = node.reshape(node.input(index), sizes);
-  return node.model.materialize(raised);
+Item buildHardSigmoid(Node &node) {
+  Value input = node.tensor(0);
+  return node.build<HardSigmoidOp>(input, input, APFloat(node.real("alpha", 0.2F)),
+                                   APFloat(node.real("beta", 0.5F)));
+}
+
+template <class Op> Value combineWithInput(Node &node, Value lhs, unsigned index) {
+  Value rhs = node.tensor(index);
+  Type first = tensorType(lhs).getElementType(), second = tensorType(rhs).getElementType();
+  require(first == second, "its inputs are ", first, " and ", second);
+  return node.buildBinary<Op>(lhs, rhs);
 }
 
 template <class Op> Item buildBinary(Node &node) {
-  size_t rank = std::max(node.sizesOf(0).size(), node.sizesOf(1).size());
-  Value lhs = raisedToRank(node, 0, rank), rhs = raisedToRank(node, 1, rank);
-  Type first = tensorType(lhs).getElementType(), second = tensorType(rhs).getElementType();
-  require(first == second, "its inputs are ", first, " and ", second);
-  return node.build<Op>(lhs, lhs, rhs, ActivationAttr());
+  return combineWithInput<Op>(node, node.tensor(0), 1);
+}
+
+template <class Op> Item buildVariadic(Node &node) {
+  Value result = node.tensor(0);
+  for (unsigned index = 1; index < node.inputCount(); ++index)
+    result = combineWithInput<Op>(node, result, index);
+  return result;
 }
 
 Item buildPRelu(Node &node) {
-  const std::optional<HostTensor> &slope = node.input(1).host;
-  if (slope && slope->isConstant() && slope->count() == 1 &&
-      slope->shape.size() <= node.sizesOf(0).size())
-    return leakyRelu(node, float(slope->number(0)));
+  if (node.isConstant(1) && node.host(1).count() == 1 &&
+      node.sizesOf(1).size() <= node.sizesOf(0).size())
+    return leakyRelu(node, float(node.host(1).number(0)));
   return buildBinary<PReluOp>(node);
+}
+
+Item buildPow(Node &node) {
+  Value base = node.tensor(0);
+  if (!node.isConstant(1))
+    return node.buildBinary<PowOp>(base, node.tensor(1));
+  return node.buildBinary<PowOp>(
+      base, node.materialize(evaluateCast(node, node.host(1), onnx::TensorProto::FLOAT)));
+}
+
+Item buildClip(Node &node) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  Value input = node.tensor(0);
+  auto clip = [&](float low, float high) {
+    return node.build<ClipOp>(input, input, APFloat(low), APFloat(high));
+  };
+  if (node.opset() < 11)
+    return clip(node.real("min", -kInfinity), node.real("max", kInfinity));
+  auto bound = [&](unsigned index, float absent) -> std::optional<float> {
+    if (!node.has(index))
+      return absent;
+    require(product(node.sizesOf(index)).staticValue() == 1, "a bound must be one number, not ",
+            toText(staticShape(node.sizesOf(index))));
+    return node.isConstant(index) ? std::optional(float(node.host(index).number(0))) : std::nullopt;
+  };
+  std::optional<float> low = bound(1, -kInfinity), high = bound(2, kInfinity);
+  if (!low)
+    input = node.buildBinary<MaxOp>(input, node.reshape(node.tensor(1), {}));
+  input = clip(low.value_or(-kInfinity), high.value_or(kInfinity));
+  return high ? input : node.buildBinary<MinOp>(input, node.reshape(node.tensor(2), {}));
+}
+
+Item buildNeg(Node &node) { return node.buildBinary<MulOp>(node.tensor(0), node.scalar(-1)); }
+
+Item buildReciprocal(Node &node) {
+  Value input = node.tensor(0), one = node.raiseRank(node.scalar(1), tensorType(input).getRank());
+  return node.build<DivOp>(input, one, input, ActivationAttr());
 }
 
 int32_t castTarget(Node &node) {
@@ -64,8 +104,23 @@ Item buildCast(Node &node) {
 Item passOn(Node &node) { return node.input(0); }
 
 template <Arithmetic Kind> Item evaluateBinary(Node &node) {
-  return evaluateArithmetic(node, Kind);
+  return evaluateArithmetic(node, Kind, node.host(0), node.host(1));
 }
+
+template <Arithmetic Kind> Item evaluateVariadic(Node &node) {
+  HostTensor result = node.host(0);
+  for (unsigned index = 1; index < node.inputCount(); ++index)
+    result = evaluateArithmetic(node, Kind, result, node.host(index));
+  return result;
+}
+
+template <Arithmetic Kind, int Left> Item evaluateAfterNumber(Node &node) {
+  const HostTensor &input = node.host(0);
+  HostTensor number =
+      node.fold(input.type, {}, [](int64_t) { return Scalar{.integer = Left, .real = Left}; });
+  return evaluateArithmetic(node, Kind, number, input);
+}
+
 template <Rounding Kind> Item evaluateRounded(Node &node) { return evaluateRounding(node, Kind); }
 
 } // namespace
@@ -74,19 +129,31 @@ ArrayRef<Rule> elementwiseRules() {
   static constexpr Rule kRules[] = {
       {"Add", buildBinary<AddOp>, evaluateBinary<Arithmetic::Add>},
       {"Cast", buildCast,
-       [](Node &node) -> Item { return evaluateCast(node, DataType(castTarget(node))); }},
+       [](Node &node) -> Item {
+         return evaluateCast(node, node.host(0), DataType(castTarget(node)));
+       },
+       "Tensors only between float types"},
       {"Ceil", nullptr, evaluateRounded<Rounding::Ceil>},
+      {"Clip", buildClip},
       {"Div", buildBinary<DivOp>, evaluateBinary<Arithmetic::Div>},
+      {"Exp", buildUnary<ExpOp>},
       {"Floor", nullptr, evaluateRounded<Rounding::Floor>},
+      {"HardSigmoid", buildHardSigmoid},
       {"HardSwish", buildUnary<HardswishOp>},
       {.type = "HARDSWISH_TRT", .build = buildUnary<HardswishOp>, .isPlugin = true},
       {"Identity", passOn, passOn},
       {"LeakyRelu", buildLeakyRelu},
+      {"Max", buildVariadic<MaxOp>, evaluateVariadic<Arithmetic::Max>},
+      {"Min", buildVariadic<MinOp>, evaluateVariadic<Arithmetic::Min>},
       {"Mul", buildBinary<MulOp>, evaluateBinary<Arithmetic::Mul>},
+      {"Neg", buildNeg, evaluateAfterNumber<Arithmetic::Mul, -1>},
+      {"Pow", buildPow, nullptr, "An exponent of integers must be constant"},
       {"PRelu", buildPRelu},
+      {"Reciprocal", buildReciprocal, evaluateAfterNumber<Arithmetic::Div, 1>},
       {"Relu", buildUnary<ReluOp>},
       {"Sigmoid", buildUnary<SigmoidOp>},
-      {"Sqrt", nullptr, [](Node &node) -> Item { return evaluateSqrt(node); }},
+      {"Sqrt", buildUnary<SqrtOp>, [](Node &node) -> Item { return evaluateSqrt(node); },
+       "Not of a dynamic size"},
       {"Sub", buildBinary<SubOp>, evaluateBinary<Arithmetic::Sub>},
       {"Tanh", buildUnary<TanhOp>},
   };

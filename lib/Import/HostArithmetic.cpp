@@ -45,6 +45,14 @@ Scalar compute(ImplicitLocOpBuilder &builder, Arithmetic kind, const Scalar &a, 
     return combine<arith::SubIOp, arith::SubFOp>(builder, a, b, areReal, std::minus());
   case Arithmetic::Mul:
     return combine<arith::MulIOp, arith::MulFOp>(builder, a, b, areReal, std::multiplies());
+  case Arithmetic::Min:
+    return combine<arith::MinSIOp, arith::MinimumFOp>(builder, a, b, areReal, [](auto x, auto y) {
+      return x < y || std::isnan(double(x)) ? x : y;
+    });
+  case Arithmetic::Max:
+    return combine<arith::MaxSIOp, arith::MaximumFOp>(builder, a, b, areReal, [](auto x, auto y) {
+      return x > y || std::isnan(double(x)) ? x : y;
+    });
   case Arithmetic::Div:
     break;
   }
@@ -60,8 +68,8 @@ Shape withRank(ArrayRef<int64_t> shape, int64_t rank) {
 
 } // namespace
 
-HostTensor evaluateArithmetic(Node &node, Arithmetic kind) {
-  const HostTensor &a = node.host(0), &b = node.host(1);
+HostTensor evaluateArithmetic(Node &node, Arithmetic kind, const HostTensor &a,
+                              const HostTensor &b) {
   require(a.type == b.type, "its inputs are ", nameOf(a.type), " and ", nameOf(b.type));
   int64_t rank = std::max(a.rank(), b.rank());
   Shape shape = withRank(a.shape, rank), other = withRank(b.shape, rank);
@@ -105,8 +113,13 @@ HostTensor evaluateSqrt(Node &node) {
                    [&](int64_t index) { return Scalar{.real = std::sqrt(input[index].real)}; });
 }
 
-HostTensor evaluateCast(Node &node, DataType to) {
-  const HostTensor &input = node.host(0);
+Value castSource(Value real) {
+  auto conversion = real.getDefiningOp<arith::SIToFPOp>();
+  auto widening = conversion ? conversion.getIn().getDefiningOp<arith::IndexCastOp>() : nullptr;
+  return widening ? widening.getIn() : nullptr;
+}
+
+HostTensor evaluateCast(Node &node, const HostTensor &input, DataType to) {
   if (input.type == to)
     return input;
   bool fromReal = isReal(input.type), toRealType = isReal(to),

@@ -5,12 +5,15 @@
 
 namespace mlir::norm::importer {
 
-enum class Arithmetic : uint8_t { Add, Sub, Mul, Div };
+enum class Arithmetic : uint8_t { Add, Sub, Mul, Div, Min, Max };
 enum class Rounding : uint8_t { Floor, Ceil };
 
-HostTensor evaluateArithmetic(Node &node, Arithmetic kind);
+HostTensor evaluateArithmetic(Node &node, Arithmetic kind, const HostTensor &a,
+                              const HostTensor &b);
 HostTensor evaluateRounding(Node &node, Rounding kind);
 HostTensor evaluateSqrt(Node &node);
-HostTensor evaluateCast(Node &node, DataType to);
+/// The integer that was cast to give this dynamic real, or null.
+Value castSource(Value real);
+HostTensor evaluateCast(Node &node, const HostTensor &input, DataType to);
 
 } // namespace mlir::norm::importer

@@ -164,9 +164,9 @@ private:
     Node node(proto, model, llvm::map_to_vector(proto.input(), [&](const std::string &name) {
                 return name.empty() ? nullptr : &find(name);
               }));
-    if (scheduled.isPlugin)
+    if (scheduled.rule.isPlugin)
       node.ignore({"plugin_version", "plugin_namespace"});
-    Item result = scheduled.apply(node);
+    Item result = scheduled.rule.apply(node);
     node.requireAllRead();
     countDynamicElements(result);
     items[proto.output(0)] = std::move(result);

@@ -42,7 +42,7 @@ Item buildNormalizePlugin(Node &node) {
 
 ArrayRef<Rule> l2Rules() {
   static constexpr Rule kRules[] = {
-      {"LpNormalization", buildLpNormalization},
+      {"LpNormalization", buildLpNormalization, nullptr, "`p` = 2"},
       {.type = "Normalize_TRT", .build = buildNormalizePlugin, .isPlugin = true}};
   return kRules;
 }

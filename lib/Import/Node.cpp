@@ -15,13 +15,28 @@ Value ModelScope::materialize(Item &item) {
   const HostTensor &host = *item.host;
   require(host.isConstant(), "a tensor is computed from a dynamic size; fix the size with --shape");
   auto type = RankedTensorType::get(host.shape, toFloatType(host.type, builder));
+  if (!materialized.insert(host.bytes.data()).second)
+    countFolded(host.shape);
   ElementsAttr data = makeConstant(
       type, [&](MutableArrayRef<char> bytes) { llvm::copy(host.bytes, bytes.begin()); });
   return item.tensor = arith::ConstantOp::create(builder, data);
 }
 
+void ModelScope::countFolded(const Shape &shape) {
+  constexpr int64_t kMaxFoldedElements = int64_t{1} << 27;
+  foldedElements += HostTensor::checkedCount(shape);
+  require(foldedElements <= kMaxFoldedElements, "computing ", toText(shape),
+          " takes the model past the limit of 2^27 folded elements");
+}
+
 Node::Node(const onnx::NodeProto &proto, ModelScope &model, SmallVector<Item *> inputs)
     : model(model), builder(model.builder), proto(proto), inputs(std::move(inputs)) {}
+
+bool Node::hasOnlyHostInputs() const {
+  return llvm::all_of(inputs, [](const Item *item) { return !item || item->host; });
+}
+
+unsigned Node::outputCount() const { return proto.output_size() - llvm::count(proto.output(), ""); }
 
 Item &Node::input(unsigned index) {
   require(has(index), "input ", index, " is missing");
@@ -32,6 +47,11 @@ Item &Node::input(unsigned index) {
 SmallVector<Size> Node::sizesOf(unsigned index) {
   Item &item = input(index);
   return item.host ? llvm::to_vector_of<Size>(item.host->shape) : model.sizes.sizesOf(item.tensor);
+}
+
+bool Node::isConstant(unsigned index) {
+  const std::optional<HostTensor> &known = input(index).host;
+  return known && known->isConstant();
 }
 
 Value Node::tensor(unsigned index) {
@@ -162,6 +182,19 @@ int64_t Node::axis(int64_t given, int64_t rank) {
   return given < 0 ? given + rank : given;
 }
 
+Shape Node::axes(ArrayRef<int64_t> given, int64_t rank) {
+  Shape distinct;
+  for (int64_t each : given) {
+    require(!llvm::is_contained(distinct, axis(each, rank)), "axis ", each, " is listed twice");
+    distinct.push_back(axis(each, rank));
+  }
+  return distinct;
+}
+
+Shape Node::axesOrAll(const std::optional<Shape> &given, int64_t rank) {
+  return given ? axes(*given, rank) : llvm::to_vector(llvm::seq(rank));
+}
+
 RankedTensorType Node::unsized(Value like) {
   RankedTensorType type = tensorType(like);
   return type.clone(Shape(type.getRank(), ShapedType::kDynamic));
@@ -182,6 +215,11 @@ Value Node::materialize(HostTensor host) {
   return model.materialize(item);
 }
 
+Value Node::scalar(float value) {
+  return materialize(
+      fold(onnx::TensorProto::FLOAT, {}, [&](int64_t) { return Scalar{.real = value}; }));
+}
+
 Item Node::reshape(Item &item, ArrayRef<Size> sizes) {
   Shape shape = staticShape(sizes);
   if (item.host) {
@@ -198,11 +236,24 @@ Item Node::reshape(Item &item, ArrayRef<Size> sizes) {
   return result;
 }
 
+Value Node::reshape(Value tensor, ArrayRef<Size> sizes) {
+  Item item(tensor);
+  return reshape(item, sizes).tensor;
+}
+
+Value Node::raiseRank(Value tensor, int64_t rank) {
+  SmallVector<Size> sizes = model.sizes.sizesOf(tensor);
+  if (std::ssize(sizes) >= rank)
+    return tensor;
+  sizes.insert(sizes.begin(), rank - sizes.size(), 1);
+  if (ElementsAttr data = constantOf(tensor))
+    return arith::ConstantOp::create(
+        builder, reshapeConstant(data, tensorType(tensor).clone(staticShape(sizes))));
+  return reshape(tensor, sizes);
+}
+
 HostTensor Node::fold(DataType type, const Shape &shape, function_ref<Scalar(int64_t)> element) {
-  constexpr int64_t kMaxFoldedElements = int64_t{1} << 27;
-  model.foldedElements += HostTensor::checkedCount(shape);
-  require(model.foldedElements <= kMaxFoldedElements, "computing ", toText(shape),
-          " takes the model past the limit of 2^27 folded elements");
+  model.countFolded(shape);
   return HostTensor::generate(type, shape, element);
 }
 

@@ -28,12 +28,16 @@ struct ModelScope {
 
   /// A constant op for a host tensor.
   Value materialize(Item &item);
+  /// Refuses a constant that takes the model past its limit on folding.
+  void countFolded(const Shape &shape);
 
   ImplicitLocOpBuilder builder;
   SizeResolver sizes;
   std::string path;
   int64_t opset = 0;
   int64_t foldedElements = 0;
+  /// The data that constant ops have copied. Each further copy counts as folding.
+  DenseSet<const char *> materialized;
 };
 
 class Node {
@@ -46,8 +50,13 @@ public:
 
   unsigned inputCount() const { return inputs.size(); }
   bool has(unsigned index) const { return index < inputs.size() && inputs[index]; }
+  bool hasOnlyHostInputs() const;
+  /// Those that have a name.
+  unsigned outputCount() const;
   Item &input(unsigned index);
   SmallVector<Size> sizesOf(unsigned index);
+  /// Whether the input is known now, whatever the dynamic sizes are.
+  bool isConstant(unsigned index);
   /// Of floats.
   Value tensor(unsigned index);
   /// These refuse an input that is only known when the model runs, and call it `role`.
@@ -77,6 +86,9 @@ public:
 
   /// Counts from the end if it is negative.
   static int64_t axis(int64_t given, int64_t rank);
+  /// Counted from the front, in the order given. Refuses an axis that is listed twice.
+  static Shape axes(ArrayRef<int64_t> given, int64_t rank);
+  static Shape axesOrAll(const std::optional<Shape> &given, int64_t rank);
 
   /// Builds and verifies an op whose result has the sizes that the op infers. `like` gives its
   /// rank and element type.
@@ -87,12 +99,22 @@ public:
   Value buildTyped(RankedTensorType type, Arguments &&...arguments) {
     return finish(Op::create(builder, type, std::forward<Arguments>(arguments)...));
   }
+  /// Broadcasts as ONNX does. The result has the element type of `lhs`.
+  template <class Op> Value buildBinary(Value lhs, Value rhs) {
+    lhs = raiseRank(lhs, tensorType(rhs).getRank());
+    return build<Op>(lhs, lhs, raiseRank(rhs, tensorType(lhs).getRank()), ActivationAttr());
+  }
   /// Verifies a new op, and gives its result the sizes that it infers.
   Value finish(Operation *op);
   static RankedTensorType unsized(Value like);
 
   Value materialize(HostTensor host);
+  /// An f32 constant of rank 0.
+  Value scalar(float value);
   Item reshape(Item &item, ArrayRef<Size> sizes);
+  Value reshape(Value tensor, ArrayRef<Size> sizes);
+  /// Adds leading sizes of one, if the tensor's rank is lower.
+  Value raiseRank(Value tensor, int64_t rank);
   /// HostTensor::generate, within the model's limit on folding.
   HostTensor fold(DataType type, const Shape &shape, function_ref<Scalar(int64_t)> element);
 

@@ -1,5 +1,7 @@
-// Instance norm and group norm, as ONNX and TensorRT's plugins spell them.
+// Instance, group and batch norm, as ONNX and TensorRT's plugins spell them.
 #include "Import/Rules.h"
+
+#include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
 
@@ -38,11 +40,11 @@ Value perChannel(Node &node, unsigned index, int64_t groups) {
     return node.materialize(node.fold(host->type, {channels}, [&](int64_t channel) {
       return (*host)[channel / (channels / groups)];
     }));
-  Item row = node.reshape(node.input(index), {1, 1, groups});
-  Item repeated = node.buildTyped<ResizeOp>(tensorType(row.tensor).clone({1, 1, channels}),
-                                            row.tensor, ValueRange(), Sampling::nearest_half_down,
-                                            Coordinates::half_pixel, DenseF32ArrayAttr());
-  return node.reshape(repeated, {channels}).tensor;
+  Value column = node.reshape(node.tensor(index), {groups, 1});
+  Value repeated =
+      node.buildTyped<StridedCopyOp>(tensorType(column).clone({groups, channels / groups}), column,
+                                     ValueRange(), ValueRange(), Shape{0, 0}, Shape{1, 1});
+  return node.reshape(repeated, {channels});
 }
 
 Item buildGroupNorm(Node &node) {
@@ -60,6 +62,58 @@ Item buildGroupNormPlugin(Node &node) {
   Value scale = node.tensor(1), bias = node.tensor(2);
   return instanceNorm(node, scale, bias, node.real("eps", kDefaultEpsilon),
                       node.integer("num_groups"));
+}
+
+/// The gain and the offset of each channel, for a batch norm's stored statistics.
+std::pair<Value, Value> batchNormTerms(Node &node, float epsilon, ArrayRef<Size> sizes) {
+  if (!llvm::all_of(llvm::seq(1U, 5U), [&](unsigned index) { return node.isConstant(index); })) {
+    Value variance = node.buildBinary<AddOp>(node.tensor(4), node.scalar(epsilon));
+    Value gain = node.buildBinary<DivOp>(node.tensor(1), node.build<SqrtOp>(variance, variance));
+    Value offset =
+        node.buildBinary<SubOp>(node.tensor(2), node.buildBinary<MulOp>(node.tensor(3), gain));
+    return {node.reshape(gain, sizes), node.reshape(offset, sizes)};
+  }
+  auto gainOf = [&](int64_t channel) {
+    return node.host(1).number(channel) / std::sqrt(node.host(4).number(channel) + epsilon);
+  };
+  auto term = [&](auto compute) {
+    return node.materialize(
+        node.fold(onnx::TensorProto::FLOAT, staticShape(sizes),
+                  [&](int64_t channel) { return Scalar{.real = compute(channel)}; }));
+  };
+  return {term(gainOf), term([&](int64_t channel) {
+            return node.host(2).number(channel) - node.host(3).number(channel) * gainOf(channel);
+          })};
+}
+
+Item buildBatchNorm(Node &node) {
+  Value input = node.tensor(0);
+  SmallVector<Size> sizes = node.sizesOf(0);
+  require(sizes.size() >= 2, "its input has rank ", sizes.size(), " but must have rank 2 or more");
+  float epsilon = node.real("epsilon", kDefaultEpsilon);
+  require(std::isfinite(epsilon) && epsilon >= 0, "epsilon must be finite and not negative");
+  // It only updates the statistics, which are outputs that are refused.
+  node.ignore({"momentum"});
+  Size channels = sizes[1];
+  for (unsigned index = 1; index < 5; ++index) {
+    Shape given = staticShape(node.sizesOf(index));
+    require(succeeded(verifyCompatibleShape(given, channels.staticValue())), "input ", index,
+            " is ", toText(given), " but must have one value for each of the channels of ",
+            toText(staticShape(sizes)));
+    channels = ShapedType::isStatic(given[0]) ? given[0] : channels;
+  }
+  // Before opset 14, the further outputs are what asks for training.
+  if (node.opset() < 14 ? node.outputCount() > 1 : node.integer("training_mode", 0) != 0) {
+    require(sizes[0].staticValue() == 1,
+            "training mode is only supported for a batch of 1, where "
+            "it is an instance norm; export the model in evaluation mode");
+    Value scale = node.tensor(1);
+    return instanceNorm(node, scale, node.tensor(2), epsilon);
+  }
+  llvm::fill(sizes, 1);
+  sizes[1] = channels;
+  auto [gain, offset] = batchNormTerms(node, epsilon, sizes);
+  return node.buildBinary<AddOp>(node.buildBinary<MulOp>(input, gain), offset);
 }
 
 Value perChannelAttribute(Node &node, StringRef name) {
@@ -87,9 +141,12 @@ Item buildInstanceNormPlugin(Node &node) {
 
 ArrayRef<Rule> normalizationRules() {
   static constexpr Rule kRules[] = {
-      {"GroupNormalization", buildGroupNorm},
+      {"BatchNormalization", buildBatchNorm, nullptr,
+       "One output. Training mode only for a static batch of 1."},
+      {"GroupNormalization", buildGroupNorm, nullptr,
+       "Rank 3 to 5. Scale and bias are per group before opset 21, and then per channel."},
       {.type = "GroupNormalizationPlugin", .build = buildGroupNormPlugin, .isPlugin = true},
-      {"InstanceNormalization", buildInstanceNorm},
+      {"InstanceNormalization", buildInstanceNorm, nullptr, "Rank 3 to 5"},
       {.type = "InstanceNormalization_TRT", .build = buildInstanceNormPlugin, .isPlugin = true},
       {.type = "INSTNORM3D_TRT", .build = buildInstanceNormPlugin, .isPlugin = true},
       {.type = "TRTInstanceNormalization", .build = buildInstanceNorm, .isPlugin = true},

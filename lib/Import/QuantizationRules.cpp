@@ -121,8 +121,12 @@ Item evaluateDequantize(Node &node) {
 } // namespace
 
 ArrayRef<Rule> quantizationRules() {
-  static constexpr Rule kRules[] = {{"DequantizeLinear", buildDequantize, evaluateDequantize},
-                                    {"QuantizeLinear", buildQuantize, evaluateQuantize}};
+  static constexpr Rule kRules[] = {
+      {"DequantizeLinear", buildDequantize, evaluateDequantize,
+       "int8 or uint8, with one constant scale. Constants may also be int32, or have a scale per "
+       "axis. No blocks."},
+      {"QuantizeLinear", buildQuantize, evaluateQuantize,
+       "int8 or uint8, with one constant scale. Constants may have a scale per axis. No blocks."}};
   return kRules;
 }
 

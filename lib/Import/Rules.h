@@ -6,11 +6,17 @@
 namespace mlir::norm::importer {
 
 struct Rule {
+  Item apply(Node &node) const {
+    return evaluate && (!build || node.hasOnlyHostInputs()) ? evaluate(node) : build(node);
+  }
+
   StringRef type;
   /// Builds ops of the dialect. Null if the op is only for constants and shapes.
   Item (*build)(Node &node) = nullptr;
-  /// Computes the result now, from inputs that are all host tensors. May be null.
+  /// Computes the result now if it can, from inputs that are all host tensors. May be null.
   Item (*evaluate)(Node &node) = nullptr;
+  /// For the table in the docs, in Markdown.
+  StringRef limits;
   /// TensorRT finds its plugins by their name, in any domain.
   bool isPlugin = false;
 };
@@ -18,10 +24,20 @@ struct Rule {
 ArrayRef<Rule> elementwiseRules();
 ArrayRef<Rule> hostRules();
 ArrayRef<Rule> l2Rules();
+ArrayRef<Rule> matmulRules();
 ArrayRef<Rule> normalizationRules();
 ArrayRef<Rule> quantizationRules();
+ArrayRef<Rule> reductionRules();
 ArrayRef<Rule> regionRules();
+ArrayRef<Rule> resizeRules();
 ArrayRef<Rule> shapeRules();
+ArrayRef<Rule> stridedRules();
 ArrayRef<Rule> windowRules();
+
+inline std::array<ArrayRef<Rule>, 12> allRules() {
+  return {elementwiseRules(),   hostRules(),         l2Rules(),        matmulRules(),
+          normalizationRules(), quantizationRules(), reductionRules(), regionRules(),
+          resizeRules(),        shapeRules(),        stridedRules(),   windowRules()};
+}
 
 } // namespace mlir::norm::importer

@@ -89,8 +89,7 @@ bool isStandard(const onnx::NodeProto &node) {
 }
 
 Rule findRule(const onnx::NodeProto &node) {
-  for (ArrayRef<Rule> rules : {elementwiseRules(), hostRules(), l2Rules(), normalizationRules(),
-                               quantizationRules(), regionRules(), shapeRules(), windowRules()})
+  for (ArrayRef<Rule> rules : allRules())
     for (const Rule &rule : rules)
       if (rule.type == node.op_type() && (rule.isPlugin || isStandard(node)))
         return rule;
@@ -141,12 +140,11 @@ std::vector<ScheduledNode> scheduleNodes(const onnx::GraphProto &graph) {
     bool isKnown = node.op_type() == "Shape" ||
                    llvm::all_of(node.input(),
                                 [&](const std::string &input) { return onHost.contains(input); });
-    auto *apply = isKnown && rule.evaluate ? rule.evaluate : rule.build;
     if (isKnown && (rule.evaluate || !rule.build))
       onHost.insert_range(node.output());
-    if (!apply)
+    if (!rule.build && !(isKnown && rule.evaluate))
       unsupported.add(node, rule);
-    schedule.push_back({&node, apply, rule.isPlugin});
+    schedule.push_back({&node, rule});
   }
   unsupported.refuseIfAny();
   return schedule;

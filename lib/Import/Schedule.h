@@ -6,8 +6,7 @@ namespace mlir::norm::importer {
 
 struct ScheduledNode {
   const onnx::NodeProto *proto;
-  Item (*apply)(Node &node);
-  bool isPlugin;
+  Rule rule;
 };
 
 /// The nodes that the outputs need, producers first, each with its rule. Refuses cycles, values

@@ -1,7 +1,7 @@
-// Concat, Pad, Resize, and the ops that only change a shape.
+// Concat, Pad, and the ops that only change a shape.
 #include "Import/Rules.h"
 
-#include <cmath>
+#include <numeric>
 
 namespace mlir::norm::importer {
 namespace {
@@ -40,13 +40,6 @@ Item evaluateConcat(Node &node) {
   });
 }
 
-Size product(ArrayRef<Size> sizes) {
-  Size total = 1;
-  for (const Size &size : sizes)
-    total = total * size;
-  return total;
-}
-
 /// The size that -1 stands for. Dynamic sizes on both sides cancel, which can leave it static.
 Size remainingSize(SmallVector<Size> source, ArrayRef<Size> others) {
   SmallVector<Size> divisors;
@@ -59,7 +52,15 @@ Size remainingSize(SmallVector<Size> source, ArrayRef<Size> others) {
     else
       source.erase(same);
   }
-  return product(source) / product(divisors);
+  // So do static factors, which leaves a dynamic size as the very value that it was.
+  auto takeStatic = [](SmallVector<Size> &sizes) {
+    Size factor = product(llvm::filter_to_vector(sizes, std::mem_fn(&Size::isStatic)));
+    llvm::erase_if(sizes, std::mem_fn(&Size::isStatic));
+    return factor.staticValue();
+  };
+  int64_t above = takeStatic(source), below = takeStatic(divisors);
+  int64_t common = std::max<int64_t>(std::gcd(above, below), 1);
+  return product(source) * (above / common) / (product(divisors) * (below / common));
 }
 
 Item importReshape(Node &node) {
@@ -90,20 +91,10 @@ Item importFlatten(Node &node) {
                                       product(ArrayRef(sizes).drop_front(axis))});
 }
 
-/// Counted from the front, in the order given.
-Shape distinctAxes(ArrayRef<int64_t> given, int64_t rank) {
-  Shape axes;
-  for (int64_t axis : given) {
-    require(!llvm::is_contained(axes, Node::axis(axis, rank)), "axis ", axis, " is listed twice");
-    axes.push_back(Node::axis(axis, rank));
-  }
-  return axes;
-}
-
 Item importSqueeze(Node &node) {
   SmallVector<Size> source = node.sizesOf(0), kept;
   std::optional<Shape> given = node.integersOrInput("axes", 1);
-  Shape axes = distinctAxes(given.value_or(Shape()), std::ssize(source));
+  Shape axes = Node::axes(given.value_or(Shape()), std::ssize(source));
   for (auto [axis, size] : llvm::enumerate(source)) {
     require(given || size.isStatic(), "without axes, its rank would depend on a dynamic size");
     if (given ? !llvm::is_contained(axes, int64_t(axis)) : size.staticValue() != 1)
@@ -120,15 +111,11 @@ Item importUnsqueeze(Node &node) {
   Shape given = node.integersOrInput("axes", 1).value_or(Shape());
   require(!given.empty() && given.size() <= NORM_MAX_RANK, "it needs 1 to ", int{NORM_MAX_RANK},
           " axes");
-  Shape axes = distinctAxes(given, std::ssize(sizes) + std::ssize(given));
+  Shape axes = Node::axes(given, std::ssize(sizes) + std::ssize(given));
   llvm::sort(axes);
   for (int64_t axis : axes)
     sizes.insert(sizes.begin() + axis, 1);
   return node.reshape(node.input(0), sizes);
-}
-
-Shape axesOrAll(const std::optional<Shape> &given, int64_t rank) {
-  return given ? distinctAxes(*given, rank) : llvm::to_vector(llvm::seq(rank));
 }
 
 Item buildPad(Node &node) {
@@ -141,8 +128,8 @@ Item buildPad(Node &node) {
   float value = node.real("value", 0);
   if (node.has(2) && node.constant(2, "value").count() > 0)
     value = float(node.constant(2, "value").reshaped({}).number(0));
-  Shape axes =
-      axesOrAll(node.has(3) ? std::optional(node.integerList(3, "axes")) : std::nullopt, rank);
+  Shape axes = Node::axesOrAll(
+      node.has(3) ? std::optional(node.integerList(3, "axes")) : std::nullopt, rank);
   require(pads.size() == 2 * axes.size(), "it has ", pads.size(), " pads for ", axes.size(),
           " axes");
   SmallVector<Size> before(rank, 0), after(rank, 0);
@@ -154,99 +141,16 @@ Item buildPad(Node &node) {
                            staticShape(before), staticShape(after), APFloat(value));
 }
 
-/// Of every axis. There are no scales if the node gives sizes.
-struct ResizeTarget {
-  SmallVector<Size> sizes;
-  SmallVector<float> scales;
-};
-
-ResizeTarget readResizeTarget(Node &node, unsigned scalesInput) {
-  ResizeTarget target{node.sizesOf(0), {}};
-  Shape axes = axesOrAll(node.integers("axes"), std::ssize(target.sizes));
-  bool hasScales = node.has(scalesInput) && node.host(scalesInput, "scales").count() > 0;
-  bool hasSizes = node.has(3) && node.host(3, "sizes").count() > 0;
-  require(hasScales != hasSizes, "it needs either scales or sizes");
-  if (hasSizes) {
-    SmallVector<Size> sizes = node.sizeList(3, "sizes");
-    require(sizes.size() == axes.size(), "it has ", sizes.size(), " sizes for ", axes.size(),
-            " axes");
-    for (auto [axis, size] : llvm::zip_equal(axes, sizes)) {
-      require(!size.isStatic() || size.staticValue() >= 0, "it has the size ", size.staticValue());
-      target.sizes[axis] = size;
-    }
-    return target;
-  }
-  const HostTensor &scales = node.constant(scalesInput, "scales");
-  require(scales.count() == std::ssize(axes), "it has ", scales.count(), " scales for ",
-          axes.size(), " axes");
-  target.scales.assign(target.sizes.size(), 1);
-  for (auto [index, axis] : llvm::enumerate(axes)) {
-    float scale = target.scales[axis] = float(scales.number(int64_t(index)));
-    require(std::isfinite(scale) && scale > 0, "it has the scale ", scale);
-    require(axis >= 2 || scale == 1, "it cannot resize the batch or the channels");
-    target.sizes[axis] = axis < 2 ? target.sizes[axis] : target.sizes[axis].scaled(scale);
-  }
-  return target;
-}
-
-/// Before opset 11, ONNX Runtime rounds down where it enlarges, and up where it shrinks.
-Sampling legacyNearest(ArrayRef<float> scales) {
-  bool shrinks = llvm::any_of(scales, [](float scale) { return scale < 1; });
-  require(!shrinks || llvm::all_of(scales, [](float scale) { return scale <= 1; }),
-          "before opset 11 it cannot both enlarge and shrink");
-  return shrinks ? Sampling::nearest_ceil : Sampling::nearest_floor;
-}
-
-Item buildResize(Node &node) {
-  Value input = node.tensor(0);
-  RankedTensorType type = tensorType(input);
-  require(type.getRank() >= 3, "its input has rank ", type.getRank(), " but must have rank 3 to 5");
-  bool isLegacy = node.type() == "Upsample" || node.opset() < 11;
-  bool isLinear = node.choice("mode", {"nearest", "linear"}) == 1;
-  ResizeTarget target = readResizeTarget(node, isLegacy ? 1 : 2);
-  Coordinates coordinates = Coordinates::asymmetric;
-  Sampling sampling = Sampling::linear;
-  if (!isLegacy) {
-    coordinates = Coordinates(
-        node.choice("coordinate_transformation_mode",
-                    {"asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners"}, 1));
-    auto nearest = Sampling(node.choice(
-        "nearest_mode", {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"}, 2));
-    sampling = isLinear ? sampling : nearest;
-    node.choice("keep_aspect_ratio_policy", {"stretch"});
-    node.expect("antialias", 0);
-    // These only affect cubic sampling and cropping.
-    node.ignore({"cubic_coeff_a", "exclude_outside", "extrapolation_value"});
-  } else if (!isLinear) {
-    sampling = legacyNearest(target.scales);
-  }
-  Shape shape = staticShape(target.sizes);
-  for (int64_t axis : {0, 1}) {
-    require(ShapedType::isDynamic(shape[axis]) || shape[axis] == type.getDimSize(axis),
-            "it cannot resize the batch or the channels, from ", toText(type.getShape()), " to ",
-            toText(shape), type.isDynamicDim(axis) ? "; fix the size with --shape" : "");
-    shape[axis] = type.getDimSize(axis);
-  }
-  DenseF32ArrayAttr scales;
-  if (!target.scales.empty())
-    scales = node.builder.getDenseF32ArrayAttr(ArrayRef(target.scales).drop_front(2));
-  return node.buildTyped<ResizeOp>(type.clone(shape), input,
-                                   dynamicValues(ArrayRef(target.sizes).drop_front(2)), sampling,
-                                   coordinates, scales);
-}
-
 } // namespace
 
 ArrayRef<Rule> shapeRules() {
   static constexpr Rule kRules[] = {
       {"Concat", buildConcat, evaluateConcat},
       {"Flatten", importFlatten, importFlatten},
-      {"Pad", buildPad},
+      {"Pad", buildPad, nullptr, "The value and the axes are constant"},
       {"Reshape", importReshape, importReshape},
-      {"Resize", buildResize},
-      {"Squeeze", importSqueeze, importSqueeze},
+      {"Squeeze", importSqueeze, importSqueeze, "Without axes, it needs static sizes"},
       {"Unsqueeze", importUnsqueeze, importUnsqueeze},
-      {"Upsample", buildResize},
   };
   return kRules;
 }

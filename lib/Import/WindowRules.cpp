@@ -154,10 +154,12 @@ Item buildAveragePool(Node &node) {
 } // namespace
 
 ArrayRef<Rule> windowRules() {
-  static constexpr Rule kRules[] = {{"AveragePool", buildAveragePool},
-                                    {"Conv", buildConv},
-                                    {"ConvTranspose", buildConvTranspose},
-                                    {"MaxPool", buildMaxPool}};
+  static constexpr Rule kRules[] = {
+      {"AveragePool", buildAveragePool, nullptr,
+       "Rank 3 to 5. With strides, `auto_pad` SAME needs static sizes or `count_include_pad`."},
+      {"Conv", buildConv, nullptr, "Rank 3 to 5, and a filter of static shape"},
+      {"ConvTranspose", buildConvTranspose, nullptr, "As Conv. `output_shape` needs static sizes."},
+      {"MaxPool", buildMaxPool, nullptr, "Rank 3 to 5. No indices output."}};
   return kRules;
 }
 

@@ -1,25 +1,32 @@
 add_library(NormTransforms STATIC
+  ActivationSpellings.cpp
   AssignLayouts.cpp
+  ChannelAffine.cpp
   ConcatSlices.cpp
   ConvolutionForms.cpp
   Description.cpp
   ExportLibrary.cpp
   FactorGraph.cpp
+  FoldLinear.cpp
   Fuse.cpp
   FuseConvolutions.cpp
   FusionProblem.cpp
+  KnownSizes.cpp
   LayoutProblem.cpp
   LayoutRewrite.cpp
   LibraryTables.cpp
   LowerToRuntime.cpp
+  NormSpellings.cpp
   Pipeline.cpp
   PlanMemory.cpp
   Recognize.cpp
   Repetitions.cpp
   ResolveSizes.cpp
   SetPrecision.cpp
+  ShapeSpellings.cpp
   StripLayouts.cpp
-  SymbolicSizes.cpp)
+  SymbolicSizes.cpp
+  WideOps.cpp)
 set_target_properties(NormTransforms PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(NormTransforms PUBLIC
   NormDialect MLIRArithToLLVM MLIRArithTransforms MLIRFuncDialect MLIRFuncToLLVM MLIRLLVMDialect

@@ -29,10 +29,16 @@ void takeOver(Operation *producer, Operation *user) {
 
 void fuseActivation(ActivationOp op) {
   Value input = op->getOperand(0);
-  FusingOp producer = soleProducer(input, op);
-  if (producer && input.getType() == op->getResult(0).getType() &&
-      producer.absorbActivation(op.asActivation()))
-    takeOver(producer, op);
+  auto view = input.hasOneUse() ? input.getDefiningOp<ReshapeOp>() : nullptr;
+  FusingOp producer = soleProducer(view ? view.getInput() : input, op);
+  if (!producer || input.getType() != op->getResult(0).getType() ||
+      !producer.absorbActivation(op.asActivation()))
+    return;
+  if (!view)
+    return takeOver(producer, op);
+  producer->setLoc(FusedLoc::get(op->getContext(), {producer->getLoc(), op->getLoc()}));
+  op->replaceAllUsesWith(view);
+  op->erase();
 }
 
 void fuseResidual(AddOp add) {

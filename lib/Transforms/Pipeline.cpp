@@ -16,6 +16,8 @@ void buildPipeline(OpPassManager &manager, const PipelineOptions &options) {
   function.addPass(createCanonicalizerPass());
   function.addPass(createCSEPass());
   function.addPass(createNormRecognize());
+  function.addPass(createNormFoldLinear());
+  function.addPass(createNormResolveSizes());
   function.addPass(createNormSetPrecision({options.precision}));
   function.addPass(createNormStripLayouts());
   function.addPass(createCanonicalizerPass());

@@ -1,6 +1,7 @@
 #include "NormDialect/NormDialect.h"
 #include "NormDialect/Passes.h"
 #include "Transforms/ConcatSlices.h"
+#include "Transforms/KnownSizes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Matchers.h"
@@ -13,9 +14,10 @@ namespace {
 
 class MemoryPlanner {
 public:
-  explicit MemoryPlanner(Block &body) : body(body) {}
+  explicit MemoryPlanner(Block &body) : body(body), sizes(body.getParentOp()) {}
 
   void plan(bool placesSlices) {
+    findViews();
     bindOutputs();
     if (placesSlices)
       findSlices();
@@ -41,10 +43,17 @@ private:
 
   /// The value whose memory `value` is a view or a slice of.
   Value underlying(Value value) const {
-    for (auto op = value.getDefiningOp<ComputeOp>(); op && op.isView();
-         op = value.getDefiningOp<ComputeOp>())
-      value = op->getOperand(0);
+    value = viewed.lookup_or(value, value);
     return slices.contains(value) ? slices.at(value).whole : value;
+  }
+
+  void findViews() {
+    for (ComputeOp op : body.getOps<ComputeOp>()) {
+      if (!op.isView())
+        continue;
+      Value source = underlying(op->getOperand(0));
+      viewed[op->getResult(0)] = source;
+    }
   }
 
   /// Each output needs memory of its own, which an op writes.
@@ -84,7 +93,8 @@ private:
     }
   }
 
-  /// A workspace operand that dies here, and that the op does not also read in another order.
+  /// A workspace operand that dies here, and that the op does not also read in another order. A
+  /// dynamic size that may turn out to be 1, and be broadcast, rules it out.
   std::optional<unsigned> reusableBuffer(ComputeOp op) const {
     for (OpOperand &operand : tensorOperands(op)) {
       Value source = underlying(operand.get());
@@ -95,7 +105,8 @@ private:
           op.getOperandRole(operand.getOperandNumber()) == OperandRole::Data &&
           operand.get().getType() == op->getResult(0).getType() && buffers.contains(source) &&
           !slices.contains(operand.get()) && lastReads.at(source) == steps.at(op) &&
-          llvm::none_of(op->getOperands(), isOtherView))
+          llvm::none_of(op->getOperands(), isOtherView) &&
+          sizes.haveSameShape(operand.get(), op->getResult(0)))
         return buffers.at(source);
     }
     return std::nullopt;
@@ -138,6 +149,8 @@ private:
   }
 
   Block &body;
+  KnownSizes sizes;
+  DenseMap<Value, Value> viewed;
   DenseMap<Operation *, unsigned> steps;
   DenseMap<Value, Slice> slices;
   /// These three are keyed by values that are neither views nor slices.

@@ -1,5 +1,5 @@
-#include "NormDialect/NormDialect.h"
 #include "NormDialect/Passes.h"
+#include "Transforms/Spellings.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -10,25 +10,15 @@ namespace mlir::norm {
 
 namespace {
 
-LogicalResult recognizeSilu(MulOp product, PatternRewriter &rewriter) {
-  for (unsigned index : {0, 1}) {
-    Value x = product->getOperand(index);
-    auto gate = product->getOperand(1 - index).getDefiningOp<SigmoidOp>();
-    if (gate && gate.getInput() == x && gate.getType() == x.getType() &&
-        !isInt8(gate.getType().getElementType()) && !product.getActivation()) {
-      rewriter.replaceOpWithNewOp<SiluOp>(product, product.getType(), x);
-      return success();
-    }
-  }
-  return rewriter.notifyMatchFailure(product,
-                                     "neither factor is the unrounded sigmoid of the other");
-}
-
 struct Recognize : impl::NormRecognizeBase<Recognize> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
-    patterns.add(recognizeSilu);
-    if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
+    KnownSizes sizes(getOperation());
+    addActivationSpellings(patterns);
+    addNormSpellings(patterns, sizes);
+    addShapeSpellings(patterns, sizes);
+    auto config = GreedyRewriteConfig().setUseTopDownTraversal().setListener(&sizes);
+    if (failed(applyPatternsGreedily(getOperation(), std::move(patterns), config)))
       signalPassFailure();
   }
 };

@@ -1,6 +1,7 @@
 #include "NormDialect/Constants.h"
 #include "NormDialect/NormDialect.h"
 #include "NormDialect/Passes.h"
+#include "Transforms/WideOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -36,15 +37,15 @@ DenseSet<Operation *> findParameterOps(ArrayRef<ComputeOp> ops) {
 
 class Retyper {
 public:
-  Retyper(Type element, const DenseSet<Operation *> &exempt)
-      : element(element), exempt(exempt), builder(element.getContext()) {}
+  Retyper(Type element, const DenseSet<Operation *> &exempt, const DenseSet<Operation *> &wide)
+      : element(element), exempt(exempt), wide(wide), builder(element.getContext()) {}
 
   LogicalResult retype(ComputeOp op) {
     // A conversion reads any type, and rounding its operand first would only lose accuracy.
     bool readsAnyType =
         isa<ConversionOp>(*op) && !op->hasTrait<OpTrait::SameOperandsAndResultType>();
     for (OpOperand &operand : tensorOperands(op))
-      if (!readsAnyType &&
+      if (!readsAnyType && !readsAsItIs(op, operand.get()) &&
           op.getOperandRole(operand.getOperandNumber()) != OperandRole::Parameter &&
           failed(castOperand(operand)))
         return failure();
@@ -65,6 +66,14 @@ private:
   bool needsRetyping(Value value) const {
     Type current = tensorType(value).getElementType();
     return current.isFloat() && current != element;
+  }
+
+  /// Whether a cast would round a value that the op may bring back into range.
+  bool readsAsItIs(ComputeOp op, Value operand) const {
+    auto isOperandOrConstant = [&](Value other) { return other == operand || constantOf(other); };
+    return op.getRangeRole() >= RangeRole::Computes &&
+           (wide.contains(operand.getDefiningOp()) ||
+            (isa<BlockArgument>(operand) && llvm::all_of(op->getOperands(), isOperandOrConstant)));
   }
 
   LogicalResult castOperand(OpOperand &operand) {
@@ -100,7 +109,7 @@ private:
   }
 
   Type element;
-  const DenseSet<Operation *> &exempt;
+  const DenseSet<Operation *> &exempt, &wide;
   OpBuilder builder;
   DenseMap<Value, Value> casts;
 };
@@ -125,11 +134,15 @@ struct SetPrecision : impl::NormSetPrecisionBase<SetPrecision> {
     SmallVector<ComputeOp> ops;
     getOperation().walk([&](ComputeOp op) { ops.push_back(op); });
     DenseSet<Operation *> exempt = findParameterOps(ops);
-    Retyper retyper(element, exempt);
+    DenseSet<Operation *> wide = element.isF32() ? DenseSet<Operation *>() : findWideOps(ops);
+    for (ComputeOp op : ops)
+      if (wide.contains(op) && op.getRangeRole() == RangeRole::Moves)
+        exempt.insert(op);
+    Retyper retyper(element, exempt, wide);
     for (ComputeOp op : ops) {
       if (precision == "tf32")
         op.allowTf32();
-      if (!exempt.contains(op) && failed(retyper.retype(op)))
+      if (!exempt.contains(op) && !wide.contains(op) && failed(retyper.retype(op)))
         return signalPassFailure();
     }
   }

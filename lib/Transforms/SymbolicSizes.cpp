@@ -33,6 +33,11 @@ std::optional<int64_t> SymbolicSizes::ratio(Value larger, Value smaller, size_t 
   return count > 0 && transformed(from, count, 0) == to ? std::optional(count) : std::nullopt;
 }
 
+SmallVector<SymbolicSizes::Term> SymbolicSizes::termsOf(Value tensor) {
+  return llvm::map_to_vector(resolver.sizesOf(tensor),
+                             [&](const Size &size) { return termOf(size); });
+}
+
 void SymbolicSizes::notifyOperationInserted(Operation *op, OpBuilder::InsertPoint /*previous*/) {
   record(op);
 }
@@ -76,6 +81,9 @@ std::optional<SymbolicSizes::Term> SymbolicSizes::evaluateBinary(Operation *op) 
     return transformed(left, 1, -right.offset);
   if (right.factor == 0 && isa<arith::MulIOp>(op))
     return transformed(left, right.offset, 0);
+  if (right.factor == 0 && isa<arith::DivSIOp>(op) && right.offset > 0 &&
+      left.factor % right.offset == 0 && left.offset % right.offset == 0)
+    return Term{left.unknown, left.factor / right.offset, left.offset / right.offset};
   if (left == right && isa<arith::MinSIOp, arith::MaxSIOp>(op))
     return left;
   return operations.try_emplace({op->getName().getStringRef(), left, right}, newUnknown())

@@ -15,14 +15,16 @@ public:
   /// The whole number by which `larger` exceeds `smaller` along the axis, whatever the inputs are.
   std::optional<int64_t> ratio(Value larger, Value smaller, size_t axis);
 
-private:
   /// factor * unknown + offset. A constant has neither a factor nor an unknown.
   struct Term {
     size_t unknown = 0;
     int64_t factor = 0, offset = 0;
     auto operator<=>(const Term &) const = default;
   };
+  /// Of each axis. Equal terms are equal sizes.
+  SmallVector<Term> termsOf(Value tensor);
 
+private:
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint previous) override;
   void record(Operation *op);
   std::optional<Term> evaluate(Operation *op);

@@ -52,7 +52,7 @@ func.func @keeps_scale_and_bias(%x: !x, %c: !c) -> !x {
 }
 
 // CHECK-LABEL: @keeps_constant_factor
-// CHECK: norm.mul {{.*}} : (tensor<?x2x8xf16>, tensor<1x1x1xf32>) -> tensor<?x2x8xf16>
+// CHECK: norm.mul {{.*}} : (tensor<?x2x8xf32>, tensor<1x1x1xf32>) -> tensor<?x2x8xf16>
 func.func @keeps_constant_factor(%x: !x) -> !x {
   %k = arith.constant dense<1.0e5> : tensor<1x1x1xf32>
   %y = norm.mul %x, %k : (!x, tensor<1x1x1xf32>) -> !x

@@ -1,0 +1,26 @@
+// Arithmetic with one number per channel.
+#pragma once
+
+#include "Transforms/KnownSizes.h"
+
+namespace mlir::norm {
+
+/// Rewrites make constants for no more channels than this, since a size costs a file nothing.
+inline constexpr int64_t kMostConstantChannels = 1 << 16;
+
+/// An f32 constant. One value stands for all.
+Value floatConstant(OpBuilder &builder, Location location, ArrayRef<int64_t> shape,
+                    ArrayRef<float> values);
+
+/// A value for each of `count` channels, if `constant` is one of finite floats that varies along no
+/// axis but `axis`.
+std::optional<std::vector<float>> valuesAlong(Value constant, std::optional<int64_t> axis,
+                                              int64_t count);
+
+/// Folds the scales and shifts that follow an op into its weights.
+void foldChannelAffine(FusingOp op, RewriterBase &rewriter, const KnownSizes &sizes);
+
+/// Makes one `apply` of a scale and a shift that no op could take, as of a batch norm after an add.
+void mergeChannelAffine(AddOp shift, RewriterBase &rewriter);
+
+} // namespace mlir::norm
