@@ -119,6 +119,16 @@ TEST_P(DirectConvolution, RandomPointwiseProblems) {
   }
 }
 
+TEST_P(DirectConvolution, AFusedCallWithNothingToFuse) {
+  const Format format{NORM_F16, NORM_CHANNEL_LAST_8};
+  Case test = fusedConvolutionCase({.hasBias = 1, .activation = {NORM_RELU}, .sourceCount = 1},
+                                   {random.tensor({64, 16, 1, 1}, {NORM_F16}), random.tensor({64}),
+                                    random.tensor({1, 16, 12, 12}, format)},
+                                   format);
+  test.leadingConstants = 2;
+  checkAlone(test, "pointwise_");
+}
+
 TEST_P(DirectConvolution, RunTimeWeightsAndAnotherInputLayout) {
   for (int64_t groups : {1, 16}) {
     const int64_t taps = groups == 1 ? 1 : 3;

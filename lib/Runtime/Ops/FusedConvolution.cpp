@@ -104,6 +104,18 @@ FusedConvolution readCall(const NormFusedConvolutionDesc &desc, const OpOperands
   return call;
 }
 
+/// A call that fuses only a bias and an activation may suit a simpler kernel.
+bool addIfPlain(Recipe &recipe, const FusedConvolution &call) {
+  if (call.sources.size() != 1 || call.statistics || call.padMode != NORM_PAD_CONSTANT)
+    return false;
+  const FusedSource &source = call.sources[0];
+  const Tensor &x = source.tensor.tensor, &y = call.output.tensor;
+  return !source.coefficients && source.upsampling == Extent{1, 1, 1} &&
+         call.filter.tensor.type == y.type && x.type == y.type &&
+         recipe.backend.addDirectConvolution(recipe, {call.problem, call.activation, source.tensor,
+                                                      call.filter, call.bias, call.output});
+}
+
 /// The call as separate ops, in the filter's type.
 class Composition {
 public:
@@ -199,7 +211,8 @@ private:
 void addFusedConvolution(Recipe &recipe, const NormFusedConvolutionDesc &desc,
                          const OpOperands &operands) {
   FusedConvolution call = readCall(desc, operands);
-  if (!call.output.tensor.empty() && !recipe.backend.addFusedConvolution(recipe, call))
+  if (!call.output.tensor.empty() && !addIfPlain(recipe, call) &&
+      !recipe.backend.addFusedConvolution(recipe, call))
     Composition(recipe, call).add();
 }
 
