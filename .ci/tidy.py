@@ -65,6 +65,7 @@ def main(patterns: list[str]) -> int:
         unit
         for unit in json.loads((BUILD / "compile_commands.json").read_text())
         if not unit["file"].endswith(".pb.cc")
+        and "/nanobind/src/" not in unit["file"]
         and any(pattern in sources(unit) for pattern in patterns or [""])
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

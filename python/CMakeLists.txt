@@ -1,0 +1,36 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind REQUIRED CONFIG)
+
+set(package ${PROJECT_BINARY_DIR}/python/normc)
+nanobind_add_module(NormPython NB_SUPPRESS_WARNINGS NB_DOMAIN normc
+  bindings/Dlpack.cpp
+  bindings/Handles.cpp
+  bindings/Models.cpp
+  bindings/Module.cpp)
+set_target_properties(NormPython PROPERTIES
+  OUTPUT_NAME _runtime
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  UNITY_BUILD ${NORM_UNITY}
+  UNITY_BUILD_BATCH_SIZE 0)
+target_compile_definitions(NormPython PRIVATE NORM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(NormPython PRIVATE NormRuntime)
+
+# Links make build/python hold the package as a wheel would, and show each edit at once.
+function(link_into_package target)
+  cmake_path(GET target FILENAME name)
+  file(RELATIVE_PATH relative ${package} ${target})
+  file(CREATE_LINK ${relative} ${package}/${name} SYMBOLIC)
+endfunction()
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS normc/*.py normc/*.pyi normc/py.typed normc/*/__init__.py)
+list(TRANSFORM modules REPLACE "(/python/normc/[^/]+)/__init__.py$" "\\1")
+foreach(target IN LISTS modules CMAKE_RUNTIME_OUTPUT_DIRECTORY)
+  link_into_package(${target})
+endforeach()
+file(CONFIGURE OUTPUT normc.dist-info/METADATA
+  CONTENT "Metadata-Version: 2.1\nName: normc\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT normc.dist-info/entry_points.txt
+  CONTENT "[torch_dynamo_backends]\nnormc = normc._torch.backend:backend\n")

@@ -1,0 +1,67 @@
+#include "Bindings.h"
+
+namespace normc::python {
+namespace {
+
+void bindContext(nb::module_ &module) {
+  nb::class_<Context>(module, "Context")
+      .def(
+          "__init__",
+          [](Context *self, bool cuda, int32_t ordinal) {
+            new (self) Context(cuda ? NORM_CUDA : NORM_CPU, ordinal);
+          },
+          "cuda"_a, "ordinal"_a, WithoutGil())
+      .def_prop_ro("name", [](Context &self) { return self.use(normDeviceName); })
+      .def_prop_ro("arch", [](Context &self) { return self.use(normDeviceArch); })
+      .def(
+          "copy_to_device",
+          [](Context &self, Address device, Address host, size_t bytes) {
+            check(self.use([&](NormContext *raw) {
+              return normCopyToDevice(raw, pointer(device), pointer(host), bytes);
+            }));
+          },
+          "device"_a, "host"_a, "size"_a, WithoutGil())
+      .def(
+          "copy_to_host",
+          [](Context &self, Address host, Address device, size_t bytes) {
+            check(self.use([&](NormContext *raw) {
+              return normCopyToHost(raw, pointer(host), pointer(device), bytes);
+            }));
+          },
+          "host"_a, "device"_a, "size"_a, WithoutGil());
+
+  nb::class_<Memory>(module, "Memory")
+      .def(nb::init<std::shared_ptr<Context>, size_t>(), "context"_a, "size"_a, WithoutGil())
+      .def_prop_ro("address", &Memory::address)
+      .def_ro("size", &Memory::bytes);
+}
+
+void bindLibrary(nb::module_ &module) {
+  nb::class_<Port>(module, "Port")
+      .def_prop_ro("name", [](const Port &self) { return nb::bytes(self.name.c_str()); })
+      .def_prop_ro("shape", &Port::shape)
+      .def_prop_ro("type", [](const Port &self) { return self.tensor.type; })
+      .def_prop_ro("scale", [](const Port &self) { return self.tensor.scale; })
+      .def_prop_ro("zero_point", [](const Port &self) { return self.tensor.zeroPoint; });
+
+  nb::class_<Library>(module, "Library")
+      .def(nb::init<const std::string &>(), "path"_a, WithoutGil())
+      .def_ro("inputs", &Library::inputs, nb::rv_policy::copy)
+      .def_ro("outputs", &Library::outputs, nb::rv_policy::copy);
+
+  nb::class_<Plan>(module, "Plan")
+      .def(nb::init<std::shared_ptr<Context>, const Library &, const std::vector<Shape> &>(),
+           "context"_a, "library"_a, "shapes"_a, WithoutGil())
+      .def_ro("workspace_bytes", &Plan::workspaceBytes)
+      .def_ro("output_shapes", &Plan::outputShapes)
+      .def("run", &Plan::run, "inputs"_a, "outputs"_a, "workspace"_a, "stream"_a, WithoutGil());
+}
+
+} // namespace
+
+void bindModels(nb::module_ &module) {
+  bindContext(module);
+  bindLibrary(module);
+}
+
+} // namespace normc::python

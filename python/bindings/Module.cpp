@@ -1,0 +1,33 @@
+#include "Bindings.h"
+
+#include <cstring>
+
+using namespace normc::python;
+
+namespace {
+
+void translateError(const std::exception_ptr &thrown, void *type) try {
+  std::rethrow_exception(thrown);
+} catch (const Error &error) {
+  // A message may quote a name that is not UTF-8.
+  nb::object message = nb::steal(
+      PyUnicode_DecodeUTF8(error.what(), Py_ssize_t(std::strlen(error.what())), "replace"));
+  PyErr_SetObject(static_cast<PyObject *>(type), message.ptr());
+}
+
+} // namespace
+
+NB_MODULE(_runtime, module) {
+  // Other libraries' globals may hold a model until after the interpreter has ended.
+  nb::set_leak_warnings(false);
+  PyObject *error = PyErr_NewExceptionWithDoc(
+      "normc.Error", "A model cannot be compiled, loaded or run.", PyExc_RuntimeError, nullptr);
+  module.attr("Error") = nb::handle(error);
+  nb::register_exception_translator(translateError, error);
+  module.attr("VERSION") = NORM_VERSION;
+  module.attr("ALIGNMENT") = int{NORM_ALIGNMENT};
+  module.def("cache_directory",
+             [] { return nb::steal<nb::str>(PyUnicode_DecodeFSDefault(normCacheDirectory())); });
+  bindModels(module);
+  bindDlpack(module);
+}

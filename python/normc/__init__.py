@@ -1,0 +1,10 @@
+"""Compiles and runs networks that are heavy in normalisation."""
+
+from normc import _runtime
+from normc._compiler import compile
+from normc._model import Model, load
+from normc._ports import Port
+from normc._runtime import Error
+
+__version__ = _runtime.VERSION
+__all__ = ["Error", "Model", "Port", "compile", "load"]

@@ -1,0 +1,66 @@
+"""A model's inputs and outputs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from normc import _runtime
+from normc._runtime import Error
+
+Shape = tuple[int, ...]
+
+# In the order of NormType.
+TYPES = ("float32", "float16", "bfloat16", "int8", "int32")
+ITEM_BYTES = dict(zip(TYPES, (4, 2, 2, 1, 4), strict=True))
+
+
+def shape_text(shape: Sequence[int | None]) -> str:
+    return "x".join("?" if size is None else str(size) for size in shape) or "a scalar"
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output. A size of None is dynamic.
+
+    An int8 code stands for (code - zero_point) * scale.
+    """
+
+    name: str
+    shape: tuple[int | None, ...]
+    dtype: str
+    scale: float | None = None
+    zero_point: int | None = None
+
+
+def describe(port: _runtime.Port) -> Port:
+    name, dtype = port.name.decode(errors="surrogateescape"), TYPES[port.type]
+    shape = tuple(None if size < 0 else size for size in port.shape)
+    if dtype == "int8":
+        return Port(name, shape, dtype, port.scale, port.zero_point)
+    return Port(name, shape, dtype)
+
+
+def bytes_of(port: Port, shape: Sequence[int]) -> int:
+    return math.prod(shape) * ITEM_BYTES[port.dtype]
+
+
+def check_shape(port: Port, shape: Sequence[int]) -> None:
+    if len(shape) != len(port.shape) or any(
+        declared not in (None, size) for declared, size in zip(port.shape, shape, strict=True)
+    ):
+        advice = "; to change that, compile with shapes=" if len(shape) == len(port.shape) else ""
+        raise Error(
+            f"input {port.name!r} is {shape_text(shape)} "
+            f"but the model takes {shape_text(port.shape)}{advice}"
+        )
+
+
+def check_convertible(port: Port, dtype: object, is_real: bool) -> None:
+    """For an array of another type than the port's."""
+    if port.dtype == "int8":
+        raise Error(
+            f"input {port.name!r} is {dtype} but the model takes int8 codes, "
+            f"with scale {port.scale:g} and zero point {port.zero_point}"
+        )
+    if not is_real or "float" not in port.dtype:
+        raise Error(f"input {port.name!r} is {dtype} but the model takes {port.dtype}")

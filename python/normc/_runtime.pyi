@@ -1,0 +1,89 @@
+"""The runtime's C API. Pointers and streams are integers, and calls that wait release the GIL."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy.typing as npt
+
+VERSION: str
+ALIGNMENT: int
+
+class Error(RuntimeError): ...
+
+def cache_directory() -> str: ...
+
+class Context:
+    def __init__(self, cuda: bool, ordinal: int) -> None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def arch(self) -> int: ...
+    def copy_to_device(self, device: int, host: int, size: int) -> None:
+        """Follows the work on stream 0, and blocks."""
+
+    def copy_to_host(self, host: int, device: int, size: int) -> None:
+        """Follows the work on stream 0, and blocks."""
+
+class Memory:
+    """On the context's device, and freed with this object."""
+
+    def __init__(self, context: Context, size: int) -> None: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+
+class Port:
+    @property
+    def name(self) -> bytes: ...
+    @property
+    def shape(self) -> list[int]: ...
+    @property
+    def type(self) -> int: ...
+    @property
+    def scale(self) -> float: ...
+    @property
+    def zero_point(self) -> int: ...
+
+class Library:
+    def __init__(self, path: str) -> None: ...
+    @property
+    def inputs(self) -> list[Port]: ...
+    @property
+    def outputs(self) -> list[Port]: ...
+
+class Plan:
+    """Its buffers are contiguous in N, C, spatial order, whatever layouts the model declares."""
+
+    def __init__(
+        self, context: Context, library: Library, shapes: Sequence[Sequence[int]]
+    ) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+    @property
+    def output_shapes(self) -> list[list[int]]: ...
+    def run(
+        self, inputs: Sequence[int], outputs: Sequence[int], workspace: int, stream: int
+    ) -> None:
+        """On a GPU it only enqueues."""
+
+class View:
+    """Consumes a DLPack capsule, and holds its tensor."""
+
+    def __init__(self, capsule: Any) -> None: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def shape(self) -> list[int]: ...
+    @property
+    def type(self) -> int:
+        """-1 if the runtime has no such type."""
+
+    @property
+    def is_contiguous(self) -> bool: ...
+
+def address_of(array: npt.NDArray[Any]) -> int:
+    """Of a C-contiguous array; several times as fast as `array.ctypes.data`."""
+
+def share(memory: Memory, shape: Sequence[int], type: int, device_type: int, ordinal: int) -> Any:
+    """The memory as a contiguous DLPack tensor, which keeps it alive."""
