@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/Support/CheckedArithmetic.h"
+#include "llvm/Support/MathExtras.h"
 
 namespace mlir::norm {
 namespace {
@@ -16,12 +17,20 @@ SymbolicSizes::SymbolicSizes(Operation *function)
     : builder(function->getLoc(), function->getContext(), static_cast<Listener *>(this)),
       resolver(&builder) {
   builder.setInsertionPointToEnd(&scratch);
-  function->walk([&](Operation *op) {
-    if (auto compute = dyn_cast<ComputeOp>(op))
+  // Exporters compute sizes ahead of the ops that show them to be positive.
+  for (int round = 0; round < 2; ++round)
+    function->walk([&](Operation *op) {
+      auto compute = dyn_cast<ComputeOp>(op);
+      if (!compute)
+        return record(op);
+      // The runtime refuses a window that has nothing to read, or nowhere to fit.
+      bool hasWindow = isa<ConvolutionOp, PoolOp>(op);
+      if (hasWindow)
+        recordNotEmpty(op->getOperand(0));
       recordResultSizes(compute, resolver);
-    else
-      record(op);
-  });
+      if (hasWindow)
+        recordNotEmpty(op->getResult(0));
+    });
 }
 
 std::optional<int64_t> SymbolicSizes::ratio(Value larger, Value smaller, size_t axis) {
@@ -46,6 +55,27 @@ void SymbolicSizes::record(Operation *op) {
   if (op->getNumResults() == 1 && holdsSizes(op->getResult(0).getType()))
     if (std::optional<Term> term = evaluate(op))
       terms[op->getResult(0)] = *term;
+}
+
+void SymbolicSizes::recordNotEmpty(Value image) {
+  SmallVector<Term> sizes = termsOf(image);
+  for (Term size : llvm::drop_begin(sizes, 2))
+    recordAtLeast(size, 1);
+}
+
+void SymbolicSizes::recordAtLeast(Term term, int64_t least) {
+  std::optional<int64_t> scaled = llvm::checkedSub(least, term.offset);
+  if (term.factor < 1 || !scaled)
+    return;
+  int64_t bound = llvm::divideCeilSigned(*scaled, term.factor);
+  int64_t &known = lowerBounds.try_emplace(term.unknown, bound).first->second;
+  known = std::max(known, bound);
+}
+
+bool SymbolicSizes::isNeverNegative(Term term) const {
+  auto bound = lowerBounds.find(term.unknown);
+  return term.factor > 0 && bound != lowerBounds.end() &&
+         llvm::checkedMulAdd(bound->second, term.factor, term.offset) >= 0;
 }
 
 std::optional<SymbolicSizes::Term> SymbolicSizes::evaluate(Operation *op) {
@@ -84,10 +114,38 @@ std::optional<SymbolicSizes::Term> SymbolicSizes::evaluateBinary(Operation *op) 
   if (right.factor == 0 && isa<arith::DivSIOp>(op) && right.offset > 0 &&
       left.factor % right.offset == 0 && left.offset % right.offset == 0)
     return Term{left.unknown, left.factor / right.offset, left.offset / right.offset};
+  // Division rounds towards zero, which is down only then.
+  if (right.factor == 0 && isa<arith::DivSIOp>(op) && right.offset > 0 && isNeverNegative(left))
+    return dividedDown(left, right.offset);
   if (left == right && isa<arith::MinSIOp, arith::MaxSIOp>(op))
     return left;
-  return operations.try_emplace({op->getName().getStringRef(), left, right}, newUnknown())
-      .first->second;
+  return unknownFor(op->getName().getStringRef(), left, right);
+}
+
+SymbolicSizes::Term SymbolicSizes::unknownFor(StringRef operation, Term left, Term right) {
+  return operations.try_emplace({operation, left, right}, newUnknown()).first->second;
+}
+
+// One division of an offset below the divisor, so that (x / 2 / 2 + 1) / 2 and (x / 4 - 1) / 2 + 1
+// are both (x + 4) / 8.
+std::optional<SymbolicSizes::Term> SymbolicSizes::dividedDown(Term dividend, int64_t divisor) {
+  int64_t whole = llvm::divideFloorSigned(dividend.offset, divisor);
+  dividend.offset = llvm::mod(dividend.offset, divisor);
+  if (auto inner = quotients.find(dividend.unknown);
+      dividend.factor == 1 && inner != quotients.end()) {
+    auto [innerDividend, innerDivisor] = inner->second;
+    std::optional<int64_t> product = llvm::checkedMul(divisor, innerDivisor);
+    if (!product)
+      return std::nullopt;
+    innerDividend.offset += dividend.offset * innerDivisor;
+    dividend = innerDividend;
+    divisor = *product;
+  }
+  Term quotient = unknownFor("floor", dividend, {.offset = divisor});
+  quotients.try_emplace(quotient.unknown, dividend, divisor);
+  quotient.offset = whole;
+  recordAtLeast(quotient, 0);
+  return quotient;
 }
 
 // Recognises Size::scaled by a whole number. That is exact up to 2^24, beyond which a resize's own

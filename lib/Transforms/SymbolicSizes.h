@@ -27,13 +27,20 @@ public:
 private:
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint previous) override;
   void record(Operation *op);
+  /// No spatial size is zero.
+  void recordNotEmpty(Value image);
+  void recordAtLeast(Term term, int64_t least);
+  bool isNeverNegative(Term term) const;
   std::optional<Term> evaluate(Operation *op);
   std::optional<Term> evaluateBinary(Operation *op);
+  /// Of a dividend that is never negative.
+  std::optional<Term> dividedDown(Term dividend, int64_t divisor);
   std::optional<Term> evaluateScaled(Value real);
   /// term * factor + offset, unless that overflows.
   static std::optional<Term> transformed(Term term, int64_t factor, int64_t offset);
   Term termOf(Value scalar);
   Term termOf(const Size &size);
+  Term unknownFor(StringRef operation, Term left, Term right);
   Term newUnknown() { return {++unknownCount, 1, 0}; }
 
   /// Receives the arithmetic with which ops infer their sizes.
@@ -46,6 +53,9 @@ private:
   /// These two give equal computations the same unknown.
   DenseMap<std::pair<Value, int64_t>, Term> givenSizes;
   std::map<std::tuple<StringRef, Term, Term>, Term> operations;
+  /// By unknown: the least that it can be, and the dividend and divisor that it stands for.
+  DenseMap<size_t, int64_t> lowerBounds;
+  DenseMap<size_t, std::pair<Term, int64_t>> quotients;
 };
 
 } // namespace mlir::norm
