@@ -15,6 +15,8 @@ struct Strides {
 
 HostTensor evaluateStrided(Node &node, const HostTensor &data, const Strides &read) {
   Shape shape = staticShape(read.sizes), starts = staticShape(read.starts);
+  if (data.count() == 1)
+    return node.fold(data.type, shape, [only = data[0]](int64_t) { return only; });
   Shape strides = stridesOf(data.shape);
   Odometer odometer(shape);
   return node.fold(data.type, shape, [&](int64_t) {

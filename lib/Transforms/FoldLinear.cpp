@@ -81,9 +81,7 @@ void transposeBeforeFlattening(TransposeOp op, RewriterBase &rewriter, const Kno
   rewriter.setInsertionPoint(op);
   Value pixels =
       TransposeOp::create(rewriter, op.getLoc(), image.clone(shape), view.getInput(), axes);
-  Value rows = reshapeLike(rewriter, pixels, view, op.getAxes());
-  if (rows.getType() == op.getType())
-    rewriter.replaceOp(op, rows);
+  rewriter.replaceOp(op, reshapeLike(rewriter, pixels, view, op.getAxes()));
 }
 
 void transposeAfterUnflattening(ReshapeOp view, RewriterBase &rewriter, const KnownSizes &sizes) {

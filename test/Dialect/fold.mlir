@@ -332,3 +332,40 @@ func.func @drops_quantize_of_the_same_codes(%x: !q) -> !q {
   %y = norm.quantize %x : !q to !q
   return %y : !q
 }
+
+// CHECK-LABEL: @drops_ops_that_change_nothing
+// CHECK-NEXT: return
+func.func @drops_ops_that_change_nothing(%x: !f32) -> !f32 {
+  %zero = arith.constant dense<0.0> : tensor<1x1x1xf32>
+  %one = arith.constant dense<1.0> : tensor<1x1x1xf32>
+  %a = norm.add %zero, %x : (tensor<1x1x1xf32>, !f32) -> !f32
+  %b = norm.sub %a, %zero : (!f32, tensor<1x1x1xf32>) -> !f32
+  %c = norm.pow %b, %one : (!f32, tensor<1x1x1xf32>) -> !f32
+  %d = norm.clip %c to(0xFF800000, 0x7F800000) : !f32
+  %e = norm.reduce mean %d axes [0] : !f32
+  %y = norm.strided_copy %e starts [0, 0, 0] steps [1, 1, 1] : !f32
+  return %y : !f32
+}
+
+// CHECK-LABEL: @keeps_negation_magnitude_and_reversal
+// CHECK: norm.sub
+// CHECK-NEXT: norm.reduce
+// CHECK-NEXT: norm.strided_copy
+func.func @keeps_negation_magnitude_and_reversal(%x: !f32) -> !f32 {
+  %zero = arith.constant dense<0.0> : tensor<1x1x1xf32>
+  %a = norm.sub %zero, %x : (tensor<1x1x1xf32>, !f32) -> !f32
+  %b = norm.reduce l2 %a axes [0] : !f32
+  %y = norm.strided_copy %b starts [0, 0, 3] steps [1, 1, -1] : !f32
+  return %y : !f32
+}
+
+// CHECK-LABEL: @composes_transposes
+// CHECK-SAME: (%[[X:[a-z0-9_]+]]:
+// CHECK-NEXT: %[[Y:[a-z0-9_]+]] = norm.transpose %[[X]] axes [1, 2, 0]
+// CHECK-NEXT: return %[[Y]], %[[X]]
+func.func @composes_transposes(%x: !f32) -> (tensor<3x4x1xf32>, !f32) {
+  %a = norm.transpose %x axes [1, 0, 2] : !f32 -> tensor<3x1x4xf32>
+  %y = norm.transpose %a axes [0, 2, 1] : tensor<3x1x4xf32> -> tensor<3x4x1xf32>
+  %back = norm.transpose %y axes [2, 0, 1] : tensor<3x4x1xf32> -> !f32
+  return %y, %back : tensor<3x4x1xf32>, !f32
+}

@@ -828,3 +828,123 @@ func.func @fused_convolution_too_small(%w: tensor<4x4x9xf16>, %x: tensor<1x4x8xf
   norm.fused_convolution %w source(%x) : (tensor<4x4x9xf16>, tensor<1x4x8xf16>) -> tensor<1x4x?xf16>
   return
 }
+
+// -----
+
+func.func @clip_to_nan(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{a bound is NaN}}
+  norm.clip %x to(0x7FC00000, 1.0) : tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @hard_sigmoid_with_infinite_slope(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{alpha and beta must be finite}}
+  norm.hard_sigmoid %x alpha(0x7F800000) beta(0.5) : tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @reduce_c1(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{needs ascending axes}}
+  norm.reduce sum %x axes [1, 0] : tensor<2x4xf32> -> tensor<1x1xf32>
+  return
+}
+
+// -----
+
+func.func @reduce_that_drops_its_axis(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{its operands give the sizes 2x1}}
+  norm.reduce sum %x axes [1] : tensor<2x4xf32> -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @softmax_along_no_axis(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{axis -1 is not one of}}
+  norm.softmax %x axis(-1) : tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @matmul_c1(%x: tensor<2x4xf32>, %v: tensor<4xf32>) {
+  // expected-error @+1 {{must have rank 2 or more}}
+  norm.matmul %x, %v : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @matmul_c2(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{cannot multiply}}
+  norm.matmul %x, %x : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @matmul_c2_leading_axes(%x: tensor<2x4x4xf32>, %y: tensor<3x4x4xf32>) {
+  // expected-error @+1 {{cannot multiply}}
+  norm.matmul %x, %y : (tensor<2x4x4xf32>, tensor<3x4x4xf32>) -> tensor<3x4x4xf32>
+  return
+}
+
+// -----
+
+func.func @matmul_c3(%x: tensor<2x4xf32>, %b: tensor<4xf32>) {
+  // expected-error @+1 {{bias has 4 elements but there are 2 channels}}
+  norm.matmul %x, %x, %b transpose_rhs : (tensor<2x4xf32>, tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
+func.func @matmul_with_a_layout(%x: tensor<2x4x4xf32>) {
+  // expected-error @+1 {{result 0 must be linear}}
+  norm.matmul %x, %x : (tensor<2x4x4xf32>, tensor<2x4x4xf32>) -> tensor<2x4x4xf32, #norm.layout<wc>>
+  return
+}
+
+// -----
+
+func.func @transpose_repeating_an_axis(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{needs an order of the axes}}
+  norm.transpose %x axes [1, 1] : tensor<2x4xf32> -> tensor<4x4xf32>
+  return
+}
+
+// -----
+
+func.func @strided_copy_c1(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{a step other than zero}}
+  norm.strided_copy %x starts [0, 0] steps [1, 0] : tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @strided_copy_c2(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{reads outside axis 1}}
+  norm.strided_copy %x starts [0, 2] steps [1, -1] : tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @strided_copy_c2_part_of_a_repeat(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{reads outside axis 0}}
+  norm.strided_copy %x starts [0, 0] steps [1, 1] : tensor<2x4xf32> -> tensor<3x4xf32>
+  return
+}
+
+// -----
+
+func.func @strided_copy_without_its_size(%x: tensor<2x4xf32>) {
+  // expected-error @+1 {{sizes has 0 values for 1 dynamic entries}}
+  norm.strided_copy %x starts [0, 0] steps [1, 1] : tensor<2x4xf32> -> tensor<?x4xf32>
+  return
+}

@@ -236,3 +236,49 @@ func.func @fused_convolution_with_every_clause(%w: tensor<4x8x3xf16>, %b: !c, %x
       -> (tensor<2x4x8xf16, #norm.layout<wc8>>, !coefficients)
   return
 }
+
+// CHECK-LABEL: @functions
+// CHECK-NEXT: norm.exp %{{.*}} : tensor<2x4x8xf32>
+// CHECK-NEXT: norm.sqrt
+// CHECK-NEXT: norm.clip %{{.*}} to(0xFF800000, 6.000000e+00) :
+// CHECK-NEXT: norm.min
+// CHECK-NEXT: norm.max
+// CHECK-NEXT: norm.pow
+// CHECK-NEXT: norm.hard_sigmoid %{{.*}} alpha(2.500000e-01) beta(5.000000e-01) : tensor<2x4x8xf32> -> tensor<2x4x8xf16>
+func.func @functions(%x: !x) -> tensor<2x4x8xf16> {
+  %a = norm.exp %x : !x
+  %b = norm.sqrt %a : !x
+  %c = norm.clip %b to(0xFF800000, 6.0) : !x
+  %d = norm.min %c, %x : (!x, !x) -> !x
+  %e = norm.max %d, %x : (!x, !x) -> !x
+  %f = norm.pow %e, %x : (!x, !x) -> !x
+  %y = norm.hard_sigmoid %f alpha(0.25) beta(0.5) : !x -> tensor<2x4x8xf16>
+  return %y : tensor<2x4x8xf16>
+}
+
+// CHECK-LABEL: @reduce_and_softmax
+// CHECK-NEXT: norm.softmax %{{.*}} axis(1) : tensor<2x4x8xf32>
+// CHECK-NEXT: norm.reduce l2 %{{.*}} axes [0, 2] : tensor<2x4x8xf32> -> tensor<1x4x1xf32>
+func.func @reduce_and_softmax(%x: !x) -> tensor<1x4x1xf32> {
+  %s = norm.softmax %x axis(1) : !x
+  %y = norm.reduce l2 %s axes [0, 2] : !x -> tensor<1x4x1xf32>
+  return %y : tensor<1x4x1xf32>
+}
+
+// CHECK-LABEL: @matmul
+// CHECK-NEXT: norm.matmul %{{.*}}, %{{.*}}, %{{.*}} transpose_lhs transpose_rhs tf32 act(relu) :
+func.func @matmul(%x: !x, %w: tensor<4x4xf32>, %b: !c) -> tensor<2x8x4xf32> {
+  %y = norm.matmul %x, %w, %b transpose_lhs transpose_rhs tf32 act(relu)
+      : (!x, tensor<4x4xf32>, !c) -> tensor<2x8x4xf32>
+  return %y : tensor<2x8x4xf32>
+}
+
+// CHECK-LABEL: @transpose_and_strided_copy
+// CHECK-NEXT: norm.transpose %{{.*}} axes [2, 0, 1] : tensor<2x4x8xf32> -> tensor<8x2x4xf32>
+// CHECK-NEXT: norm.strided_copy %{{.*}} starts [%{{.*}}, 0, 3] steps [2, 1, -1] sizes(%{{.*}}) : tensor<8x2x4xf32> -> tensor<?x6x4xf32>
+func.func @transpose_and_strided_copy(%x: !x, %n: index) -> tensor<?x6x4xf32> {
+  %t = norm.transpose %x axes [2, 0, 1] : !x -> tensor<8x2x4xf32>
+  %y = norm.strided_copy %t starts [%n, 0, 3] steps [2, 1, -1] sizes(%n)
+      : tensor<8x2x4xf32> -> tensor<?x6x4xf32>
+  return %y : tensor<?x6x4xf32>
+}

@@ -80,7 +80,7 @@ NETWORKS = {
     "residual": (lambda: residual_unet(2, width=8), (1, 1, 8, 8, 12), (2, 1, 18, 22, 38), set()),
     "anisotropic": (anisotropic_unet, (1, 2, 3, 8, 12), (4, 2, 5, 22, 38), {"concat"}),
     "style": (lambda: TransformerNet(8), (1, 3, 24, 32), (2, 3, 76, 300), {"pad", "resize"}),
-    "upsampling": (upsampling_unet, (1, 4, 12, 16), (3, 4, 70, 282), {"concat", "resize", "pad"}),
+    "upsampling": (upsampling_unet, (1, 4, 12, 16), (3, 4, 70, 282), {"concat", "resize"}),
     "signal": (signal_filter, (1, 2, 100), (3, 2, 3001), {"relu"}),
 }
 

@@ -82,6 +82,43 @@ def test_quantised_norms_stay_in_int8(normc, trained, scheme):
     assert all("computes in f16" in step["reason"] for step in convolutions)
 
 
+def resized_photo(folder, height, width):
+    picture = Image.open(folder / "astronaut.png").convert("RGB").resize((width, height))
+    return (np.asarray(picture, np.float32).transpose(2, 0, 1)[None] - 127) / 128
+
+
+@everywhere
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_face_detector(normc, trained, target, precision, record_property):
+    model, photo = trained / "ultraface_rfb320.onnx", resized_photo(trained, 240, 320)
+    results = normc.run(model, [photo], target, "--precision", precision, outputs=2)
+    expected = run_onnxruntime(model, [photo])
+    record_property("error", [*map(error, results, expected)])
+    assert_close(results, expected, NETWORK_ERROR[precision])
+    faces = [scores[0, :, 1] > 0.9 for scores, _ in (results, expected)]
+    assert faces[0].any()
+    np.testing.assert_array_equal(*faces)
+
+
+@everywhere
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_text_direction_classifier(normc, trained, target, precision, record_property):
+    model, photo = trained / "ppocr_cls.onnx", resized_photo(trained, 48, 192)
+    for batch in (photo, np.concatenate([photo, photo[:, :, ::-1, ::-1]])[..., :100]):
+        results = normc.run(model, [batch], target, "--precision", precision)
+        expected = run_onnxruntime(model, [batch])
+        record_property("error", error(results[0], expected[0]))
+        assert_close(results, expected, NETWORK_ERROR[precision])
+
+
+def test_text_direction_classifier_plan_has_the_core_ops(normc, trained):
+    steps = normc.steps(trained / "ppocr_cls.onnx", "--precision", "f16")
+    assert sum("hardswish" in step["fused"] for step in steps) == 18
+    # Only the squeeze-and-excite gates multiply, and no batch norm is left.
+    assert ops(steps).count("hard_sigmoid") == ops(steps).count("mul") == 9
+    assert not {"clip", "div", "apply", "convert_layout"} & set(ops(steps))
+
+
 def test_names_what_a_trained_model_lacks(normc, trained):
     normc.refuses_model(trained / "ppocr_rec_lstm.onnx", "LSTM", "not supported")
 

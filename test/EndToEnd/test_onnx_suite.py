@@ -73,7 +73,7 @@ def listed_cause(folder):
 
 
 def load_case(folder):
-    """The suite feeds everything at run time, where exporters write shapes and axes as constants."""
+    """The suite feeds everything at run time, where exporters write shapes as constants."""
     model = onnx.load(folder / "model.onnx")
     if model.opset_import[0].version < 9:
         model = version_converter.convert_version(model, 9)

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from command import assert_close, everywhere
+from command import RefusedError, assert_close, everywhere, shape_option
 from graphs import NEWEST_OPSET, Graph, case_name, floats, noise, single
 from onnx import TensorProto, helper, numpy_helper
 
@@ -12,6 +12,7 @@ LINE, PLANE, VOLUME = (2, 4, 11), (2, 4, 9, 10), (1, 4, 5, 6, 7)
 FILTER, TRANSPOSED = (6, 4, 3, 3), (4, 6, 3, 3)
 SAME = ("SAME_UPPER", "SAME_LOWER")
 DYNAMIC = (0, 2, 3)
+VARIANCE = floats([0.5, 1, 0, 9])
 
 ACCEPTED = [
     *(
@@ -90,6 +91,57 @@ ACCEPTED = [
     single("Resize", VOLUME, None, floats([1, 1, 2, 2, 2]), mode="linear"),
     *(single("InstanceNormalization", shape, (4,), (4,)) for shape in (LINE, PLANE, VOLUME)),
     single("InstanceNormalization", PLANE, (4,), (4,), epsilon=0.5, opset=9, dynamic=DYNAMIC),
+    *(
+        single("BatchNormalization", shape, (4,), (4,), (4,), VARIANCE, opset=opset, dynamic=(0,))
+        for shape, opset in [((3, 4), 9), (LINE, 14), (PLANE, 15), (VOLUME, 9)]
+    ),
+    *(single(op, np.abs(noise(*PLANE))) for op in ("Exp", "Sqrt", "Neg", "Reciprocal")),
+    *(single("Pow", np.abs(noise(*PLANE)), power) for power in [(4, 1, 1), 3, floats(-0.5)]),
+    single("HardSigmoid", PLANE),
+    single("HardSigmoid", PLANE, alpha=0.7, beta=-0.1, opset=9),
+    single("Clip", PLANE, min=-0.5, opset=9),
+    single("Clip", PLANE, None, floats(0.5), opset=11),
+    single("Clip", PLANE, floats(1), floats(-1)),
+    *(single(op, PLANE, (10,), (), (4, 1, 1)) for op in ("Min", "Max")),
+    *(
+        single(op, shape, dynamic=(0, 2))
+        for op in ("GlobalAveragePool", "GlobalMaxPool")
+        for shape in (LINE, PLANE, VOLUME)
+    ),
+    *(
+        graph
+        for op in ("ReduceMean", "ReduceSum", "ReduceL2", "ReduceMax")
+        for graph in [
+            single(op, PLANE, opset=9),
+            single(op, PLANE, axes=[-1, 1], keepdims=0, opset=11, dynamic=DYNAMIC),
+            single(op, PLANE, [1], opset=18, dynamic=DYNAMIC),
+            single(op, np.abs(noise(*PLANE)), noop_with_empty_axes=1, opset=18),
+        ]
+    ),
+    *(single("Softmax", PLANE, opset=opset) for opset in (9, 13)),
+    *(
+        single("Softmax", PLANE, axis=axis, opset=opset, dynamic=DYNAMIC)
+        for axis, opset in itertools.product((0, 1, -2, 3), (11, 13))
+    ),
+    *(
+        single("MatMul", lhs, rhs, dynamic=(0,))
+        for lhs, rhs in itertools.product([(4,), (3, 4), (2, 1, 3, 4)], [(4,), (4, 5), (6, 4, 5)])
+    ),
+    single("Gemm", (3, 4), (5, 4), (5,), transB=1, opset=9, dynamic=(0,)),
+    single("Gemm", (4, 3), (4, 5), (3, 1), transA=1, alpha=0.5, beta=-2.0),
+    single("Gemm", (3, 4), (4, 5), (1, 5), alpha=0.5, beta=-2.0),
+    single("Gemm", (3, 4), (4, 5)),
+    single("Transpose", VOLUME),
+    *(
+        single("Transpose", (2, 8, 1, 5), perm=order, dynamic=(0, 3))
+        for order in itertools.permutations(range(4))
+        if order[0] < 2
+    ),
+    single("Slice", PLANE, starts=[1, -4], ends=[3, 99], axes=[1, 3], opset=9, dynamic=DYNAMIC),
+    single("Expand", (3, 1), [2, 1, 6], dynamic=(0,)),
+    single("Expand", PLANE, [10]),
+    single("Tile", PLANE, [2, 1, 3, 1], opset=9, dynamic=DYNAMIC),
+    single("Tile", LINE, [1, 0, 2]),
 ]
 
 
@@ -130,6 +182,65 @@ def test_resizes_in_every_mode(normc, coordinates, dynamic):
     normc.check(graph, *results)
 
 
+@pytest.mark.parametrize("dynamic", [(), (1,)])
+def test_slices_between_any_bounds(normc, dynamic):
+    graph = Graph()
+    x = graph.input((2, 7), dynamic=dynamic)
+    # ONNX Runtime reads the largest end as "to the edge" even where it steps backwards.
+    bounds = [-(2**63), -9, -3, 0, 2, 7, 2**62]
+    slices = [
+        graph.op("Slice", x, [start], [end], [-1], [step])
+        for start, end, step in itertools.product(bounds, bounds, [1, 3, -1, -2])
+    ]
+    graph.op("Concat", *slices, axis=1)
+    normc.check(graph, limit=0)
+
+
+def test_computes_bounds_and_shapes_from_dynamic_sizes(normc):
+    graph = Graph()
+    op, x, other = graph.op, graph.input(PLANE, dynamic=DYNAMIC), graph.input((3,), dynamic=(0,))
+    count, shape = op("Shape", other), op("Shape", x)
+    seven = numpy_helper.from_array(floats([7]))
+    results = [
+        op("Slice", x, count, op("Neg", count), [3]),
+        op("Slice", graph.random(9), op("Min", count, [2]), op("Max", count, [5])),
+        op("Tile", graph.random(4), count),
+        op("Relu", op("Expand", graph.random(4, 1, 1), shape)),
+        op("Concat", x, op("ConstantOfShape", shape, value=seven), axis=1),
+    ]
+    normc.check(graph, *results)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_resizes_by_the_ratio_of_dynamic_sizes(normc, mode):
+    graph = Graph(10)
+    x, like = graph.input(PLANE, dynamic=DYNAMIC), graph.input((1, 1, 18, 25), dynamic=(2,))
+
+    def extent(image):
+        return graph.op("Cast", graph.op("Slice", graph.op("Shape", image), [2], [4]), to=1)
+
+    scales = graph.op("Concat", floats([1, 1]), graph.op("Div", extent(like), extent(x)), axis=0)
+    graph.op("Resize", x, scales, mode=mode)
+    normc.check(graph)
+
+
+def test_broadcasts_a_dynamic_size_of_one(normc):
+    graph = Graph()
+    small, full = (graph.input(shape, dynamic=DYNAMIC) for shape in [(1, 4, 1, 10), PLANE])
+    graph.op("Tanh", graph.op("Softmax", graph.op("Mul", graph.op("Relu", small), full)))
+    normc.check(graph)
+
+
+def test_refuses_to_broadcast_a_dynamic_size_in_a_norms_residual(normc):
+    graph = Graph()
+    full, small = (graph.input(shape, dynamic=DYNAMIC) for shape in [PLANE, (1, 4, 9, 10)])
+    graph.op("Add", graph.norm(full, 4), small)
+    with pytest.raises(RefusedError, match=r"InstanceNormalization0.*never broadcast.*static"):
+        normc.run(graph.model(), graph.inputs)
+    results = normc.run(graph.model(), graph.inputs, "cpu", *shape_option("x1", (1, 4, 9, 10)))
+    assert_close(results, graph.expected())
+
+
 def every_kind_of_op(opset):
     graph = Graph(opset)
     x = graph.input((2, 3, 12, 14), dynamic=DYNAMIC)
@@ -151,7 +262,13 @@ def every_kind_of_op(opset):
     else:
         resized = graph.op("Resize", low, floats([]), scales, mode="linear")
     joined = graph.op("Concat", graph.op("Relu", up), graph.op("Tanh", resized), skip, axis=1)
-    graph.op("Flatten", graph.op("Div", graph.op("Sub", joined, floats(1)), floats(3)))
+    x = graph.op("Div", graph.op("Sub", joined, floats(1)), floats(3))
+    x = graph.op("BatchNormalization", x, *np.abs(graph.random(4, 21)))
+    x = graph.op("Mul", x, graph.op("HardSigmoid", graph.op("GlobalAveragePool", x)))
+    x = graph.op("Sqrt", graph.op("Exp", graph.op("Min", x, floats(2))))
+    x = graph.op("Tile", graph.op("Transpose", x, perm=[0, 2, 3, 1]), [1, 2, 1, 1])
+    x = graph.op("Softmax", graph.op("MatMul", x, graph.random(21, 3)), axis=3)
+    graph.op("Gemm", graph.op("Flatten", x, axis=3), graph.random(3, 2), graph.random(2))
     return graph
 
 
@@ -175,6 +292,21 @@ def test_takes_weights_as_inputs(normc):
     x = graph.op("InstanceNormalization", x, graph.input((6,)), graph.input((6,)))
     graph.op("ConvTranspose", x, graph.input((6, 2, 2, 2)), strides=[2, 2])
     normc.check(graph)
+
+
+def test_takes_statistics_bounds_and_matrices_as_inputs(normc):
+    graph = Graph()
+    statistics = [graph.input(each) for each in [(4,), (4,), (4,), VARIANCE]]
+    x = graph.op("BatchNormalization", graph.input(PLANE), *statistics)
+    x = graph.op("Flatten", graph.op("Clip", x, graph.input(floats(-1)), graph.input(floats(2))))
+    graph.op("Gemm", x, graph.input((3, 360)), graph.input((3,)), transB=1, beta=0.5)
+    normc.check(graph)
+
+
+def test_runs_a_model_without_inputs(normc):
+    graph = Graph()
+    x = graph.op("Conv", graph.random(*PLANE), graph.random(*FILTER))
+    normc.check(graph, graph.op("Softmax", x), graph.op("Constant", value_floats=[1.0, 2.0]))
 
 
 def test_returns_inputs_constants_and_a_value_twice(normc):
@@ -235,7 +367,27 @@ REFUSED = [
     (single("Add", PLANE, (9,)), "9"),
     (single("Add", PLANE, np.float16(1)), "f16"),
     (single("Cast", PLANE, to=TensorProto.INT64), "int64"),
-    (single("Sqrt", PLANE), "not constant"),
+    (single("Floor", PLANE), "not constant"),
+    (single("Clip", PLANE, (2,)), "one number"),
+    (single("Clip", PLANE, min=0.0), "'min' is not supported"),
+    (single("Clip", PLANE, floats(np.nan)), "NaN"),
+    (single("BatchNormalization", PLANE, *[(4,)] * 4, training_mode=1), "training mode"),
+    (single("BatchNormalization", PLANE, *[(4,)] * 4, spatial=0), "'spatial'"),
+    (single("BatchNormalization", PLANE, *[(4,)] * 3, (3,)), "input 4"),
+    (single("ReduceMean", PLANE, axes=[1, -3]), "twice"),
+    (single("ReduceSum", PLANE, [4]), "axis 4"),
+    (single("GlobalAveragePool", (2, 4)), "rank"),
+    (single("Softmax", PLANE, axis=4), "axis 4"),
+    (single("MatMul", PLANE, (9, 3)), "cannot multiply"),
+    (single("MatMul", PLANE, ()), "rank"),
+    (single("Gemm", LINE, (11, 3)), "matrices"),
+    (single("Gemm", (1, 4), (4, 5), (3, 5)), "cannot add"),
+    (single("Transpose", PLANE, perm=[0, 1, 1, 2]), "no order"),
+    (single("Slice", PLANE, [0], [1], [0], [0]), "step is zero"),
+    (single("Slice", PLANE, [0, 0], [1, 1], [2, 2]), "twice"),
+    (single("Expand", PLANE, [3, 10]), "cannot expand"),
+    (single("Tile", PLANE, [2, 2]), "2 repeats for 4 axes"),
+    (single("Tile", LINE, [1, -1, 1]), "negative"),
     (single("Conv", PLANE, (6, 3, 3, 3)), "channels"),
     (single("Conv", PLANE, FILTER, (5,)), "bias"),
     (single("Conv", PLANE, FILTER, group=0), "group"),

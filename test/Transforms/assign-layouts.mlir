@@ -207,3 +207,26 @@ func.func @conversions_of_one_tensor_have_a_fixed_order(%x: !packed) -> (!padded
   %b = norm.convert_layout %x : !packed to tensor<1x3x256x256xbf16>
   return %a, %b : !padded, tensor<1x3x256x256xbf16>
 }
+
+// CHECK-LABEL: @gate_and_softmax_stay_channel_last
+// CHECK-NOT: norm.convert_layout {{.*}}256x256
+// CHECK: norm.mul {{.*}} -> tensor<1x32x256x256xf16, #norm.layout<hwc8>>
+// CHECK-NEXT: norm.softmax {{.*}} #norm.layout<hwc8>>
+// CHECK-NEXT: return
+func.func @gate_and_softmax_stay_channel_last(%x: !hwc8) -> !hwc8 {
+  %linear = norm.convert_layout %x : !hwc8 to !x
+  %gate = norm.reduce mean %linear axes [2, 3] : !x -> tensor<1x32x1x1xf16>
+  %m = norm.mul %linear, %gate : (!x, tensor<1x32x1x1xf16>) -> !x
+  %s = norm.softmax %m axis(1) : !x
+  %y = norm.convert_layout %s : !x to !hwc8
+  return %y : !hwc8
+}
+
+// CHECK-LABEL: @transpose_reads_channel_last
+// CHECK-NOT: to tensor<1x32x256x256xf16>
+// CHECK: norm.transpose {{.*}} #norm.layout<hwc>> -> tensor<1x256x256x32xf16>
+func.func @transpose_reads_channel_last(%x: !hwc8) -> tensor<1x256x256x32xf16> {
+  %linear = norm.convert_layout %x : !hwc8 to !x
+  %y = norm.transpose %linear axes [0, 2, 3, 1] : !x -> tensor<1x256x256x32xf16>
+  return %y : tensor<1x256x256x32xf16>
+}

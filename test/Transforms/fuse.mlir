@@ -506,3 +506,23 @@ func.func @keeps_dequantize_of_boxes(%d: !map, %q: tensor<?x5x!quant.uniform<i8:
   %p = norm.roi_pool %d, %boxes bins [2, 2] : (!map, !boxes) -> !bins
   return %p : !bins
 }
+
+// CHECK-LABEL: @fuses_activation_through_reshape
+// CHECK-NEXT: norm.matmul {{.*}} act(silu)
+// CHECK-NEXT: norm.reshape
+// CHECK-NEXT: return
+func.func @fuses_activation_through_reshape(%x: tensor<2x2xf32>) -> !c {
+  %p = norm.matmul %x, %x : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
+  %flat = norm.reshape %p : tensor<2x2xf32> -> !c
+  %y = norm.silu %flat : !c
+  return %y : !c
+}
+
+// CHECK-LABEL: @keeps_activation_of_reshape_with_second_user
+// CHECK: norm.silu
+func.func @keeps_activation_of_reshape_with_second_user(%x: tensor<2x2xf32>) -> (!c, !c) {
+  %p = norm.matmul %x, %x : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
+  %flat = norm.reshape %p : tensor<2x2xf32> -> !c
+  %y = norm.silu %flat : !c
+  return %y, %flat : !c, !c
+}

@@ -229,3 +229,15 @@ func.func @dynamic_channels_do_not_hide_padding(%x: tensor<2x3x1x1xf16, #norm.la
   %y = norm.relu %a : tensor<2x?x1x1xf16>
   return %y : tensor<2x?x1x1xf16>
 }
+
+// CHECK-LABEL: @never_overwrites_what_may_be_broadcast
+// CHECK-NEXT: norm.relu {{.*}}<workspace 0
+// CHECK-NEXT: norm.add {{.*}}<workspace 1
+// CHECK-NEXT: norm.mul {{.*}}<workspace 1
+func.func @never_overwrites_what_may_be_broadcast(%x: tensor<?xf32>, %other: tensor<?xf32>) -> tensor<?xf32> {
+  %r = norm.relu %x : tensor<?xf32>
+  %sum = norm.add %r, %other : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
+  %square = norm.mul %sum, %sum : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
+  %y = norm.tanh %square : tensor<?xf32>
+  return %y : tensor<?xf32>
+}

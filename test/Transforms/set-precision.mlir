@@ -171,3 +171,41 @@ func.func @rounds_a_scale_that_is_also_data(%x: !x, %c: !c) -> (!x, !c) {
   %data = norm.tanh %scale : !c
   return %y, %data : !x, !c
 }
+
+// CHECK-LABEL: @keeps_sum_of_squares_wide
+// CHECK: norm.convolution {{.*}} -> tensor<?x2x8xf16>
+// CHECK-NEXT: norm.mul {{.*}} : (tensor<?x2x8xf16>, tensor<?x2x8xf16>) -> tensor<?x2x8xf32>
+// CHECK-NEXT: norm.reduce {{.*}} -> tensor<?x2x1xf32>
+// CHECK-NEXT: norm.div {{.*}} : (tensor<?x2x8xf16>, tensor<?x2x1xf32>) -> tensor<?x2x8xf16>
+// CHECK-NEXT: norm.convolution
+func.func @keeps_sum_of_squares_wide(%x: !x, %w: !w) -> !x {
+  %c = norm.convolution %x, %w : (!x, !w) -> !x
+  %square = norm.mul %c, %c : (!x, !x) -> !x
+  %mean = norm.reduce mean %square axes [2] : !x -> tensor<?x2x1xf32>
+  %d = norm.div %c, %mean : (!x, tensor<?x2x1xf32>) -> !x
+  %y = norm.convolution %d, %w : (!x, !w) -> !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @rounds_gates_and_means
+// CHECK: norm.reduce {{.*}} -> tensor<?x2x1xf16>
+// CHECK-NEXT: norm.mul {{.*}} -> tensor<?x2x8xf16>
+func.func @rounds_gates_and_means(%x: !x, %w: !w) -> !x {
+  %c = norm.convolution %x, %w : (!x, !w) -> !x
+  %mean = norm.reduce mean %c axes [2] : !x -> tensor<?x2x1xf32>
+  %y = norm.mul %c, %mean : (!x, tensor<?x2x1xf32>) -> !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @keeps_decoding_wide
+// CHECK: norm.add {{.*}} -> tensor<?x2x8xf32>
+// CHECK-NEXT: norm.exp {{.*}} : tensor<?x2x8xf16> -> tensor<?x2x8xf32>
+// CHECK-NEXT: norm.sub {{.*}} -> tensor<?x2x8xf32>
+// CHECK-NEXT: return
+func.func @keeps_decoding_wide(%x: !x, %w: !w) -> !x {
+  %c = norm.convolution %x, %w : (!x, !w) -> !x
+  %centre = norm.add %c, %x : (!x, !x) -> !x
+  %size = norm.exp %c : !x
+  %y = norm.sub %centre, %size : (!x, !x) -> !x
+  return %y : !x
+}

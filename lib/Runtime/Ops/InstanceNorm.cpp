@@ -40,7 +40,8 @@ void readApplyHalf(InstanceNormProblem &problem, const NormApplyDesc &desc,
   if (problem.hasResidual) {
     const Tensor &residual = operands.inputs[residualIndex].tensor;
     require(residual.sameOffsets(y) && residual.sameEncoding(y), "the residual is ", residual,
-            " but the output is ", y);
+            " but the output is ", y,
+            "; a residual is never broadcast, so a model must declare its sizes of 1 as static");
   } else {
     require(desc.finalActivation.kind == NORM_IDENTITY, "a final activation needs a residual");
   }
