@@ -6,7 +6,8 @@ namespace mlir::norm {
 namespace {
 
 LogicalResult verifyFits(ComputeOp op) {
-  for (const Size &size : llvm::drop_begin(op.inferSizes(SizeResolver()), 2))
+  SmallVector<Size> sizes = op.inferSizes(SizeResolver());
+  for (const Size &size : llvm::drop_begin(sizes, 2))
     if (size.isStatic() && size.staticValue() < 1)
       return op.emitOpError() << "input " << op->getOperand(0).getType()
                               << " is too small for the window";
