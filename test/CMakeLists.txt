@@ -1,6 +1,7 @@
 add_subdirectory(Runtime)
 
 if(NORM_COMPILER)
+  add_subdirectory(Fuzz)
   add_subdirectory(Unit)
 
   find_program(NORM_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
