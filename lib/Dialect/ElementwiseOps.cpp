@@ -8,7 +8,7 @@ namespace {
 
 /// Drops an op whose other operand is its neutral element.
 template <class Op> OpFoldResult foldNeutral(Op op, float neutral, bool commutes = false) {
-  for (unsigned kept = 0; kept < (commutes ? 2 : 1) && !op.getActivation(); ++kept)
+  for (unsigned kept = 0; kept < (commutes ? 2U : 1U) && !op.getActivation(); ++kept)
     if (op->getOperand(kept).getType() == op.getType() &&
         uniformValue(op->getOperand(1 - kept)) == neutral)
       return op->getOperand(kept);

@@ -54,7 +54,7 @@ struct WithNumber {
 template <class Op> WithNumber matchNumber(Value value) {
   constexpr bool kCommutes = llvm::is_one_of<Op, AddOp, MulOp, MinOp, MaxOp>::value;
   Op op = plainOp<Op>(value);
-  for (unsigned index = 0; op && index < (kCommutes ? 2 : 1); ++index)
+  for (unsigned index = 0; op && index < (kCommutes ? 2U : 1U); ++index)
     if (std::optional<float> number = uniformValue(op->getOperand(1 - index));
         number && op->getOperand(index).getType() == value.getType())
       return {op->getOperand(index), *number};
