@@ -12,6 +12,7 @@ add_library(NormRuntime SHARED
   OpApi.cpp
   Plan.cpp
   Recipe.cpp
+  ScanApi.cpp
   SharedLibrary.cpp
   Tensor.cpp
   Workspace.cpp
@@ -39,6 +40,7 @@ add_library(NormRuntime SHARED
   CPU/Reduce.cpp
   CPU/RoiPool.cpp
   CPU/Sample.cpp
+  CPU/Scan.cpp
   CPU/Simd.cpp
   CPU/Transpose.cpp)
 set_target_properties(NormRuntime PROPERTIES
@@ -71,6 +73,7 @@ if(NORM_WITH_CUDA)
     CUDA/Reduce.cu
     CUDA/RoiPool.cu
     CUDA/Sample.cu
+    CUDA/Scan.cu
     CUDA/Transpose.cu
     CUDA/TuningCache.cpp
     CUDA/DirectConvolution/Depthwise.cu

@@ -26,6 +26,7 @@ add_executable(runtime-tests
   ReduceTest.cpp
   ResizeTest.cpp
   RoiPoolTest.cpp
+  ScanTest.cpp
   SliceTest.cpp
   SoftmaxTest.cpp
   StridedCopyTest.cpp)

@@ -1,0 +1,112 @@
+#include "Scan.h"
+
+#include "CPU/Parallel.h"
+#include "Error.h"
+#include "Float16.h"
+
+#include <algorithm>
+#include <fstream>
+
+namespace normrt {
+namespace cpu {
+namespace {
+
+struct Elements {
+  static float load(NormType type, const void *tensor, int64_t element) {
+    if (type == NORM_F32)
+      return static_cast<const float *>(tensor)[element];
+    uint16_t bits = static_cast<const uint16_t *>(tensor)[element];
+    return type == NORM_F16 ? fromHalfBits(bits) : std::bit_cast<float>(uint32_t(bits) << 16);
+  }
+
+  static void store(NormType type, void *tensor, int64_t element, float value) {
+    if (type == NORM_F32)
+      static_cast<float *>(tensor)[element] = value;
+    else
+      static_cast<uint16_t *>(tensor)[element] =
+          type == NORM_F16 ? toHalfBits(value) : toBfloatBits(value);
+  }
+};
+
+template <NormType Type, int Size> struct Vector {
+  static Vector load(const void *tensor, int64_t element) {
+    Vector vector;
+    for (int lane = 0; lane < Size; ++lane)
+      vector.lanes[lane] = Elements::load(Type, tensor, element + lane);
+    return vector;
+  }
+  float number(int lane) const { return lanes[lane]; }
+
+  float lanes[Size];
+};
+
+template <class Body> void forEachIndex(const ScanIndex &grid, int64_t workPerIndex, Body body) {
+  parallelFor(grid.outer * grid.z * grid.y, grid.x * workPerIndex, [&](int64_t row) {
+    ScanIndex at{row / grid.y / grid.z, row / grid.y % grid.z, row % grid.y, 0};
+    for (; at.x < grid.x; ++at.x)
+      body(at);
+  });
+}
+
+template <NormType Type> void addAs(const ScanAdd &step) {
+  forEachIndex(step.grid(), int64_t(step.count) * step.vectorSize, [&](const ScanIndex &at) {
+    step.vectorSize == 1 ? step.run<Vector, Type, 1>(at) : step.run<Vector, Type, kScanVector>(at);
+  });
+}
+
+class CpuScanBackend final : public ScanBackend {
+public:
+  void cut(const ScanCut &step, void *) const override {
+    forEachIndex(step.grid(), step.desc.sizes[0],
+                 [&](const ScanIndex &at) { step.run<Elements>(at); });
+  }
+
+  void clear(const ScanCell &cell, void *) const override {
+    const int64_t plane = cell.plane();
+    parallelFor(cell.classes + 1, plane,
+                [&](int64_t index) { std::fill_n(cell.sums + index * plane, plane, 0.F); });
+  }
+
+  void add(const ScanAdd &step, void *) const override {
+    if (step.desc.type == NORM_F32)
+      addAs<NORM_F32>(step);
+    else if (step.desc.type == NORM_F16)
+      addAs<NORM_F16>(step);
+    else
+      addAs<NORM_BF16>(step);
+  }
+
+  void copy(const ScanCopy &step, void *) const override {
+    forEachIndex(step.grid(), 1, [&](const ScanIndex &at) { step.run(at); });
+  }
+
+  void finish(const ScanFinish &step, void *) const override {
+    forEachIndex(step.grid(), step.cell.classes, [&](const ScanIndex &at) {
+      step.resamples() ? step.run<8>(at) : step.run<1>(at);
+    });
+  }
+
+  /// sysconf's count of free pages leaves out the page cache, which Linux gives up on demand.
+  size_t availableMemory() const override {
+    std::ifstream lines("/proc/meminfo");
+    std::string key;
+    for (size_t kibibytes = 0; lines >> key >> kibibytes; std::getline(lines, key))
+      if (key == "MemAvailable:")
+        return kibibytes << 10;
+    fail(NORM_UNAVAILABLE, "/proc/meminfo does not say how much memory is available");
+  }
+
+  std::function<void()> mark(void *) const override {
+    return [] {};
+  }
+};
+
+} // namespace
+} // namespace cpu
+
+const ScanBackend &cpuScanBackend() {
+  static const cpu::CpuScanBackend backend;
+  return backend;
+}
+
+} // namespace normrt

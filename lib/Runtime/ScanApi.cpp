@@ -1,0 +1,228 @@
+// The C entry points for scans.
+#include "Context.h"
+#include "Descriptor.h"
+#include "Scan.h"
+
+#include <span>
+
+using namespace normrt;
+
+struct NormMarker {
+  std::function<void()> await;
+};
+
+namespace {
+
+constexpr int64_t kFarthestVoxel = INT32_MAX;
+
+template <class Work> NormStatus onScanBackend(NormContext *context, Work work) {
+  return guarded([&] {
+    const Backend &backend = *deref(context, "the context").backend;
+#ifdef NORM_WITH_CUDA
+    if (backend.device() == NORM_CUDA)
+      return backend.onDevice([&] { work(cudaScanBackend()); });
+#endif
+    backend.onDevice([&] { work(cpuScanBackend()); });
+  });
+}
+
+bool isAligned(const void *pointer, int64_t alignment) {
+  return reinterpret_cast<uintptr_t>(pointer) % alignment == 0;
+}
+
+void checkPointer(const void *pointer, int64_t alignment, const char *name) {
+  require(pointer != nullptr, name, " is null");
+  require(isAligned(pointer, alignment), name, " is not aligned to ", alignment, " bytes");
+}
+
+void checkFloat(NormType type, const char *name) {
+  require(type == NORM_F32 || type == NORM_F16 || type == NORM_BF16, name,
+          " must have a float type, not type ", type);
+}
+
+/// Of a tensor [channels, sizes].
+void checkSizes(int64_t channels, const int64_t *sizes, const char *name) {
+  double elements = 1;
+  for (int64_t size : {channels, sizes[0], sizes[1], sizes[2]}) {
+    require(size > 0 && size <= kFarthestVoxel, name, " has a size of ", size);
+    elements *= double(size);
+  }
+  require(elements <= double(Tensor::kMaxElements), name, " has too many elements");
+}
+
+void checkPosition(const int64_t *position, const char *name) {
+  for (int64_t index : std::span(position, 3))
+    require(index >= -kFarthestVoxel && index <= kFarthestVoxel, name, " is out of range: ", index);
+}
+
+ScanBox readBox(const int64_t *begin, const int64_t *end, const char *name) {
+  checkPosition(begin, name);
+  checkPosition(end, name);
+  return {{begin[0], begin[1], begin[2]}, {end[0], end[1], end[2]}};
+}
+
+ScanBox intersect(ScanBox box, const ScanBox &other) {
+  for (int axis = 0; axis < 3; ++axis) {
+    box.begin[axis] = std::max(box.begin[axis], other.begin[axis]);
+    box.end[axis] = std::min(box.end[axis], other.end[axis]);
+  }
+  return box;
+}
+
+ScanCell readCell(const NormScanCell *pointer) {
+  const NormScanCell &given = deref(pointer, "the cell");
+  const ScanBox box = readBox(given.begin, given.end, "the cell");
+  const int64_t sizes[]{box.size(0), box.size(1), box.size(2)};
+  checkSizes(given.classes, sizes, "the cell");
+  checkPointer(given.sums, NORM_ALIGNMENT, "the cell's buffer");
+  return {given.sums, given.classes, box};
+}
+
+using Windows = std::span<const NormScanWindow>;
+
+Windows readWindows(const NormScanWindow *windows, uint32_t count, NormType type) {
+  require(windows || count == 0, "the list of windows is null");
+  checkFloat(type, "a window");
+  for (const NormScanWindow &window : Windows(windows, count)) {
+    checkPointer(window.data, elementBytes(type), "a window's buffer");
+    checkPosition(window.origin, "a window's origin");
+    require(window.mirrored < 8, "a window has three axes to mirror, not ", window.mirrored);
+  }
+  return {windows, count};
+}
+
+/// Moves as many windows as a launch takes into `launched`, and returns their number.
+int take(Windows &windows, NormScanWindow *launched) {
+  size_t count = std::min<size_t>(windows.size(), kMostScanWindows);
+  std::ranges::copy(windows.first(count), launched);
+  windows = windows.subspan(count);
+  return int(count);
+}
+
+int vectorSize(const NormScanAddDesc &desc, Windows predictions) {
+  auto suits = [&](const NormScanWindow &prediction) {
+    return isAligned(prediction.data, kScanVector * elementBytes(desc.type));
+  };
+  bool allSuit = desc.patch[2] % kScanVector == 0 && std::ranges::all_of(predictions, suits) &&
+                 isAligned(desc.weights, kScanVector * sizeof(float));
+  return allSuit ? kScanVector : 1;
+}
+
+void checkFinish(const ScanFinish &step) {
+  const NormScanFinishDesc &desc = step.desc;
+  checkSizes(step.cell.classes, desc.sizes, "the result");
+  require(desc.labelBytes == 1 || desc.labelBytes == 2, "a label has 1 or 2 bytes, not ",
+          desc.labelBytes);
+  require(desc.regionLabels || step.cell.classes <= int64_t{1} << 8 * desc.labelBytes,
+          step.cell.classes, " classes do not fit labels of ", 8 * desc.labelBytes, " bits");
+  checkPointer(desc.labels, desc.labelBytes, "the labels' buffer");
+  require(isAligned(desc.logits, sizeof(float)) && isAligned(desc.regionLabels, sizeof(int32_t)),
+          "the logits and the regions' labels must be aligned to 4 bytes");
+  for (int axis = 0; axis < 3; ++axis) {
+    int64_t begin = desc.begin[axis], end = desc.end[axis];
+    require(begin >= 0 && begin <= end && end <= desc.sizes[axis], '[', begin, ", ", end,
+            ") is not within the result's axis ", axis);
+    if (step.resamples()) {
+      checkPointer(desc.taps[axis], alignof(NormScanTap), "an axis's list of taps");
+      continue;
+    }
+    require(!desc.taps[axis], "either every axis has taps, or none");
+    require(begin >= step.cell.box.begin[axis] && end <= step.cell.box.end[axis], '[', begin, ", ",
+            end, ") is not within the cell's axis ", axis);
+  }
+}
+
+} // namespace
+
+NormStatus normScanCut(NormContext *context, const NormScanCutDesc *desc,
+                       const NormScanWindow *windows, uint32_t count, void *stream) {
+  return onScanBackend(context, [&](const ScanBackend &backend) {
+    ScanCut step{readDescriptor<NormScanCutDesc>(desc, "the NormScanCutDesc")};
+    checkFloat(step.desc.volumeType, "the volume");
+    checkPointer(step.desc.volume, elementBytes(step.desc.volumeType), "the volume");
+    checkSizes(step.desc.sizes[0], step.desc.sizes + 1, "the volume");
+    checkSizes(step.desc.sizes[0], step.desc.patch, "the patch");
+    require(step.desc.padMode >= NORM_PAD_CONSTANT && step.desc.padMode <= NORM_PAD_WRAP,
+            "unknown padding mode ", step.desc.padMode);
+    for (Windows rest = readWindows(windows, count, step.desc.windowType); !rest.empty();) {
+      step.count = take(rest, step.windows);
+      backend.cut(step, stream);
+    }
+  });
+}
+
+NormStatus normScanClear(NormContext *context, const NormScanCell *cell, void *stream) {
+  return onScanBackend(context,
+                       [&](const ScanBackend &backend) { backend.clear(readCell(cell), stream); });
+}
+
+NormStatus normScanAdd(NormContext *context, const NormScanAddDesc *desc,
+                       const NormScanWindow *predictions, uint32_t count, const NormScanCell *cell,
+                       void *stream) {
+  return onScanBackend(context, [&](const ScanBackend &backend) {
+    ScanAdd step{.desc = readDescriptor<NormScanAddDesc>(desc, "the NormScanAddDesc"),
+                 .cell = readCell(cell)};
+    checkSizes(step.cell.classes, step.desc.patch, "the patch");
+    checkPointer(step.desc.weights, sizeof(float), "the weights' buffer");
+    checkPointer(step.desc.notFinite, sizeof(int32_t), "notFinite");
+    Windows rest = readWindows(predictions, count, step.desc.type);
+    if (rest.empty())
+      return;
+    for (const NormScanWindow &prediction : rest)
+      require(std::ranges::equal(prediction.origin, predictions->origin),
+              "the predictions differ in their origin");
+    for (int axis = 0; axis < 3; ++axis) {
+      int64_t origin = predictions->origin[axis];
+      step.part.begin[axis] = std::max<int64_t>(step.cell.box.begin[axis] - origin, 0);
+      step.part.end[axis] = std::min(step.cell.box.end[axis] - origin, step.desc.patch[axis]);
+    }
+    step.vectorSize = vectorSize(step.desc, rest);
+    while (!rest.empty() && !step.part.empty()) {
+      step.count = take(rest, step.predictions);
+      backend.add(step, stream);
+    }
+  });
+}
+
+NormStatus normScanCopy(NormContext *context, const NormScanCell *from, const NormScanCell *to,
+                        void *stream) {
+  return onScanBackend(context, [&](const ScanBackend &backend) {
+    ScanCopy step{readCell(from), readCell(to)};
+    require(step.from.classes == step.to.classes, "the cells have ", step.from.classes, " and ",
+            step.to.classes, " classes");
+    step.shared = intersect(step.from.box, step.to.box);
+    if (!step.shared.empty())
+      backend.copy(step, stream);
+  });
+}
+
+NormStatus normScanFinish(NormContext *context, const NormScanFinishDesc *desc,
+                          const NormScanCell *cell, void *stream) {
+  return onScanBackend(context, [&](const ScanBackend &backend) {
+    ScanFinish step{readDescriptor<NormScanFinishDesc>(desc, "the NormScanFinishDesc"),
+                    readCell(cell)};
+    step.box = readBox(step.desc.begin, step.desc.end, "the part to finish");
+    checkFinish(step);
+    if (!step.box.empty())
+      backend.finish(step, stream);
+  });
+}
+
+NormStatus normAvailableMemory(NormContext *context, size_t *bytes) {
+  return onScanBackend(context, [&](const ScanBackend &backend) {
+    deref(bytes, "bytes") = backend.availableMemory();
+  });
+}
+
+NormStatus normCreateMarker(NormContext *context, void *stream, NormMarker **marker) {
+  return onScanBackend(context, [&](const ScanBackend &backend) {
+    deref(marker, "the pointer for the marker") = nullptr;
+    *marker = new NormMarker{backend.mark(stream)};
+  });
+}
+
+NormStatus normAwaitMarker(const NormMarker *marker) {
+  return guarded([&] { deref(marker, "the marker").await(); });
+}
+
+void normDestroyMarker(NormMarker *marker) { delete marker; }
