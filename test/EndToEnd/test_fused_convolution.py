@@ -200,7 +200,7 @@ def test_other_targets_fuse_no_convolution(normc, options):
 
 
 def test_names_the_convolution_whose_sources_do_not_match(normc):
-    model = export(seeded(lambda: UNet(2, width=8)), (1, 1, 4, 4, 4), dynamic=(2, 3, 4))
+    model = export(seeded(lambda: UNet(2)), (1, 1, 4, 4, 4), dynamic=(2, 3, 4))
     library = compile_for_hopper(normc, model)
     odd = shape_option("x", (1, 1, 4, 4, 5))
     normc.refuses("bench", library, "--device", "cpu", *odd, saying=["decoder", "Conv"])

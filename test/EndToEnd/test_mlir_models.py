@@ -117,8 +117,8 @@ def test_dynamic_width_in_int8_and_f32(load, target):
 
 
 def test_plans_for_more_than_four_billion_elements(normc, runtime):
-    form = tensor("1x32x512x512x512", "f16")
-    result = tensor("1x32x510x510x510", "f16")
+    form = tensor("1x32x512x512x512", "f16", "dhwc8")
+    result = tensor("1x32x510x510x510", "f16", "dhwc8")
     pool = f"%y = norm.pool max %a taps [3, 3, 3] : ({form}) -> {result}"
     model = function(form, result, norm("%a", "%x", form, 32), pool, channels=32)
     library = normc.compile(model, "cuda")
