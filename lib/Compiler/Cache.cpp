@@ -2,7 +2,9 @@
 
 #include "Compiler/Files.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/CachePruning.h"
+#include "llvm/Object/BuildID.h"
+#include "llvm/Object/ObjectFile.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/xxhash.h"
 
 #include <utime.h>
@@ -12,24 +14,26 @@ namespace {
 
 namespace fs = llvm::sys::fs;
 
-/// Covers the weights wherever they were stored, and this very build of the compiler.
-std::string cacheKey(const Program &program, const CompileOptions &options) {
-  fs::file_status compiler;
-  std::ignore = fs::status(fs::getMainExecutable(nullptr, nullptr), compiler);
+/// Pruning leaves other files alone.
+constexpr const char *kPrefix = "normc-";
+
+/// The linker's hash of this executable, which copying or reinstalling it keeps. Empty if unknown.
+std::string compilerVersion() {
+  auto file = llvm::expectedToOptional(
+      llvm::object::ObjectFile::createObjectFile(fs::getMainExecutable(nullptr, nullptr)));
+  return file ? llvm::toHex(llvm::object::getBuildID(file->getBinary())) : "";
+}
+
+/// Covers the weights wherever they were stored.
+std::string cacheKey(const Program &program, const CompileOptions &options,
+                     const std::string &version) {
   std::string content;
   llvm::raw_string_ostream stream(content);
   stream << options.device << ' ' << options.arch << ' ' << options.precision << ' '
-         << options.optimizes << ' ' << compiler.getSize() << ' '
-         << compiler.getLastModificationTime().time_since_epoch().count() << ' ';
+         << options.optimizes << ' ' << version << ' ';
   program.writeBytecode(stream);
   llvm::XXH128_hash_t hash = llvm::xxh3_128bits(llvm::arrayRefFromStringRef(content));
   return llvm::utohexstr(hash.high64, true, 16) + llvm::utohexstr(hash.low64, true, 16);
-}
-
-void compileTo(Program &program, const CompileOptions &options, const std::string &path) {
-  OutputFile library(path);
-  program.writeLibrary(options, library.stream());
-  library.keep();
 }
 
 /// A crash or a full disk can leave a damaged entry, which counts as absent.
@@ -42,25 +46,60 @@ bool usedEntry(const std::string &path, llvm::function_ref<void(const std::strin
   return false;
 }
 
+/// Fails if the disk is full or read-only, or if the folder is deleted meanwhile.
+bool stored(const std::string &path, const std::string &entry) try {
+  OutputFile copy(entry);
+  copy.stream() << readFile(path)->getBuffer();
+  copy.keep();
+  return true;
+} catch (const std::runtime_error &) {
+  return false;
+}
+
+/// Not llvm::pruneCache, which aborts if the folder is deleted under it.
+void prune(const std::string &folder) {
+  using namespace std::chrono;
+  constexpr uint64_t kMostBytes = uint64_t{4} << 30;
+  constexpr minutes kEntryLifetime = weeks(1);
+  // A live writer only copies a file, so one that has been still this long was killed.
+  constexpr minutes kPartLifetime(10);
+  std::vector<std::tuple<system_clock::duration, uint64_t, std::string>> files;
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error), end; file != end && !error;
+       file.increment(error))
+    if (auto status = file->status();
+        status && llvm::sys::path::filename(file->path()).starts_with(kPrefix))
+      files.emplace_back(system_clock::now() - status->getLastModificationTime(), status->getSize(),
+                         file->path());
+  llvm::sort(files);
+  uint64_t keptBytes = 0;
+  for (const auto &[age, bytes, path] : files)
+    if (age > (path.ends_with(".part") ? kPartLifetime : kEntryLifetime) ||
+        keptBytes + bytes > kMostBytes)
+      std::ignore = fs::remove(path);
+    else
+      keptBytes += bytes;
+}
+
 } // namespace
 
 void withLibrary(Program &program, const CompileOptions &options, const std::string &cacheFolder,
                  llvm::function_ref<void(const std::string &path)> use) {
-  std::string folder = cacheFolder + "/models";
-  if (cacheFolder.empty() || fs::create_directories(folder) || !fs::can_write(folder)) {
-    TemporaryFolder temporary;
-    compileTo(program, options, temporary.file("model.so"));
-    return use(temporary.file("model.so"));
-  }
-  // Pruning only touches files with this prefix, and removes those least recently used.
-  std::string path = folder + "/llvmcache-" + cacheKey(program, options) + ".so";
-  if (usedEntry(path, use))
+  std::string folder = cacheFolder + "/models", version = compilerVersion(), entry;
+  if (!cacheFolder.empty() && !version.empty() && !fs::create_directories(folder))
+    entry = folder + '/' + kPrefix + cacheKey(program, options, version) + ".so";
+  if (!entry.empty() && usedEntry(entry, use))
     return;
-  llvm::CachePruningPolicy policy;
-  policy.Interval = std::chrono::seconds(0);
-  policy.MaxSizeBytes = uint64_t{4} << 30;
-  llvm::pruneCache(folder, policy);
-  compileTo(program, options, path);
+  // Apart from the cache, so that nothing which happens there can fail this run.
+  TemporaryFolder temporary;
+  std::string path = temporary.file("model.so");
+  OutputFile library(path);
+  program.writeLibrary(options, library.stream());
+  library.keep();
+  if (!entry.empty()) {
+    std::ignore = stored(path, entry);
+    prune(folder);
+  }
   use(path);
 }
 

@@ -15,4 +15,6 @@ add_executable(normc
   normc.cpp)
 set_target_properties(normc PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(normc PRIVATE NORM_VERSION="${PROJECT_VERSION}")
+# The cache knows the compiler by this.
+target_link_options(normc PRIVATE LINKER:--build-id=sha1)
 target_link_libraries(normc PRIVATE NormCompiler NormRuntime CLI11::CLI11 ${STB_LIBRARY})

@@ -1,6 +1,7 @@
 #include "Commands.h"
 
 #include "CheckReport.h"
+#include "Compiler/Cache.h"
 #include "Compiler/Files.h"
 #include "Ports.h"
 #include "Report.h"
@@ -124,7 +125,14 @@ void compileCommand(const Arguments &arguments) {
   refuseOverwritingModel(arguments);
   Program program(arguments.model, parseShapes(arguments.shapes));
   OutputFile library(arguments.output);
-  program.writeLibrary(planningOptions(arguments), library.stream());
+  std::unique_ptr<llvm::MemoryBuffer> content;
+  withLibrary(program, planningOptions(arguments), normCacheDirectory(),
+              [&](const std::string &path) {
+                // Loading finds a damaged entry.
+                Model loaded(path);
+                content = readFile(path);
+              });
+  library.stream() << content->getBuffer();
   library.keep();
 }
 
