@@ -28,6 +28,8 @@ if(NORM_FUZZ)
 endif()
 
 if(NORM_CUDA)
+  # CUDA's installer leaves nvcc off the PATH.
+  set(ENV{PATH} "$ENV{PATH}:/usr/local/cuda/bin")
   include(CheckLanguage)
   check_language(CUDA)
 endif()

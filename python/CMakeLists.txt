@@ -8,7 +8,8 @@ nanobind_add_module(NormPython NB_SUPPRESS_WARNINGS NB_DOMAIN normc
   bindings/Dlpack.cpp
   bindings/Handles.cpp
   bindings/Models.cpp
-  bindings/Module.cpp)
+  bindings/Module.cpp
+  bindings/Scans.cpp)
 set_target_properties(NormPython PROPERTIES
   OUTPUT_NAME _runtime
   LIBRARY_OUTPUT_DIRECTORY ${package}
@@ -16,6 +17,11 @@ set_target_properties(NormPython PROPERTIES
   UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(NormPython PRIVATE NORM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(NormPython PRIVATE NormRuntime)
+
+if(SKBUILD)
+  include(Wheel.cmake)
+  return()
+endif()
 
 # Links make build/python hold the package as a wheel would, and show each edit at once.
 function(link_into_package target)

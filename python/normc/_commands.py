@@ -10,9 +10,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from normc import _runtime
 from normc._runtime import Error
 
-BIN = Path(__file__).parent / "bin"
+BIN = Path(_runtime.__file__).parent / "bin"
 
 Shapes = Mapping[str, Sequence[int]]
 

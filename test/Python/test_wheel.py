@@ -1,0 +1,134 @@
+"""What pip builds and installs, in a fresh environment outside the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command import BUILD, ROOT, assert_close, save
+from small_model import block
+
+pytestmark = pytest.mark.long
+
+SYSTEM_LIBRARIES = re.compile(r"lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+|z)\.so")
+USER_PROGRAM = """
+import importlib.metadata, sys, numpy as np, normc
+assert normc.__file__.startswith(sys.prefix)
+assert importlib.metadata.version("normc") == normc.__version__
+[backend] = importlib.metadata.entry_points(group="torch_dynamo_backends")
+assert (backend.name, backend.value) == ("normc", "normc._torch.backend:backend")
+np.save("python.npy", normc.compile("model.onnx", device="cpu")(np.load("x.npy")))
+"""
+
+
+def call(*command, env=None):
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def pip_environment():
+    """The build gets the settings of the build folder, whose objects it reuses."""
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    kept = r"^(NORM_(?:CUDA|LLVM_ROOT|ONEDNN|UNITY)|CUDNN_INCLUDE_DIR|CMAKE_CUDA_COMPILER):\w+=(.*)"
+    defines = [f"{name}={value}" for name, value in re.findall(kept, cache, re.MULTILINE)]
+    launcher = f"{sys.executable};-IS;{Path(__file__).with_name('reuse_objects.py')}"
+    return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
+        "SKBUILD_CMAKE_DEFINE": ";".join(defines),
+        "CMAKE_CXX_COMPILER_LAUNCHER": launcher,
+        "CMAKE_CUDA_COMPILER_LAUNCHER": launcher,
+        "NORM_REUSED_BUILD": str(BUILD),
+        "PIP_CONSTRAINT": str(ROOT / "requirements.txt"),
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    }
+
+
+def pip(*arguments):
+    call(sys.executable, "-m", "pip", *arguments, env=pip_environment())
+
+
+def install(what):
+    call(sys.executable, "-m", "venv", "--without-pip", "fresh")
+    pip("--python", "fresh/bin/python", "install", "--no-compile", what)
+    [packages] = Path("fresh").resolve().glob("lib/*/site-packages")
+    return packages
+
+
+def assert_works():
+    """With nothing on the PATH but the environment, so no compiler, linker or MLIR tool."""
+    alone = {"PATH": str(Path("fresh/bin").resolve()), "NORM_CACHE_DIR": "cache"}
+    graph = block()
+    save(graph.model())
+    np.save("x.npy", graph.inputs[0])
+    call("python", "-c", USER_PROGRAM, env=alone)
+    call("normc", "run", "model.onnx", "--device=cpu", "-i", "x.npy", "-o", "normc.npy", env=alone)
+    assert_close([np.load("python.npy"), np.load("normc.npy")], graph.expected() * 2)
+    call("normc", "import", "model.onnx", "-o", "model.mlir", env=alone)
+    assert "norm.instance_norm" in call("norm-opt", "model.mlir", env=alone)
+    refusal = subprocess.run(["normc", "explain", "absent.onnx"], env=alone, capture_output=True)
+    assert refusal.returncode == 1
+
+
+def assert_self_contained(package):
+    for binary in [*package.glob("bin/*"), *package.glob("*.so"), *package.glob("lib/libnormrt*")]:
+        needed = re.findall(r"(\S+) => (\S+)", call("/usr/bin/ldd", binary, env={}))
+        assert needed
+        for name, path in needed:
+            assert SYSTEM_LIBRARIES.match(name) or package in Path(path).resolve().parents, name
+
+
+def assert_finds_nvidia_packages(packages):
+    """The loader lists where a library's own calls of dlopen look."""
+    header = call("readelf", "--dynamic", packages / "normc/lib/libnormrt.so.1")
+    [rpath] = re.findall(r"\(RPATH\).*\[(.*)\]", header)
+    origin = str(packages / "normc/lib")
+    searched = {Path(folder.replace("$ORIGIN", origin)).resolve() for folder in rpath.split(":")}
+    assert all(packages in folder.parents for folder in searched)
+    # PyTorch has brought NVIDIA's packages into the tests' own environment.
+    ours = Path(np.__file__).parents[1]
+    runtime = (packages / "normc/lib/libnormrt.so.1").read_bytes()
+    for name in ("libcudnn.so.", "libcublasLt.so."):
+        for library in ours.glob(f"nvidia/*/lib/{name}*") if name.encode() in runtime else []:
+            assert packages / library.parent.relative_to(ours) in searched
+
+
+def test_wheel():
+    pip("wheel", "--no-deps", "--wheel-dir=dist", ROOT)
+    [wheel] = Path("dist").glob("normc-*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        names = {Path(name).name for name in archive.namelist()}
+    assert {"py.typed", "_runtime.pyi", "NormRuntime.h", "LICENSE"} <= names
+    assert {"libdnnl2", "libgomp1", "libhwy1", "llvm-22-dev", "nanobind"} <= names, "licences"
+    packages = install(wheel)
+    assert_works()
+    assert_self_contained(packages / "normc")
+    assert_finds_nvidia_packages(packages)
+
+
+def test_git_url():
+    """From a repository of the files as they are now, since the objects are of those."""
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    call(*git, "init", "source")
+    call(*git, "-C", "source", f"--work-tree={ROOT}", "add", "--all")
+    call(*git, "-C", "source", "commit", "--no-gpg-sign", "--message=All")
+    install(f"git+{Path('source').resolve().as_uri()}")
+    shutil.rmtree("source")
+    assert_works()
+
+
+def test_missing_build_dependency_says_what_to_install():
+    hidden = "--config-settings=cmake.define.CMAKE_DISABLE_FIND_PACKAGE_MLIR=ON"
+    command = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", hidden]
+    environment = pip_environment() | {"SKBUILD_CMAKE_DEFINE": "NORM_CUDA=OFF"}
+    result = subprocess.run([*command, ROOT], env=environment, capture_output=True, text=True)
+    assert result.returncode != 0
+    advice = result.stderr.partition("apt-get install")[2].partition("For an LLVM")[0]
+    [packages] = re.findall(r"BUILD_PACKAGES=\((.*?)\)", (ROOT / "dev").read_text(), re.DOTALL)
+    # pip brings the first two, and only the tests need the others.
+    expected = set(packages.split()) - {"cmake", "ninja-build", "python3-venv", "libgtest-dev"}
+    assert set(advice.split()) - {"\\"} == expected
