@@ -24,7 +24,7 @@ class Library:
 
     def __init__(self, content: bytes, origin: str) -> None:
         self.content, self.origin = content, origin
-        with os.fdopen(os.memfd_create("normc"), "wb") as file:
+        with tempfile.TemporaryFile() as file:
             file.write(content)
             file.flush()
             path = f"/proc/self/fd/{file.fileno()}"

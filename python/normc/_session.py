@@ -1,6 +1,7 @@
 """A model's prepared plans, and the ways to run one."""
 
 import ctypes
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -67,8 +68,11 @@ class Session:
         outputs: Sequence[Port],
     ) -> None:
         self.device, self.library, self.inputs, self.outputs = device, library, inputs, outputs
-        self.context = device.new_context()
         self._plans: dict[tuple[Shape, ...], Plan] = {}
+
+    @functools.cached_property
+    def context(self) -> _runtime.Context:
+        return self.device.new_context()
 
     def has_prepared(self, shapes: tuple[Shape, ...]) -> bool:
         return shapes in self._plans
