@@ -59,6 +59,13 @@ def _two_cores() -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
+def _seconds(build: Path, *arguments: str | Path) -> float:
+    with _two_cores():
+        start = time.perf_counter()
+        _normc(build, *arguments)
+        return time.perf_counter() - start
+
+
 def compile_model(
     build: Path, model: Path, library: Path, device: str, precision: str, **shapes: Sequence[int]
 ) -> float:
@@ -66,10 +73,12 @@ def compile_model(
     options = ["--device", device, "--precision", precision]
     for name, sizes in shapes.items():
         options += ["--shape", f"{name}={'x'.join(map(str, sizes))}"]
-    with _two_cores():
-        start = time.perf_counter()
-        _normc(build, "compile", model, "-o", library, *options)
-        return time.perf_counter() - start
+    return _seconds(build, "compile", model, "-o", library, *options)
+
+
+def import_model(build: Path, model: Path, result: Path) -> float:
+    """Returns the seconds that it took."""
+    return _seconds(build, "import", model, "-o", result)
 
 
 def explain(build: Path, library: Path) -> Any:
