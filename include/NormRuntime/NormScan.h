@@ -23,15 +23,19 @@ typedef struct NormScanWindow {
   uint32_t mirrored;
 } NormScanWindow;
 
-/* The running sums of the voxels in [begin, end): f32 [classes + 1, depth, height, row], where the
- * last plane sums the weights, and a row is the width rounded up to NORM_SCAN_ROW_MULTIPLE. */
-typedef struct NormScanCell {
-  /* Aligned to NORM_ALIGNMENT. */
+/* The running sums of the voxels in [begin, end). Each line of them along the last axis has a
+ * place of the caller's choosing, so lines that are not in use at the same time can share one. */
+typedef struct NormScanTile {
+  /* [classes + 1, placeCount, row], aligned to NORM_ALIGNMENT. The last plane sums the weights, and
+   * a row is the tile's width rounded up to NORM_SCAN_ROW_MULTIPLE. */
   float *sums;
+  /* [depth, height], each below placeCount. */
+  const int32_t *places;
+  int64_t placeCount;
   int64_t classes;
   int64_t begin[3];
   int64_t end[3];
-} NormScanCell;
+} NormScanTile;
 
 typedef struct NormScanCutDesc {
   uint32_t structSize;
@@ -52,7 +56,9 @@ typedef struct NormScanCutDesc {
 NORM_API NormStatus normScanCut(NormContext *context, const NormScanCutDesc *desc,
                                 const NormScanWindow *windows, uint32_t count, void *stream);
 
-NORM_API NormStatus normScanClear(NormContext *context, const NormScanCell *cell, void *stream);
+/* Zeroes the lines in [begin, end) of the first two axes. */
+NORM_API NormStatus normScanClear(NormContext *context, const NormScanTile *tile,
+                                  const int64_t begin[2], const int64_t end[2], void *stream);
 
 typedef struct NormScanAddDesc {
   uint32_t structSize;
@@ -65,18 +71,14 @@ typedef struct NormScanAddDesc {
   int32_t *notFinite;
 } NormScanAddDesc;
 
-/* Mirrors back, weights and adds the predictions, which share an origin, where they meet the cell.
+/* Mirrors back, weights and adds the predictions, which share an origin, where they meet the tile.
  * They are added one by one, so the bits do not depend on how they are divided among calls. */
 NORM_API NormStatus normScanAdd(NormContext *context, const NormScanAddDesc *desc,
                                 const NormScanWindow *predictions, uint32_t count,
-                                const NormScanCell *cell, void *stream);
+                                const NormScanTile *tile, void *stream);
 
-/* Copies the sums of the voxels that both cells hold. */
-NORM_API NormStatus normScanCopy(NormContext *context, const NormScanCell *from,
-                                 const NormScanCell *to, void *stream);
-
-/* Along one axis, a result is voxel[low] * (1 - share) + voxel[low + 1] * share. A voxel outside
- * the cell is replaced by the nearest inside. */
+/* Along one axis, a result is voxel[low] * (1 - share) + voxel[low + 1] * share. With a share of 0
+ * the second is not read. A voxel outside the tile is replaced by the nearest inside. */
 typedef struct NormScanTap {
   int32_t low;
   float share;
@@ -102,7 +104,7 @@ typedef struct NormScanFinishDesc {
 
 /* Divides the sums by the weights, resamples them, and labels. */
 NORM_API NormStatus normScanFinish(NormContext *context, const NormScanFinishDesc *desc,
-                                   const NormScanCell *cell, void *stream);
+                                   const NormScanTile *tile, void *stream);
 
 /* The bytes that could be allocated now. */
 NORM_API NormStatus normAvailableMemory(NormContext *context, size_t *bytes);

@@ -12,9 +12,8 @@ public:
   virtual ~ScanBackend() = default;
 
   virtual void cut(const ScanCut &step, void *stream) const = 0;
-  virtual void clear(const ScanCell &cell, void *stream) const = 0;
+  virtual void clear(const ScanClear &step, void *stream) const = 0;
   virtual void add(const ScanAdd &step, void *stream) const = 0;
-  virtual void copy(const ScanCopy &step, void *stream) const = 0;
   virtual void finish(const ScanFinish &step, void *stream) const = 0;
 
   virtual size_t availableMemory() const = 0;

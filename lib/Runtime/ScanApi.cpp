@@ -26,15 +26,6 @@ template <class Work> NormStatus onScanBackend(NormContext *context, Work work) 
   });
 }
 
-bool isAligned(const void *pointer, int64_t alignment) {
-  return reinterpret_cast<uintptr_t>(pointer) % alignment == 0;
-}
-
-void checkPointer(const void *pointer, int64_t alignment, const char *name) {
-  require(pointer != nullptr, name, " is null");
-  require(isAligned(pointer, alignment), name, " is not aligned to ", alignment, " bytes");
-}
-
 void checkFloat(NormType type, const char *name) {
   require(type == NORM_F32 || type == NORM_F16 || type == NORM_BF16, name,
           " must have a float type, not type ", type);
@@ -55,33 +46,41 @@ void checkPosition(const int64_t *position, const char *name) {
     require(index >= -kFarthestVoxel && index <= kFarthestVoxel, name, " is out of range: ", index);
 }
 
+void checkStrides(const NormScanCutDesc &desc) {
+  for (int axis = 0; axis < 4; ++axis) {
+    const int64_t most = Tensor::kMaxElements / desc.sizes[axis], stride = desc.strides[axis];
+    require(stride >= -most && stride <= most, "the volume's stride ", stride, " is out of range");
+  }
+}
+
 ScanBox readBox(const int64_t *begin, const int64_t *end, const char *name) {
   checkPosition(begin, name);
   checkPosition(end, name);
   return {{begin[0], begin[1], begin[2]}, {end[0], end[1], end[2]}};
 }
 
-ScanBox intersect(ScanBox box, const ScanBox &other) {
-  for (int axis = 0; axis < 3; ++axis) {
-    box.begin[axis] = std::max(box.begin[axis], other.begin[axis]);
-    box.end[axis] = std::min(box.end[axis], other.end[axis]);
-  }
-  return box;
+void checkWithin(const ScanBox &box, const ScanBox &outer, int axis, const char *name) {
+  int64_t begin = box.begin[axis], end = box.end[axis];
+  require(outer.begin[axis] <= begin && begin <= end && end <= outer.end[axis], '[', begin, ", ",
+          end, ") is not within ", name, "'s axis ", axis);
 }
 
-ScanCell readCell(const NormScanCell *pointer) {
-  const NormScanCell &given = deref(pointer, "the cell");
-  const ScanBox box = readBox(given.begin, given.end, "the cell");
+ScanTile readTile(const NormScanTile *pointer) {
+  const NormScanTile &given = deref(pointer, "the tile");
+  const ScanBox box = readBox(given.begin, given.end, "the tile");
   const int64_t sizes[]{box.size(0), box.size(1), box.size(2)};
-  checkSizes(given.classes, sizes, "the cell");
-  checkPointer(given.sums, NORM_ALIGNMENT, "the cell's buffer");
-  return {given.sums, given.classes, box};
+  checkSizes(1, sizes, "the tile");
+  checkPointer(given.sums, NORM_ALIGNMENT, "the tile's buffer");
+  const int64_t stored[]{1, given.placeCount, box.size(2)};
+  checkSizes(given.classes, stored, "the tile's buffer");
+  checkPointer(given.places, sizeof(int32_t), "the list of places");
+  return {given.sums, given.places, given.placeCount, given.classes, box};
 }
 
 using Windows = std::span<const NormScanWindow>;
 
 Windows readWindows(const NormScanWindow *windows, uint32_t count, NormType type) {
-  require(windows || count == 0, "the list of windows is null");
+  checkList(windows, count, "the list of windows");
   checkFloat(type, "a window");
   for (const NormScanWindow &window : Windows(windows, count)) {
     checkPointer(window.data, elementBytes(type), "a window's buffer");
@@ -110,25 +109,22 @@ int vectorSize(const NormScanAddDesc &desc, Windows predictions) {
 
 void checkFinish(const ScanFinish &step) {
   const NormScanFinishDesc &desc = step.desc;
-  checkSizes(step.cell.classes, desc.sizes, "the result");
+  checkSizes(step.tile.classes, desc.sizes, "the result");
   require(desc.labelBytes == 1 || desc.labelBytes == 2, "a label has 1 or 2 bytes, not ",
           desc.labelBytes);
-  require(desc.regionLabels || step.cell.classes <= int64_t{1} << 8 * desc.labelBytes,
-          step.cell.classes, " classes do not fit labels of ", 8 * desc.labelBytes, " bits");
+  require(desc.regionLabels || step.tile.classes <= int64_t{1} << 8 * desc.labelBytes,
+          step.tile.classes, " classes do not fit labels of ", 8 * desc.labelBytes, " bits");
   checkPointer(desc.labels, desc.labelBytes, "the labels' buffer");
   require(isAligned(desc.logits, sizeof(float)) && isAligned(desc.regionLabels, sizeof(int32_t)),
           "the logits and the regions' labels must be aligned to 4 bytes");
   for (int axis = 0; axis < 3; ++axis) {
-    int64_t begin = desc.begin[axis], end = desc.end[axis];
-    require(begin >= 0 && begin <= end && end <= desc.sizes[axis], '[', begin, ", ", end,
-            ") is not within the result's axis ", axis);
+    checkWithin(step.box, {{}, {desc.sizes[0], desc.sizes[1], desc.sizes[2]}}, axis, "the result");
     if (step.resamples()) {
       checkPointer(desc.taps[axis], alignof(NormScanTap), "an axis's list of taps");
       continue;
     }
     require(!desc.taps[axis], "either every axis has taps, or none");
-    require(begin >= step.cell.box.begin[axis] && end <= step.cell.box.end[axis], '[', begin, ", ",
-            end, ") is not within the cell's axis ", axis);
+    checkWithin(step.box, step.tile.box, axis, "the tile");
   }
 }
 
@@ -141,6 +137,7 @@ NormStatus normScanCut(NormContext *context, const NormScanCutDesc *desc,
     checkFloat(step.desc.volumeType, "the volume");
     checkPointer(step.desc.volume, elementBytes(step.desc.volumeType), "the volume");
     checkSizes(step.desc.sizes[0], step.desc.sizes + 1, "the volume");
+    checkStrides(step.desc);
     checkSizes(step.desc.sizes[0], step.desc.patch, "the patch");
     require(step.desc.padMode >= NORM_PAD_CONSTANT && step.desc.padMode <= NORM_PAD_WRAP,
             "unknown padding mode ", step.desc.padMode);
@@ -151,18 +148,30 @@ NormStatus normScanCut(NormContext *context, const NormScanCutDesc *desc,
   });
 }
 
-NormStatus normScanClear(NormContext *context, const NormScanCell *cell, void *stream) {
-  return onScanBackend(context,
-                       [&](const ScanBackend &backend) { backend.clear(readCell(cell), stream); });
+NormStatus normScanClear(NormContext *context, const NormScanTile *tile, const int64_t begin[2],
+                         const int64_t end[2], void *stream) {
+  return onScanBackend(context, [&](const ScanBackend &backend) {
+    ScanClear step{readTile(tile)};
+    checkList(begin, 2, "the first line to clear");
+    checkList(end, 2, "the end of the lines to clear");
+    step.box = step.tile.box;
+    for (int axis = 0; axis < 2; ++axis) {
+      step.box.begin[axis] = begin[axis];
+      step.box.end[axis] = end[axis];
+      checkWithin(step.box, step.tile.box, axis, "the tile");
+    }
+    if (!step.box.empty())
+      backend.clear(step, stream);
+  });
 }
 
 NormStatus normScanAdd(NormContext *context, const NormScanAddDesc *desc,
-                       const NormScanWindow *predictions, uint32_t count, const NormScanCell *cell,
+                       const NormScanWindow *predictions, uint32_t count, const NormScanTile *tile,
                        void *stream) {
   return onScanBackend(context, [&](const ScanBackend &backend) {
     ScanAdd step{.desc = readDescriptor<NormScanAddDesc>(desc, "the NormScanAddDesc"),
-                 .cell = readCell(cell)};
-    checkSizes(step.cell.classes, step.desc.patch, "the patch");
+                 .tile = readTile(tile)};
+    checkSizes(step.tile.classes, step.desc.patch, "the patch");
     checkPointer(step.desc.weights, sizeof(float), "the weights' buffer");
     checkPointer(step.desc.notFinite, sizeof(int32_t), "notFinite");
     Windows rest = readWindows(predictions, count, step.desc.type);
@@ -173,8 +182,8 @@ NormStatus normScanAdd(NormContext *context, const NormScanAddDesc *desc,
               "the predictions differ in their origin");
     for (int axis = 0; axis < 3; ++axis) {
       int64_t origin = predictions->origin[axis];
-      step.part.begin[axis] = std::max<int64_t>(step.cell.box.begin[axis] - origin, 0);
-      step.part.end[axis] = std::min(step.cell.box.end[axis] - origin, step.desc.patch[axis]);
+      step.part.begin[axis] = std::max<int64_t>(step.tile.box.begin[axis] - origin, 0);
+      step.part.end[axis] = std::min(step.tile.box.end[axis] - origin, step.desc.patch[axis]);
     }
     step.vectorSize = vectorSize(step.desc, rest);
     while (!rest.empty() && !step.part.empty()) {
@@ -184,23 +193,11 @@ NormStatus normScanAdd(NormContext *context, const NormScanAddDesc *desc,
   });
 }
 
-NormStatus normScanCopy(NormContext *context, const NormScanCell *from, const NormScanCell *to,
-                        void *stream) {
-  return onScanBackend(context, [&](const ScanBackend &backend) {
-    ScanCopy step{readCell(from), readCell(to)};
-    require(step.from.classes == step.to.classes, "the cells have ", step.from.classes, " and ",
-            step.to.classes, " classes");
-    step.shared = intersect(step.from.box, step.to.box);
-    if (!step.shared.empty())
-      backend.copy(step, stream);
-  });
-}
-
 NormStatus normScanFinish(NormContext *context, const NormScanFinishDesc *desc,
-                          const NormScanCell *cell, void *stream) {
+                          const NormScanTile *tile, void *stream) {
   return onScanBackend(context, [&](const ScanBackend &backend) {
     ScanFinish step{readDescriptor<NormScanFinishDesc>(desc, "the NormScanFinishDesc"),
-                    readCell(cell)};
+                    readTile(tile)};
     step.box = readBox(step.desc.begin, step.desc.end, "the part to finish");
     checkFinish(step);
     if (!step.box.empty())
@@ -225,4 +222,7 @@ NormStatus normAwaitMarker(const NormMarker *marker) {
   return guarded([&] { deref(marker, "the marker").await(); });
 }
 
-void normDestroyMarker(NormMarker *marker) { delete marker; }
+void normDestroyMarker(NormMarker *marker) {
+  if (isUsable(marker))
+    delete marker;
+}

@@ -28,28 +28,35 @@ struct ScanBox {
 
   NORM_HOST_DEVICE int64_t size(int axis) const { return end[axis] - begin[axis]; }
   bool empty() const { return size(0) <= 0 || size(1) <= 0 || size(2) <= 0; }
-  ScanIndex grid(int64_t outer) const { return {outer, size(0), size(1), size(2)}; }
 };
 
-struct ScanCell {
+struct ScanTile {
   float *sums;
-  int64_t classes;
+  const int32_t *places;
+  int64_t placeCount, classes;
   ScanBox box;
 
   NORM_HOST_DEVICE int64_t row() const { return roundUp(box.size(2), kScanVector); }
-  NORM_HOST_DEVICE int64_t plane() const { return box.size(0) * box.size(1) * row(); }
-  int64_t elements() const { return (classes + 1) * plane(); }
+  NORM_HOST_DEVICE int64_t plane() const { return placeCount * row(); }
   /// Within a plane.
   NORM_HOST_DEVICE int64_t offset(int64_t z, int64_t y, int64_t x) const {
-    return ((z - box.begin[0]) * box.size(1) + y - box.begin[1]) * row() + x - box.begin[2];
+    return places[(z - box.begin[0]) * box.size(1) + y - box.begin[1]] * row() + x - box.begin[2];
   }
 };
 
-/// Where the `count` indices from `index` on start, once the axis is mirrored or not.
-NORM_HOST_DEVICE int64_t mirror(uint32_t mirrored, int axis, int64_t size, int64_t index,
-                                int64_t count = 1) {
-  return (mirrored >> axis & 1) != 0 ? size - count - index : index;
-}
+template <int Size> struct alignas(4 * Size) ScanSums {
+  float lanes[Size];
+
+  NORM_HOST_DEVICE void store(float *address) const {
+#ifdef __CUDA_ARCH__
+    // nvcc would split a plain assignment into four stores.
+    if constexpr (Size == 4)
+      __stwb(reinterpret_cast<float4 *>(address), float4{lanes[0], lanes[1], lanes[2], lanes[3]});
+    else
+#endif
+      *reinterpret_cast<ScanSums *>(address) = *this;
+  }
+};
 
 struct ScanCut {
   NormScanCutDesc desc;
@@ -67,9 +74,9 @@ struct ScanCut {
     NORM_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
       int64_t size = desc.sizes[axis + 1];
-      int64_t index = PadAxis{size, size, 0}.source(
-          desc.padMode,
-          window.origin[axis] + mirror(window.mirrored, axis, patch[axis], indices[axis]));
+      int64_t inWindow =
+          (window.mirrored >> axis & 1) != 0 ? patch[axis] - 1 - indices[axis] : indices[axis];
+      int64_t index = PadAxis{size, size, 0}.source(desc.padMode, window.origin[axis] + inWindow);
       isOutside = isOutside || index < 0;
       from += index * desc.strides[axis + 1];
     }
@@ -82,20 +89,36 @@ struct ScanCut {
   }
 };
 
+struct ScanClear {
+  ScanTile tile;
+  /// Whole lines of the tile.
+  ScanBox box;
+
+  ScanIndex grid() const {
+    return {tile.classes + 1, box.size(0), box.size(1), tile.row() / kScanVector};
+  }
+
+  NORM_HOST_DEVICE void run(const ScanIndex &at) const {
+    int64_t offset =
+        tile.offset(box.begin[0] + at.z, box.begin[1] + at.y, box.begin[2] + at.x * kScanVector);
+    ScanSums<kScanVector>{}.store(tile.sums + at.outer * tile.plane() + offset);
+  }
+};
+
 /// A thread takes a vector of the patch, where the predictions are aligned, which are most of the
 /// bytes. The sums are aligned only if the window's origin happens to suit.
 struct ScanAdd {
   NormScanAddDesc desc;
   NormScanWindow predictions[kMostScanWindows];
   int count;
-  ScanCell cell;
-  /// The part of the patch that lies in the cell, from the patch's origin.
+  ScanTile tile;
+  /// The part of the patch that lies in the tile, from the patch's origin.
   ScanBox part;
   /// kScanVector if every row of the weights and predictions is aligned to that, else 1.
   int vectorSize;
 
   ScanIndex grid() const {
-    return {cell.classes + 1, part.size(0), part.size(1),
+    return {tile.classes + 1, part.size(0), part.size(1),
             ceilDiv(part.end[2], vectorSize) - part.begin[2] / vectorSize};
   }
 
@@ -105,33 +128,38 @@ struct ScanAdd {
     const int64_t *patch = desc.patch, *origin = predictions[0].origin;
     const int64_t z = part.begin[0] + at.z, y = part.begin[1] + at.y;
     const int64_t x = (part.begin[2] / Size + at.x) * Size;
-    const bool sumsWeights = at.outer == cell.classes;
+    const bool sumsWeights = at.outer == tile.classes;
+
+    const int64_t slice = patch[1] * patch[2], inPatch = z * slice + y * patch[2] + x;
+    const int64_t unmirrored = at.outer * patch[0] * slice + inPatch;
+    // How far mirroring each axis moves the vector.
+    const int64_t moves[3]{(patch[0] - 1 - 2 * z) * slice, (patch[1] - 1 - 2 * y) * patch[2],
+                           patch[2] - Size - 2 * x};
+    const int loads = sumsWeights ? 0 : count;
 
     // Every load is issued before the first is used.
     Vector<Type, Size> logits[kMostScanWindows]{};
     NORM_UNROLL
     for (int index = 0; index < kMostScanWindows; ++index)
-      if (index < count && !sumsWeights)
+      if (index < loads)
         logits[index] = Vector<Type, Size>::load(
-            predictions[index].data,
-            mirroredOffset(predictions[index].mirrored, {at.outer, z, y, x}, Size));
-    const auto weights =
-        Vector<NORM_F32, Size>::load(desc.weights, (z * patch[1] + y) * patch[2] + x);
+            predictions[index].data, unmirrored + sumOver(predictions[index].mirrored, moves));
+    const auto weights = Vector<NORM_F32, Size>::load(desc.weights, inPatch);
 
     const int64_t first =
-        at.outer * cell.plane() + cell.offset(origin[0] + z, origin[1] + y, origin[2] + x);
+        at.outer * tile.plane() + tile.offset(origin[0] + z, origin[1] + y, origin[2] + x);
     const auto isInside = [&](int lane) {
       return x + lane >= part.begin[2] && x + lane < part.end[2];
     };
     const bool isWhole = first % Size == 0 && isInside(0) && isInside(Size - 1);
-    Sums<Size> sums{};
+    ScanSums<Size> sums{};
     if (isWhole) {
-      sums = *reinterpret_cast<const Sums<Size> *>(cell.sums + first);
+      sums = *reinterpret_cast<const ScanSums<Size> *>(tile.sums + first);
     } else {
       NORM_UNROLL
       for (int lane = 0; lane < Size; ++lane)
         if (isInside(lane))
-          sums.lanes[lane] = cell.sums[first + lane];
+          sums.lanes[lane] = tile.sums[first + lane];
     }
 
     NORM_UNROLL
@@ -139,31 +167,28 @@ struct ScanAdd {
       if (index < count)
         addLanes(sums, weights, logits[index], predictions[index].mirrored, sumsWeights);
 
-    if (isWhole)
-      *reinterpret_cast<Sums<Size> *>(cell.sums + first) = sums;
+    bool isFinite = true;
     NORM_UNROLL
-    for (int lane = 0; lane < Size; ++lane) {
-      if (!isWhole && isInside(lane))
-        cell.sums[first + lane] = sums.lanes[lane];
-      if (isInside(lane) && !(fabsf(sums.lanes[lane]) <= FLT_MAX))
-        *desc.notFinite = 1;
-    }
+    for (int lane = 0; lane < Size; ++lane)
+      isFinite = isFinite && (!isInside(lane) || fabsf(sums.lanes[lane]) <= FLT_MAX);
+    if (!isFinite)
+      *desc.notFinite = 1;
+    if (isWhole)
+      return sums.store(tile.sums + first);
+    NORM_UNROLL
+    for (int lane = 0; lane < Size; ++lane)
+      if (isInside(lane))
+        tile.sums[first + lane] = sums.lanes[lane];
   }
 
 private:
-  template <int Size> struct alignas(4 * Size) Sums {
-    float lanes[Size];
-  };
-
-  NORM_HOST_DEVICE int64_t mirroredOffset(uint32_t mirrored, const ScanIndex &at, int size) const {
-    const int64_t *patch = desc.patch;
-    int64_t slice = at.outer * patch[0] + mirror(mirrored, 0, patch[0], at.z);
-    int64_t row = slice * patch[1] + mirror(mirrored, 1, patch[1], at.y);
-    return row * patch[2] + mirror(mirrored, 2, patch[2], at.x, size);
+  NORM_HOST_DEVICE static int64_t sumOver(uint32_t axes, const int64_t (&terms)[3]) {
+    return ((axes & 1) != 0 ? terms[0] : 0) + ((axes & 2) != 0 ? terms[1] : 0) +
+           ((axes & 4) != 0 ? terms[2] : 0);
   }
 
   template <int Size, class Weights, class Logits>
-  NORM_HOST_DEVICE static void addLanes(Sums<Size> &sums, const Weights &weights,
+  NORM_HOST_DEVICE static void addLanes(ScanSums<Size> &sums, const Weights &weights,
                                         const Logits &logits, uint32_t mirrored, bool sumsWeights) {
     NORM_UNROLL
     for (int lane = 0; lane < Size; ++lane) {
@@ -173,32 +198,19 @@ private:
   }
 };
 
-struct ScanCopy {
-  ScanCell from, to;
-  ScanBox shared;
-
-  ScanIndex grid() const { return shared.grid(from.classes + 1); }
-
-  NORM_HOST_DEVICE void run(const ScanIndex &at) const {
-    int64_t z = shared.begin[0] + at.z, y = shared.begin[1] + at.y, x = shared.begin[2] + at.x;
-    to.sums[at.outer * to.plane() + to.offset(z, y, x)] =
-        from.sums[at.outer * from.plane() + from.offset(z, y, x)];
-  }
-};
-
 struct ScanFinish {
   NormScanFinishDesc desc;
-  ScanCell cell;
+  ScanTile tile;
   /// What is written of the result.
   ScanBox box;
 
-  ScanIndex grid() const { return box.grid(1); }
+  ScanIndex grid() const { return {1, box.size(0), box.size(1), box.size(2)}; }
   bool resamples() const { return desc.taps[0] != nullptr; }
 
   /// A result has 8 corners if it is resampled, and otherwise 1.
   template <int Corners> NORM_HOST_DEVICE void run(const ScanIndex &at) const {
     const int64_t result[3]{box.begin[0] + at.z, box.begin[1] + at.y, box.begin[2] + at.x};
-    const int64_t plane = cell.plane();
+    const int64_t plane = tile.plane();
     int64_t offsets[Corners];
     float factors[Corners];
     NORM_UNROLL
@@ -210,23 +222,23 @@ struct ScanFinish {
         const NormScanTap tap =
             Corners == 1 ? NormScanTap{int32_t(result[axis]), 0} : desc.taps[axis][result[axis]];
         const int side = corner >> axis & 1;
-        voxel[axis] =
-            clampIndex(int64_t(tap.low) + side, cell.box.begin[axis], cell.box.end[axis] - 1);
+        const int64_t index = int64_t(tap.low) + (tap.share != 0 ? side : 0);
+        voxel[axis] = clampIndex(index, tile.box.begin[axis], tile.box.end[axis] - 1);
         share *= side == 1 ? tap.share : 1 - tap.share;
       }
-      offsets[corner] = cell.offset(voxel[0], voxel[1], voxel[2]);
-      factors[corner] = share / cell.sums[cell.classes * plane + offsets[corner]];
+      offsets[corner] = tile.offset(voxel[0], voxel[1], voxel[2]);
+      factors[corner] = share / tile.sums[tile.classes * plane + offsets[corner]];
     }
 
     const int64_t *sizes = desc.sizes, voxels = sizes[0] * sizes[1] * sizes[2];
     const int64_t target = (result[0] * sizes[1] + result[1]) * sizes[2] + result[2];
     int64_t label = 0;
     float largest = -FLT_MAX;
-    for (int64_t index = 0; index < cell.classes; ++index) {
+    for (int64_t index = 0; index < tile.classes; ++index) {
       float logit = 0;
       NORM_UNROLL
       for (int corner = 0; corner < Corners; ++corner)
-        logit = fmaf(factors[corner], cell.sums[index * plane + offsets[corner]], logit);
+        logit = fmaf(factors[corner], tile.sums[index * plane + offsets[corner]], logit);
       if (desc.logits)
         desc.logits[index * voxels + target] = logit;
       if (desc.regionLabels) {

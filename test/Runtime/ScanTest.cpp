@@ -52,9 +52,11 @@ int64_t padded(int32_t mode, int64_t index, int64_t size) {
   return padded(mode, index < 0 ? -index : 2 * (size - 1) - index, size);
 }
 
-struct Cell {
-  NormScanCell describe() const {
+struct Tile {
+  NormScanTile describe() const {
     return {reinterpret_cast<float *>(buffer.data()),
+            reinterpret_cast<int32_t *>(placeBuffer.data()),
+            placeCount,
             classes,
             {begin[0], begin[1], begin[2]},
             {end[0], end[1], end[2]}};
@@ -64,7 +66,8 @@ struct Cell {
            std::ranges::equal(at, end, std::less());
   }
   int64_t index(int64_t plane, const Triple &at) const {
-    return flat(sums.shape, plane, {at[0] - begin[0], at[1] - begin[1], at[2] - begin[2]});
+    int64_t line = (at[0] - begin[0]) * (end[1] - begin[1]) + at[1] - begin[1];
+    return flat(sums.shape, plane, {0, places[line], at[2] - begin[2]});
   }
   double &sum(int64_t plane, const Triple &at) { return sums.values[index(plane, at)]; }
   std::string mismatches(const Tolerance &tolerance, const Values &magnitudes = {}) const {
@@ -74,7 +77,9 @@ struct Cell {
   int64_t classes;
   Triple begin, end;
   Array sums;
-  Buffer buffer;
+  std::vector<int32_t> places;
+  Buffer buffer, placeBuffer;
+  int64_t placeCount = std::ssize(places);
 };
 
 class Scan : public DeviceTest {
@@ -90,19 +95,22 @@ protected:
             random.integer(lowest, highest)};
   }
 
-  /// With random sums, of which the weights are positive.
-  Cell makeCell(int64_t classes, const Triple &begin, const Triple &sizes) {
-    Tensor sums = random.tensor({classes + 1, sizes[0], sizes[1], (sizes[2] + 3) / 4 * 4});
+  /// With random sums, of which the weights are positive, and its lines shuffled.
+  Tile makeTile(int64_t classes, const Triple &begin, const Triple &sizes) {
+    Tensor sums = random.tensor({classes + 1, 1, sizes[0] * sizes[1], (sizes[2] + 3) / 4 * 4});
     for (int64_t index = classes * countElements(sums.shape, 1); index < std::ssize(sums.values);
          ++index)
       sums.values[index] = random.real(0.5, 2);
     sums = Tensor(sums, {});
     const Triple end{begin[0] + sizes[0], begin[1] + sizes[1], begin[2] + sizes[2]};
-    return {classes, begin, end, sums, upload(sums.bytes)};
+    std::vector<int32_t> places;
+    for (int32_t place = 0; place < sizes[0] * sizes[1]; ++place)
+      places.insert(places.begin() + random.integer(0, place), place);
+    return {classes, begin, end, sums, places, upload(sums.bytes), upload(toBytes(places))};
   }
 
   /// Returns whether the runtime found a sum that is not finite.
-  bool add(const Cell &cell, const Tensor &weights, const std::vector<Tensor> &predictions,
+  bool add(const Tile &tile, const Tensor &weights, const std::vector<Tensor> &predictions,
            const std::vector<uint32_t> &mirrorings, const Triple &origin, size_t perCall) const {
     const Buffer weightBuffer = upload(weights.bytes), flag = upload(Bytes(4));
     const NormScanAddDesc desc{sizeof desc,
@@ -117,7 +125,7 @@ protected:
       windows.push_back(
           {buffers.back().data(), {origin[0], origin[1], origin[2]}, mirrorings[index]});
     }
-    const NormScanCell described = cell.describe();
+    const NormScanTile described = tile.describe();
     for (size_t first = 0; first < windows.size(); first += perCall)
       requireOk(normScanAdd(context(), &desc, &windows[first],
                             std::min(perCall, windows.size() - first), &described, nullptr));
@@ -128,22 +136,22 @@ protected:
   struct Finished {
     Bytes labels, logits;
   };
-  Finished finish(const Cell &cell, NormScanFinishDesc desc) const {
+  Finished finish(const Tile &tile, NormScanFinishDesc desc) const {
     const int64_t voxels = desc.sizes[0] * desc.sizes[1] * desc.sizes[2];
     const Buffer labels = upload(Bytes(voxels * desc.labelBytes, kNaNByte));
-    const Buffer logits = upload(Bytes(voxels * cell.classes * 4, kNaNByte));
+    const Buffer logits = upload(Bytes(voxels * tile.classes * 4, kNaNByte));
     desc.structSize = sizeof desc;
     desc.labels = labels.data();
     desc.logits = reinterpret_cast<float *>(logits.data());
-    const NormScanCell described = cell.describe();
+    const NormScanTile described = tile.describe();
     requireOk(normScanFinish(context(), &desc, &described, nullptr));
     return {labels.read(), logits.read()};
   }
 
-  Cell row(int64_t classes, const Values &sums) {
-    Cell cell = makeCell(classes, {}, {1, 1, 4});
-    cell.buffer.write(Tensor(Array{cell.sums.shape, sums}).bytes);
-    return cell;
+  Tile row(int64_t classes, const Values &sums) {
+    Tile tile = makeTile(classes, {}, {1, 1, 4});
+    tile.buffer.write(Tensor(Array{tile.sums.shape, sums}).bytes);
+    return tile;
   }
 };
 NORM_TEST_ON(Scan, NORM_CPU, NORM_CUDA);
@@ -197,106 +205,106 @@ TEST_P(Scan, CutsMirrorsPadsAndConverts) {
   }
 }
 
-TEST_P(Scan, AddsWhereTheWindowMeetsTheCellHoweverTheCallsAreDivided) {
+TEST_P(Scan, AddsWhereTheWindowMeetsTheTileHoweverTheCallsAreDivided) {
   for (int round = 0; round < 200; ++round) {
     // Half of the patches suit vectors, and their origins fall on every lane.
     const Triple patch{random.integer(1, 5), random.integer(2, 6), 2 * random.integer(1, 10)};
     const Triple origin{random.integer(-1, 2), random.integer(-1, 2), random.integer(-5, 8)};
-    Cell cell = makeCell(random.integer(1, 5), triple(0, 1),
+    Tile tile = makeTile(random.integer(1, 5), triple(0, 1),
                          {random.integer(1, 5), random.integer(1, 5), random.integer(1, 30)});
-    const Bytes before = cell.buffer.read();
+    const Bytes before = tile.buffer.read();
     const Format format{random.pick(kFloatTypes)};
     const Tensor weights = random.tensor(withChannels(1, patch), {}, 0.01, 10);
     std::vector<Tensor> predictions;
     std::vector<uint32_t> mirrorings;
-    Values magnitudes(cell.sums.values.size(), 3.5);
+    Values magnitudes(tile.sums.values.size(), 3.5);
     for (int64_t left = random.integer(1, 10); left > 0; --left) {
       const Tensor &logits =
-          predictions.emplace_back(random.tensor(withChannels(cell.classes, patch), format));
+          predictions.emplace_back(random.tensor(withChannels(tile.classes, patch), format));
       const uint32_t axes = mirrorings.emplace_back(random.integer(0, 7));
       forEachVoxel({}, patch, [&](const Triple &at) {
         const Triple voxel{origin[0] + at[0], origin[1] + at[1], origin[2] + at[2]};
-        for (int64_t plane = 0; plane <= cell.classes && cell.holds(voxel); ++plane) {
+        for (int64_t plane = 0; plane <= tile.classes && tile.holds(voxel); ++plane) {
           double term = weights.values[flat(weights.shape, 0, at)];
-          if (plane < cell.classes)
+          if (plane < tile.classes)
             term *= logits.values[flat(logits.shape, plane, mirrored(at, patch, axes))];
-          cell.sum(plane, voxel) += term;
-          magnitudes[cell.index(plane, voxel)] += std::abs(term);
+          tile.sum(plane, voxel) += term;
+          magnitudes[tile.index(plane, voxel)] += std::abs(term);
         }
       });
     }
-    EXPECT_FALSE(add(cell, weights, predictions, mirrorings, origin, predictions.size()));
-    ASSERT_EQ(cell.mismatches(kWeightedMean, magnitudes), "") << "round " << round;
+    EXPECT_FALSE(add(tile, weights, predictions, mirrorings, origin, predictions.size()));
+    ASSERT_EQ(tile.mismatches(kWeightedMean, magnitudes), "") << "round " << round;
 
-    const Bytes atOnce = cell.buffer.read();
-    cell.buffer.write(before);
-    add(cell, weights, predictions, mirrorings, origin, random.integer(1, 3));
-    ASSERT_EQ(cell.buffer.read(), atOnce) << "round " << round;
+    const Bytes atOnce = tile.buffer.read();
+    tile.buffer.write(before);
+    add(tile, weights, predictions, mirrorings, origin, random.integer(1, 3));
+    ASSERT_EQ(tile.buffer.read(), atOnce) << "round " << round;
   }
 }
 
-TEST_P(Scan, ReportsASumThatIsNotFiniteButNotOneOutsideTheCell) {
+TEST_P(Scan, ReportsASumThatIsNotFiniteButNotOneOutsideTheTile) {
   const Tensor weights = filled({1, 1, 1, 8}, 10);
   for (double value : {double(NAN), double(INFINITY), -double(INFINITY), 3e38})
     for (int64_t lane = 0; lane < 8; ++lane) {
       Array logits = filled({1, 1, 1, 8}, 1);
       logits.values[lane] = value;
-      EXPECT_EQ(add(makeCell(1, {}, {1, 1, 6}), weights, {logits}, {0}, {}, 1), lane < 6);
+      EXPECT_EQ(add(makeTile(1, {}, {1, 1, 6}), weights, {logits}, {0}, {}, 1), lane < 6);
     }
 }
 
-TEST_P(Scan, ClearsACellAndCopiesWhatTwoShare) {
+TEST_P(Scan, ClearsTheGivenLinesAlone) {
   for (int round = 0; round < 50; ++round) {
-    Cell from = makeCell(3, triple(0, 2), triple(1, 6)),
-         to = makeCell(3, triple(0, 2), triple(1, 6));
-    const NormScanCell source = from.describe(), target = to.describe();
-    requireOk(normScanClear(context(), &target, nullptr));
-    requireOk(normScanCopy(context(), &source, &target, nullptr));
-    to.sums = filled(to.sums.shape, 0);
-    forEachVoxel(from.begin, from.end, [&](const Triple &at) {
-      for (int64_t plane = 0; plane <= 3 && to.holds(at); ++plane)
-        to.sum(plane, at) = from.sum(plane, at);
+    Tile tile = makeTile(3, triple(0, 2), triple(4, 9));
+    const NormScanTile described = tile.describe();
+    Triple begin = triple(2, 3), end = triple(3, 4);
+    requireOk(normScanClear(context(), &described, begin.data(), end.data(), nullptr));
+    begin[2] = tile.begin[2];
+    end[2] = begin[2] + tile.sums.shape[3];
+    forEachVoxel(begin, end, [&](const Triple &at) {
+      for (int64_t plane = 0; plane <= 3; ++plane)
+        tile.sum(plane, at) = 0;
     });
-    ASSERT_EQ(to.mismatches(kExact), "") << "round " << round;
+    ASSERT_EQ(tile.mismatches(kExact), "") << "round " << round;
   }
 }
 
 using Taps = std::array<std::vector<NormScanTap>, 3>;
 
 /// Interpolates along `axis`, and those after it.
-double resampled(Cell &cell, int64_t plane, const Taps &taps, Triple at, int axis = 0) {
+double resampled(Tile &tile, int64_t plane, const Taps &taps, Triple at, int axis = 0) {
   if (axis == 3)
-    return cell.sum(plane, at) / cell.sum(cell.classes, at);
+    return tile.sum(plane, at) / tile.sum(tile.classes, at);
   const NormScanTap tap = taps[axis][at[axis]];
   at[axis] = tap.low;
-  double low = resampled(cell, plane, taps, at, axis + 1);
+  double low = resampled(tile, plane, taps, at, axis + 1);
   ++at[axis];
   return tap.share == 0 ? low
-                        : std::lerp(low, resampled(cell, plane, taps, at, axis + 1), tap.share);
+                        : std::lerp(low, resampled(tile, plane, taps, at, axis + 1), tap.share);
 }
 
 TEST_P(Scan, FinishesItsPartOfTheResultWithAndWithoutResampling) {
   for (int round = 0; round < 100; ++round) {
     const bool resamples = round % 2 == 0;
     const int64_t classes = round % 25 == 0 ? 300 : random.integer(1, 9);
-    Cell cell = makeCell(classes, triple(0, 2), triple(1, 5));
+    Tile tile = makeTile(classes, triple(0, 2), triple(1, 5));
     NormScanFinishDesc desc{.labelBytes = classes > 256 ? 2 : 1};
     const Triple sizes = triple(7, 9);
-    const Triple begin = resamples ? triple(0, 2) : cell.begin;
-    const Triple end = resamples ? triple(3, 7) : cell.end;
+    const Triple begin = resamples ? triple(0, 2) : tile.begin;
+    const Triple end = resamples ? triple(3, 7) : tile.end;
     Taps taps;
     std::vector<Buffer> buffers;
     for (int axis = 0; axis < 3; ++axis) {
       for (int32_t index = 0; index < sizes[axis]; ++index) {
-        const auto low = int32_t(random.integer(cell.begin[axis], cell.end[axis] - 1));
-        const float share = low + 1 < cell.end[axis] ? float(random.real(0, 1)) : 0;
+        const auto low = int32_t(random.integer(tile.begin[axis], tile.end[axis] - 1));
+        const float share = low + 1 < tile.end[axis] ? float(random.real(0, 1)) : 0;
         taps[axis].push_back(resamples ? NormScanTap{low, share} : NormScanTap{index, 0});
       }
       buffers.push_back(upload(toBytes(taps[axis])));
       desc.taps[axis] = resamples ? reinterpret_cast<NormScanTap *>(buffers[axis].data()) : nullptr;
       desc.sizes[axis] = sizes[axis], desc.begin[axis] = begin[axis], desc.end[axis] = end[axis];
     }
-    const Finished finished = finish(cell, desc);
+    const Finished finished = finish(tile, desc);
 
     const Shape shape = withChannels(classes, sizes);
     Array logits = filled(shape, NAN);
@@ -304,7 +312,7 @@ TEST_P(Scan, FinishesItsPartOfTheResultWithAndWithoutResampling) {
     forEachVoxel(begin, end, [&](const Triple &at) {
       int64_t label = 0;
       for (int64_t plane = 0; plane < classes; ++plane) {
-        logits.values[flat(shape, plane, at)] = resampled(cell, plane, taps, at);
+        logits.values[flat(shape, plane, at)] = resampled(tile, plane, taps, at);
         if (logits.values[flat(shape, plane, at)] > logits.values[flat(shape, label, at)])
           label = plane;
       }
@@ -317,12 +325,44 @@ TEST_P(Scan, FinishesItsPartOfTheResultWithAndWithoutResampling) {
 }
 
 TEST_P(Scan, TheFirstOfEqualClassesWinsAndTheLastPositiveRegion) {
-  const Cell cell = row(3, {1, -1, -2, 0, /**/ 1, 2, -1, 0, /**/ -1, 2, -1, 0, /**/ 1, 1, 1, 1});
+  const Tile tile = row(3, {1, -1, -2, 0, /**/ 1, 2, -1, 0, /**/ -1, 2, -1, 0, /**/ 1, 1, 1, 1});
   NormScanFinishDesc desc{.labelBytes = 1, .sizes = {1, 1, 4}, .end = {1, 1, 4}};
-  EXPECT_EQ(finish(cell, desc).labels, (Bytes{0, 1, 1, 0}));
+  EXPECT_EQ(finish(tile, desc).labels, (Bytes{0, 1, 1, 0}));
   const Buffer regions = upload(toBytes(std::vector<int32_t>{7, 5, 9}));
   desc.regionLabels = reinterpret_cast<int32_t *>(regions.data());
-  EXPECT_EQ(finish(cell, desc).labels, (Bytes{5, 9, 0, 0}));
+  EXPECT_EQ(finish(tile, desc).labels, (Bytes{5, 9, 0, 0}));
+}
+
+TEST_P(Scan, ATapWithoutAShareDoesNotReadItsNeighbour) {
+  const Tile tile = row(1, {6, NAN, NAN, NAN, /**/ 2, 0, 0, 0});
+  const Buffer tap = upload(toBytes(std::vector<NormScanTap>{{0, 0}}));
+  NormScanFinishDesc desc{.labelBytes = 1, .sizes = {1, 1, 1}, .end = {1, 1, 1}};
+  std::ranges::fill(desc.taps, reinterpret_cast<NormScanTap *>(tap.data()));
+  EXPECT_EQ(finish(tile, desc).logits, toBytes(std::vector<float>{3}));
+}
+
+TEST_P(Scan, LargeOffsetsAreNotTruncated) {
+  // The weights' plane starts beyond 2^31 elements. On the CPU, untouched pages cost nothing.
+  constexpr int64_t kPlaces = (1 << 28) + 8;
+  size_t available = 0;
+  requireOk(normAvailableMemory(context(), &available));
+  if (available < 3 * kPlaces * 16)
+    GTEST_SKIP() << "too little memory";
+  const Tile tile{2,
+                  {},
+                  {1, 1, 4},
+                  {},
+                  {},
+                  Buffer(context(), 3 * kPlaces * 16),
+                  upload(toBytes(std::vector<int32_t>{kPlaces - 1})),
+                  kPlaces};
+  const NormScanTile described = tile.describe();
+  requireOk(normScanClear(context(), &described, described.begin, described.end, nullptr));
+  const Tensor logits = Array{{2, 1, 1, 4}, {1, 2, 3, 4, 4, 3, 2, 1}};
+  add(tile, filled({1, 1, 1, 4}, 2), {logits}, {0}, {}, 1);
+  const Finished finished = finish(tile, {.labelBytes = 1, .sizes = {1, 1, 4}, .end = {1, 1, 4}});
+  EXPECT_EQ(finished.logits, logits.bytes);
+  EXPECT_EQ(finished.labels, (Bytes{1, 1, 0, 0}));
 }
 
 TEST_P(Scan, RefusesWhatWouldLeaveItsBuffers) {
@@ -330,27 +370,30 @@ TEST_P(Scan, RefusesWhatWouldLeaveItsBuffers) {
     EXPECT_EQ(status, NORM_INVALID_ARGUMENT);
     EXPECT_PRED_FORMAT2(testing::IsSubstring, cause, normLastError());
   };
-  const Cell small = makeCell(2, {}, {1, 1, 4}), wide = makeCell(257, {}, {1, 1, 4});
-  NormScanCell cell = small.describe(), other = wide.describe();
+  const Tile small = makeTile(2, {}, {1, 1, 4}), wide = makeTile(257, {}, {1, 1, 4});
+  NormScanTile tile = small.describe(), other = wide.describe();
   NormScanFinishDesc desc{sizeof desc, 1, {1, 1, 5}, {}, {1, 1, 6}};
-  desc.labels = cell.sums;
-  expectRefusal(normScanFinish(context(), &desc, &cell, nullptr), "not within the result's axis 2");
+  desc.labels = tile.sums;
+  expectRefusal(normScanFinish(context(), &desc, &tile, nullptr), "not within the result's axis 2");
   desc.end[2] = 5;
-  expectRefusal(normScanFinish(context(), &desc, &cell, nullptr), "not within the cell's axis 2");
+  expectRefusal(normScanFinish(context(), &desc, &tile, nullptr), "not within the tile's axis 2");
   expectRefusal(normScanFinish(context(), &desc, &other, nullptr), "257 classes do not fit");
-  expectRefusal(normScanCopy(context(), &cell, &other, nullptr), "2 and 257 classes");
+  expectRefusal(normScanClear(context(), &tile, desc.begin, &desc.end[1], nullptr),
+                "not within the tile's axis 1");
 
   const NormScanAddDesc addition{
-      sizeof addition, NORM_F32, {1, 1, 4}, cell.sums, reinterpret_cast<int32_t *>(cell.sums)};
-  const NormScanWindow windows[]{{cell.sums, {0, 0, 0}}, {cell.sums, {0, 0, 1}}};
-  expectRefusal(normScanAdd(context(), &addition, windows, 2, &cell, nullptr), "differ in their");
+      sizeof addition, NORM_F32, {1, 1, 4}, tile.sums, reinterpret_cast<int32_t *>(tile.sums)};
+  const NormScanWindow windows[]{{tile.sums, {0, 0, 0}}, {tile.sums, {0, 0, 1}}};
+  expectRefusal(normScanAdd(context(), &addition, windows, 2, &tile, nullptr), "differ in their");
   const NormScanCutDesc cut{.structSize = sizeof cut, .volumeType = NORM_I8};
   expectRefusal(normScanCut(context(), &cut, windows, 1, nullptr), "must have a float type");
-  cell.end[1] = 0;
-  expectRefusal(normScanClear(context(), &cell, nullptr), "has a size of 0");
+  tile.end[1] = 0;
+  expectRefusal(normScanClear(context(), &tile, desc.begin, desc.end, nullptr), "has a size of 0");
   ++other.sums;
-  expectRefusal(normScanClear(context(), &other, nullptr), "not aligned to 16");
-  expectRefusal(normScanClear(nullptr, &other, nullptr), "the context is null");
+  expectRefusal(normScanClear(context(), &other, desc.begin, desc.end, nullptr),
+                "not aligned to 16");
+  expectRefusal(normScanClear(nullptr, &other, desc.begin, desc.end, nullptr),
+                "the context is null");
 }
 
 TEST_P(Scan, KnowsItsMemoryAndWaitsForAMarker) {

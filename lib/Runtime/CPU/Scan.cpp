@@ -4,7 +4,6 @@
 #include "Error.h"
 #include "Float16.h"
 
-#include <algorithm>
 #include <fstream>
 
 namespace normrt {
@@ -61,10 +60,8 @@ public:
                  [&](const ScanIndex &at) { step.run<Elements>(at); });
   }
 
-  void clear(const ScanCell &cell, void *) const override {
-    const int64_t plane = cell.plane();
-    parallelFor(cell.classes + 1, plane,
-                [&](int64_t index) { std::fill_n(cell.sums + index * plane, plane, 0.F); });
+  void clear(const ScanClear &step, void *) const override {
+    forEachIndex(step.grid(), kScanVector, [&](const ScanIndex &at) { step.run(at); });
   }
 
   void add(const ScanAdd &step, void *) const override {
@@ -76,12 +73,8 @@ public:
       addAs<NORM_BF16>(step);
   }
 
-  void copy(const ScanCopy &step, void *) const override {
-    forEachIndex(step.grid(), 1, [&](const ScanIndex &at) { step.run(at); });
-  }
-
   void finish(const ScanFinish &step, void *) const override {
-    forEachIndex(step.grid(), step.cell.classes, [&](const ScanIndex &at) {
+    forEachIndex(step.grid(), step.tile.classes, [&](const ScanIndex &at) {
       step.resamples() ? step.run<8>(at) : step.run<1>(at);
     });
   }
@@ -89,6 +82,7 @@ public:
   /// sysconf's count of free pages leaves out the page cache, which Linux gives up on demand.
   size_t availableMemory() const override {
     std::ifstream lines("/proc/meminfo");
+    lines.exceptions(std::ios::badbit);
     std::string key;
     for (size_t kibibytes = 0; lines >> key >> kibibytes; std::getline(lines, key))
       if (key == "MemAvailable:")

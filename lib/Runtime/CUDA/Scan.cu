@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(kBlockSize)
 }
 
 __global__ void __launch_bounds__(kBlockSize)
-    scanCopy(const __grid_constant__ ScanCopy step, Grid grid) {
+    scanClear(const __grid_constant__ ScanClear step, Grid grid) {
   if (ScanIndex at{}; grid.locate(at))
     step.run(at);
 }
@@ -77,10 +77,8 @@ class CudaScanBackend final : public ScanBackend {
 public:
   void cut(const ScanCut &step, void *stream) const override { launchStep(scanCut, step, stream); }
 
-  void clear(const ScanCell &cell, void *stream) const override {
-    check(cudaMemsetAsync(cell.sums, 0, cell.elements() * sizeof(float),
-                          static_cast<cudaStream_t>(stream)),
-          "clear a cell");
+  void clear(const ScanClear &step, void *stream) const override {
+    launchStep(scanClear, step, stream);
   }
 
   void add(const ScanAdd &step, void *stream) const override {
@@ -90,10 +88,6 @@ public:
       addAs<NORM_F16>(step, stream);
     else
       addAs<NORM_BF16>(step, stream);
-  }
-
-  void copy(const ScanCopy &step, void *stream) const override {
-    launchStep(scanCopy, step, stream);
   }
 
   void finish(const ScanFinish &step, void *stream) const override {
