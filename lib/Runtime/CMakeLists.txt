@@ -7,6 +7,7 @@ add_library(NormRuntime SHARED
   Context.cpp
   ContextApi.cpp
   Error.cpp
+  HostApi.cpp
   Model.cpp
   ModelApi.cpp
   OpApi.cpp
@@ -15,6 +16,7 @@ add_library(NormRuntime SHARED
   ScanApi.cpp
   SharedLibrary.cpp
   Tensor.cpp
+  WeightStore.cpp
   Workspace.cpp
   Ops/Checks.cpp
   Ops/Concat.cpp
@@ -49,9 +51,10 @@ set_target_properties(NormRuntime PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   CUDA_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
-target_include_directories(NormRuntime PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_include_directories(NormRuntime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 target_link_libraries(NormRuntime PRIVATE OpenMP::OpenMP_CXX ${HIGHWAY_LIBRARY} ${CMAKE_DL_LIBS})
-target_link_options(NormRuntime PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+target_link_options(NormRuntime PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL
+  LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 
 if(NORM_ONEDNN)
   # oneDNN's own CMake package wants OpenCL's headers, which nothing here uses.

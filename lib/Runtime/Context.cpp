@@ -1,5 +1,7 @@
 #include "Context.h"
 
+#include "Error.h"
+
 #include <algorithm>
 
 using namespace normrt;
@@ -12,12 +14,14 @@ NormPlan &NormContext::prepare(const std::shared_ptr<const Model> &model,
              return bound && bound->sameOffsets(given) && bound->sameEncoding(given);
            });
   });
-  if (found != plans.end())
+  const bool isNew = found == plans.end();
+  if (!isNew)
     plans.splice(plans.begin(), plans, found);
-  else
+  // First, so that a new plan can have their memory.
+  evictIdlePlans();
+  if (isNew)
     backend->onDevice([&] { plans.emplace_front(model, backend.get(), inputs); });
   ++plans.front().users;
-  evictIdlePlans();
   return plans.front();
 }
 
@@ -25,6 +29,26 @@ void NormContext::evictIdlePlans() {
   constexpr int kMaxIdlePlans = 32;
   int idle = 0;
   plans.remove_if([&](const NormPlan &plan) {
-    return plan.users == 0 && !plan.captured && ++idle > kMaxIdlePlans;
+    return plan.users == 0 && !plan.captured && (plan.model->isRetired || ++idle > kMaxIdlePlans);
   });
+}
+
+void *NormContext::allocate(size_t bytes) {
+  Memory memory = backend->allocate(bytes);
+  allocations.emplace(reinterpret_cast<uintptr_t>(memory.get()), Allocation{memory, bytes});
+  return memory.get();
+}
+
+void NormContext::free(void *memory) { allocations.erase(reinterpret_cast<uintptr_t>(memory)); }
+
+void NormContext::checkCopy(const void *device, const void *host, size_t bytes) const {
+  require(bytes == 0 || (device && host), "a pointer of the copy is null");
+  require(bytes <= PTRDIFF_MAX, "no buffer has the ", bytes, " bytes of the copy");
+  const auto start = reinterpret_cast<uintptr_t>(device);
+  const auto around = allocations.lower_bound(start);
+  if (around == allocations.end())
+    return;
+  const uintptr_t end = around->first + around->second.bytes;
+  require(start >= end || bytes <= end - start, "the copy has ", bytes,
+          " bytes but its allocation has only ", end - start, " from there");
 }

@@ -3,7 +3,6 @@
 #include "Plan.h"
 
 #include <list>
-#include <unordered_map>
 
 struct NormContext {
 public:
@@ -12,13 +11,23 @@ public:
   NormPlan &prepare(const std::shared_ptr<const normrt::Model> &model,
                     const std::vector<normrt::Tensor> &inputs);
 
+  void *allocate(size_t bytes);
+  void free(void *memory);
+  /// Only of the context's own allocations is the end known.
+  void checkCopy(const void *device, const void *host, size_t bytes) const;
+
   const std::unique_ptr<normrt::Backend> backend;
-  /// What normAllocate has handed out.
-  std::unordered_map<void *, normrt::Memory> allocations;
 
 private:
+  struct Allocation {
+    normrt::Memory memory;
+    size_t bytes;
+  };
+
   void evictIdlePlans();
 
+  /// What normAllocate has handed out, by falling address.
+  std::map<uintptr_t, Allocation, std::greater<>> allocations;
   /// The most recently prepared first.
   std::list<NormPlan> plans;
 };

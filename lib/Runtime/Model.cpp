@@ -11,8 +11,8 @@ template <class Entry> std::span<const Entry> entries(const NormLibraryTable &ta
   return {static_cast<const Entry *>(table.data), table.bytes / sizeof(Entry)};
 }
 
-const NormLibrary &findTable(const SharedLibrary &file, const std::string &path) {
-  const auto *library = static_cast<const NormLibrary *>(file.symbol(NORM_LIBRARY_SYMBOL));
+const NormLibrary &readableTable(const void *symbol, const std::string &path) {
+  const auto *library = static_cast<const NormLibrary *>(symbol);
   if (!library)
     fail(NORM_BAD_LIBRARY, path, ": this library is not a model compiled by normc");
   if (library->version == 0 || library->version > NORM_LIBRARY_VERSION)
@@ -24,7 +24,13 @@ const NormLibrary &findTable(const SharedLibrary &file, const std::string &path)
 } // namespace
 
 Model::Model(const std::string &path)
-    : file(path), library(findTable(file, path)), inputs(entries<NormLibraryPort>(library.inputs)),
+    : Model(std::make_unique<SharedLibrary>(path), nullptr, path) {}
+
+Model::Model(std::unique_ptr<SharedLibrary> loaded, const NormLibrary *table,
+             const std::string &path)
+    : file(std::move(loaded)),
+      library(readableTable(table ? table : file->symbol(NORM_LIBRARY_SYMBOL), path)),
+      inputs(entries<NormLibraryPort>(library.inputs)),
       outputs(entries<NormLibraryPort>(library.outputs)),
       values(entries<NormLibraryValue>(library.values)),
       buffers(entries<NormLibraryBuffer>(library.buffers)),
@@ -39,6 +45,11 @@ Model::Model(const std::string &path)
 }
 
 void Model::checkTables() const {
+  require(library.prepare && library.run, "it has no code");
+  for (const NormLibraryTable &table :
+       {library.inputs, library.outputs, library.values, library.buffers, library.steps,
+        library.operands, library.descriptors, library.text, library.weights})
+    require(table.data || table.bytes == 0, "a table is missing");
   require(!texts.empty() && texts.back() == 0, "its text has no end");
   for (std::span ports : {inputs, outputs})
     for (const NormLibraryPort &port : ports)

@@ -4,6 +4,7 @@
 #include "SharedLibrary.h"
 #include "WeightStore.h"
 
+#include <atomic>
 #include <span>
 
 namespace normrt {
@@ -12,6 +13,8 @@ namespace normrt {
 class Model {
 public:
   explicit Model(const std::string &path);
+  /// One that is already in memory. It is not touched again once nothing prepares or runs it.
+  Model(const NormLibrary &library, const std::string &name) : Model(nullptr, &library, name) {}
 
   const char *text(uint32_t offset) const { return &texts[offset]; }
   const NormLibraryBuffer &bufferOf(uint32_t value) const { return buffers[values[value].buffer]; }
@@ -21,9 +24,11 @@ public:
   }
 
 private:
+  /// Without a `table`, that of the file.
+  Model(std::unique_ptr<SharedLibrary> loaded, const NormLibrary *table, const std::string &path);
   void checkTables() const;
 
-  SharedLibrary file;
+  std::unique_ptr<SharedLibrary> file;
 
 public:
   const NormLibrary &library;
@@ -34,6 +39,8 @@ public:
   std::span<const uint32_t> operands;
   std::span<const char> descriptors, texts, weights;
   mutable WeightStore packedWeights;
+  /// Its handle is destroyed, so nothing can ask for its idle plans again.
+  mutable std::atomic<bool> isRetired = false;
 };
 
 } // namespace normrt

@@ -15,15 +15,13 @@ NormPlan::NormPlan(std::shared_ptr<const Model> sharedModel, Backend *backend,
   for (const NormLibraryValue &value : model->values)
     tensors.push_back(value.tensor);
   bindInputs(inputs);
-  call(model->library.prepare);
+  call(Phase::Prepare);
   placeBuffers();
   for (const NormLibraryPort &port : model->outputs)
     ports.outputs.emplace_back(tensorOf(port.value));
 }
 
 void NormPlan::bindInputs(const std::vector<Tensor> &inputs) {
-  require(inputs.size() == model->inputs.size(), "the model has ", model->inputs.size(),
-          " inputs, but got ", inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     const NormLibraryPort &port = model->inputs[index];
     const NormTensor &declared = model->values[port.value].tensor;
@@ -124,15 +122,19 @@ void *NormPlan::address(uint32_t value) const {
   }
 }
 
-void NormPlan::call(NormStatus (*function)(NormPlan *)) {
+void NormPlan::call(Phase which) {
+  phase = which;
   status = NORM_OK;
-  if (NormStatus result = function(this); result != NORM_OK)
-    throw Error(result, normLastError());
+  const NormStatus result =
+      (which == Phase::Run ? model->library.run : model->library.prepare)(this);
+  phase = Phase::Idle;
+  if (status != NORM_OK || result != NORM_OK)
+    throw Error(status != NORM_OK ? status : result, normLastError());
 }
 
 void NormPlan::launch(const KernelArguments &given) {
   arguments = given;
-  call(model->library.run);
+  call(Phase::Run);
 }
 
 void NormPlan::run(const NormBuffers *buffers) {
@@ -149,57 +151,96 @@ std::vector<float> NormPlan::time(const NormBuffers *buffers, size_t count) {
       [&](void *stream) { launch({given.inputs, given.outputs, given.scratch, stream}); }, count);
 }
 
-int64_t NormPlan::inputSize(uint32_t input, int axis) const {
-  return tensors[model->inputs[input].value].sizes[axis];
-}
-
-void NormPlan::setSize(uint32_t value, int axis, int64_t size) {
-  tensors[value].sizes[axis] = size;
-}
-
-void NormPlan::setField(uint32_t step, uint32_t offset, int64_t field) {
-  std::memcpy(&descriptors[model->steps[step].descriptor + offset], &field, sizeof field);
-}
-
-template <class Body> NormStatus NormPlan::unlessFailed(uint32_t step, Body body) noexcept {
-  if (status == NORM_OK)
+template <class Body> NormStatus NormPlan::unlessFailed(Phase wanted, Body body) noexcept {
+  if (phase == Phase::Idle || status == NORM_OK)
     status = guarded([&] {
-      try {
-        body();
-      } catch (const Error &error) {
-        fail(error.status, "node '", model->text(model->steps[step].name), "': ", error.what());
-      }
+      require(phase == wanted, "only a compiled model's ", wanted == Phase::Run ? "run" : "prepare",
+              " function may make this call");
+      body();
     });
   return status;
 }
 
-NormStatus NormPlan::prepareStep(uint32_t step) noexcept {
-  return unlessFailed(step, [&] { createStep(step); });
+template <class Body> void NormPlan::withStep(uint32_t step, Body body) {
+  if (step >= model->steps.size())
+    fail(NORM_BAD_LIBRARY, "the model is damaged: it has no step ", step);
+  try {
+    body(model->steps[step]);
+  } catch (const Error &error) {
+    fail(error.status, "node '", model->text(model->steps[step].name), "': ", error.what());
+  }
+}
+
+int64_t &NormPlan::sizeOf(uint32_t value, int axis) {
+  if (value >= tensors.size() || axis < 0 || axis >= tensors[value].rank)
+    fail(NORM_BAD_LIBRARY, "the model is damaged: it has no value ", value, " with an axis ", axis);
+  return tensors[value].sizes[axis];
+}
+
+int64_t NormPlan::inputSize(uint32_t input, int axis) noexcept {
+  int64_t size = 0;
+  unlessFailed(Phase::Prepare, [&] {
+    if (input >= model->inputs.size())
+      fail(NORM_BAD_LIBRARY, "the model is damaged: it has no input ", input);
+    size = sizeOf(model->inputs[input].value, axis);
+  });
+  return size;
+}
+
+void NormPlan::setSize(uint32_t value, int axis, int64_t size) noexcept {
+  unlessFailed(Phase::Prepare, [&] { sizeOf(value, axis) = size; });
+}
+
+void NormPlan::setField(uint32_t index, uint32_t offset, int64_t field) noexcept {
+  unlessFailed(Phase::Prepare, [&] {
+    withStep(index, [&](const NormLibraryStep &step) {
+      char *descriptor = &descriptors[step.descriptor];
+      uint32_t size = 0;
+      std::memcpy(&size, descriptor, sizeof size);
+      if (offset < sizeof size || offset + sizeof field > size)
+        fail(NORM_BAD_LIBRARY, "the model is damaged: the descriptor has no field at ", offset);
+      std::memcpy(descriptor + offset, &field, sizeof field);
+    });
+  });
+}
+
+NormStatus NormPlan::prepareStep(uint32_t index) noexcept {
+  return unlessFailed(Phase::Prepare, [&] {
+    withStep(index, [&](const NormLibraryStep &) { createStep(index); });
+  });
 }
 
 NormStatus NormPlan::runStep(uint32_t index) noexcept {
-  return unlessFailed(index, [&] {
-    const NormLibraryStep &step = model->steps[index];
-    void **pointers = stepPointers.data();
-    std::ranges::transform(model->operandsOf(step), pointers,
-                           [&](uint32_t value) { return address(value); });
-    char *scratch = static_cast<char *>(arguments.scratch) + offsets[model->buffers.size() + index];
-    ops[index].run({pointers, pointers + step.inputCount, scratch, arguments.stream});
+  return unlessFailed(Phase::Run, [&] {
+    withStep(index, [&](const NormLibraryStep &step) {
+      void **pointers = stepPointers.data();
+      std::ranges::transform(model->operandsOf(step), pointers,
+                             [&](uint32_t value) { return address(value); });
+      char *scratch =
+          static_cast<char *>(arguments.scratch) + offsets[model->buffers.size() + index];
+      ops[index].run({pointers, pointers + step.inputCount, scratch, arguments.stream});
+    });
   });
 }
 
 int64_t normPlanInputSize(NormPlan *plan, int32_t input, int32_t axis) {
-  return plan->inputSize(input, axis);
+  return isUsable(plan) ? plan->inputSize(input, axis) : 0;
 }
 
 void normPlanSetSize(NormPlan *plan, int32_t value, int32_t axis, int64_t size) {
-  plan->setSize(value, axis, size);
+  if (isUsable(plan))
+    plan->setSize(value, axis, size);
 }
 
 void normPlanSetField(NormPlan *plan, int32_t step, int32_t offset, int64_t field) {
-  plan->setField(step, offset, field);
+  if (isUsable(plan))
+    plan->setField(step, offset, field);
 }
 
-NormStatus normPlanPrepareStep(NormPlan *plan, int32_t step) { return plan->prepareStep(step); }
+NormStatus normPlanPrepareStep(NormPlan *plan, int32_t step) {
+  return isUsable(plan) ? plan->prepareStep(step) : guarded([&] { deref(plan, "the plan"); });
+}
 
-NormStatus normPlanRunStep(NormPlan *plan, int32_t step) { return plan->runStep(step); }
+NormStatus normPlanRunStep(NormPlan *plan, int32_t step) {
+  return isUsable(plan) ? plan->runStep(step) : guarded([&] { deref(plan, "the plan"); });
+}

@@ -19,10 +19,11 @@ public:
   void run(const NormBuffers *buffers);
   std::vector<float> time(const NormBuffers *buffers, size_t count);
 
-  int64_t inputSize(uint32_t input, int axis) const;
-  void setSize(uint32_t value, int axis, int64_t size);
-  void setField(uint32_t step, uint32_t offset, int64_t field);
-  NormStatus prepareStep(uint32_t step) noexcept;
+  // For the model's code. After one has failed, the rest do nothing.
+  int64_t inputSize(uint32_t input, int axis) noexcept;
+  void setSize(uint32_t value, int axis, int64_t size) noexcept;
+  void setField(uint32_t index, uint32_t offset, int64_t field) noexcept;
+  NormStatus prepareStep(uint32_t index) noexcept;
   NormStatus runStep(uint32_t index) noexcept;
 
   const std::shared_ptr<const Model> model;
@@ -32,6 +33,9 @@ public:
   bool captured = false;
 
 private:
+  /// Which of the model's functions is being called.
+  enum class Phase : uint8_t { Idle, Prepare, Run };
+
   void bindInputs(const std::vector<Tensor> &inputs);
   Tensor tensorOf(uint32_t value) const;
   bool joinsSlices(const NormLibraryStep &step) const;
@@ -39,8 +43,10 @@ private:
   void placeBuffers();
   void launch(const normrt::KernelArguments &given);
   void *address(uint32_t value) const;
-  void call(NormStatus (*function)(NormPlan *));
-  template <class Body> NormStatus unlessFailed(uint32_t step, Body body) noexcept;
+  void call(Phase which);
+  template <class Body> NormStatus unlessFailed(Phase wanted, Body body) noexcept;
+  template <class Body> void withStep(uint32_t step, Body body);
+  int64_t &sizeOf(uint32_t value, int axis);
 
   Backend *backend;
   std::vector<NormTensor> tensors;
@@ -52,5 +58,6 @@ private:
 
   normrt::KernelArguments arguments{};
   std::vector<void *> stepPointers;
+  Phase phase = Phase::Idle;
   NormStatus status = NORM_OK;
 };

@@ -36,7 +36,7 @@ Operand Recipe::constant(const Tensor &tensor, const void *data) const {
     return memory;
   };
   return {tensor, Operand::Place::Constant, 0,
-          std::make_shared<Constant>(Constant{join(data, ' ', tensor), upload})};
+          std::make_shared<Constant>(Constant{data, join(tensor), upload})};
 }
 
 Operand Recipe::temporary(const Tensor &tensor) {
@@ -66,7 +66,7 @@ Operand Recipe::derive(Kernel kernel, const Operand &input, const Tensor &result
     add(std::move(kernel), {input}, {output});
     return output;
   }
-  std::string key = join(input.constant->key, " > ", kernel.name, ' ', variant, ' ', result);
+  std::string form = join(input.constant->form, " > ", kernel.name, ' ', variant, ' ', result);
   auto compute = [&device = backend, kernel, source = input.constant, bytes = result.bytes()] {
     Memory from = source->make(), to = device.allocate(bytes);
     Memory scratch = device.allocate(kernel.scratchBytes);
@@ -77,7 +77,7 @@ Operand Recipe::derive(Kernel kernel, const Operand &input, const Tensor &result
     return to;
   };
   return {result.zeroPadded(), Operand::Place::Constant, 0,
-          std::make_shared<Constant>(Constant{key, compute})};
+          std::make_shared<Constant>(Constant{input.constant->weight, form, compute})};
 }
 
 } // namespace normrt
