@@ -5,14 +5,11 @@
 namespace normrt {
 namespace {
 
-bool isAligned(const void *pointer, int64_t alignment) {
-  return reinterpret_cast<uintptr_t>(pointer) % alignment == 0;
-}
-
 void checkPointers(const Backend &backend, const std::vector<std::optional<Tensor>> &tensors,
-                   const void *const *pointers, size_t count, const char *kind) {
+                   const void *const *pointers, size_t count, const char *kind,
+                   const char *listName) {
   require(count == tensors.size(), "expected ", tensors.size(), ' ', kind, "s, but got ", count);
-  require(pointers || count == 0, "the list of ", kind, "s is null");
+  checkList(pointers, count, listName);
   for (size_t index = 0; index < count; ++index) {
     const std::optional<Tensor> &tensor = tensors[index];
     if (!tensor || tensor->empty())
@@ -29,8 +26,9 @@ void checkPointers(const Backend &backend, const std::vector<std::optional<Tenso
 
 KernelArguments Signature::check(const Backend &backend, const NormBuffers *buffers) const {
   auto given = readDescriptor<NormBuffers>(buffers, "the NormBuffers");
-  checkPointers(backend, inputs, given.inputs, given.inputCount, "input");
-  checkPointers(backend, outputs, given.outputs, given.outputCount, "output");
+  checkPointers(backend, inputs, given.inputs, given.inputCount, "input", "the list of inputs");
+  checkPointers(backend, outputs, given.outputs, given.outputCount, "output",
+                "the list of outputs");
   if (given.workspaceBytes < workspaceBytes)
     fail(NORM_SHORT_WORKSPACE, "the workspace has ", given.workspaceBytes, " bytes but ",
          workspaceBytes, " are needed");

@@ -19,14 +19,17 @@ NormStatus normCreateContext(NormDevice device, int32_t ordinal, NormContext **c
   });
 }
 
-void normDestroyContext(NormContext *context) { delete context; }
+void normDestroyContext(NormContext *context) {
+  if (isUsable(context))
+    delete context;
+}
 
 const char *normDeviceName(const NormContext *context) {
-  return context ? context->backend->deviceName().c_str() : "";
+  return isUsable(context) ? context->backend->deviceName().c_str() : "";
 }
 
 int32_t normDeviceArch(const NormContext *context) {
-  return context ? context->backend->arch() : 0;
+  return isUsable(context) ? context->backend->arch() : 0;
 }
 
 NormStatus normSetOption(NormContext *context, const char *name, const char *value) {
@@ -50,27 +53,25 @@ const char *normCacheDirectory() {
 NormStatus normAllocate(NormContext *context, size_t bytes, void **memory) {
   return guarded([&] {
     deref(memory, "the pointer for the memory") = nullptr;
-    Memory allocation = deref(context, "the context").backend->allocate(bytes);
-    context->allocations.emplace(allocation.get(), allocation);
-    *memory = allocation.get();
+    *memory = deref(context, "the context").allocate(bytes);
   });
 }
 
 void normFree(NormContext *context, void *memory) {
-  if (context)
-    context->allocations.erase(memory);
+  if (isUsable(context))
+    context->free(memory);
 }
 
 NormStatus normCopyToDevice(NormContext *context, void *device, const void *host, size_t bytes) {
   return guarded([&] {
-    require(bytes == 0 || (device && host), "a pointer of the copy is null");
-    deref(context, "the context").backend->copyToDevice(device, host, bytes);
+    deref(context, "the context").checkCopy(device, host, bytes);
+    context->backend->copyToDevice(device, host, bytes);
   });
 }
 
 NormStatus normCopyToHost(NormContext *context, void *host, const void *device, size_t bytes) {
   return guarded([&] {
-    require(bytes == 0 || (device && host), "a pointer of the copy is null");
-    deref(context, "the context").backend->copyToHost(host, device, bytes);
+    deref(context, "the context").checkCopy(device, host, bytes);
+    context->backend->copyToHost(host, device, bytes);
   });
 }

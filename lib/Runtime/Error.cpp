@@ -23,6 +23,8 @@ NormStatus recordCurrentException() noexcept {
     return record(error.status, error.what());
   } catch (const std::bad_alloc &) {
     return record(NORM_OUT_OF_MEMORY, "out of host memory");
+  } catch (const std::length_error &) {
+    return record(NORM_OUT_OF_MEMORY, "out of host memory");
   } catch (const std::exception &error) {
     return record(NORM_BACKEND_FAILURE, error.what());
   } catch (...) {

@@ -17,6 +17,8 @@ public:
 
 template <class... Parts> std::string join(const Parts &...parts) {
   std::ostringstream text;
+  // A stream would swallow a failed allocation and cut the text short, which may be a key.
+  text.exceptions(std::ios::badbit);
   (text << ... << parts);
   return text.str();
 }
@@ -43,10 +45,23 @@ template <class Body> NormStatus guarded(Body &&body) noexcept {
   }
 }
 
+inline bool isAligned(const void *pointer, int64_t alignment) {
+  return reinterpret_cast<uintptr_t>(pointer) % alignment == 0;
+}
+
+inline void checkPointer(const void *pointer, int64_t alignment, const char *name) {
+  require(pointer != nullptr, name, " is null");
+  require(isAligned(pointer, alignment), name, " is not aligned to ", alignment, " bytes");
+}
+
 template <class T> T &deref(T *pointer, const char *name) {
-  if (!pointer)
-    fail(NORM_INVALID_ARGUMENT, name, " is null");
+  checkPointer(pointer, alignof(T), name);
   return *pointer;
+}
+
+/// For the entry points that have no status to return.
+template <class T> bool isUsable(const T *handle) {
+  return handle && isAligned(handle, alignof(T));
 }
 
 } // namespace normrt

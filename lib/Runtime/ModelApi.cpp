@@ -1,6 +1,6 @@
 // The C entry points for compiled models.
 #include "Context.h"
-#include "Error.h"
+#include "Descriptor.h"
 
 #include <algorithm>
 
@@ -23,8 +23,10 @@ NormStatus describePort(const NormModel *handle, std::span<const NormLibraryPort
   });
 }
 
-std::vector<Tensor> readTensors(const NormTensor *tensors, uint32_t count) {
-  require(tensors || count == 0, "the list of inputs is null");
+std::vector<Tensor> readInputs(const NormModel *handle, const NormTensor *tensors, uint32_t count) {
+  const size_t expected = deref(handle, "the model").model->inputs.size();
+  require(count == expected, "the model has ", expected, " inputs, but got ", count);
+  checkList(tensors, count, "the list of inputs");
   std::vector<Tensor> checked;
   for (const NormTensor &tensor : std::span(tensors, count))
     checked.emplace_back(tensor);
@@ -40,14 +42,19 @@ NormStatus normLoadModel(const char *path, NormModel **model) {
   });
 }
 
-void normDestroyModel(NormModel *model) { delete model; }
+void normDestroyModel(NormModel *model) {
+  if (!isUsable(model))
+    return;
+  model->model->isRetired = true;
+  delete model;
+}
 
 uint32_t normModelInputCount(const NormModel *model) {
-  return model ? model->model->inputs.size() : 0;
+  return isUsable(model) ? model->model->inputs.size() : 0;
 }
 
 uint32_t normModelOutputCount(const NormModel *model) {
-  return model ? model->model->outputs.size() : 0;
+  return isUsable(model) ? model->model->outputs.size() : 0;
 }
 
 NormStatus normModelInput(const NormModel *model, uint32_t index, const char **name,
@@ -61,13 +68,14 @@ NormStatus normModelOutput(const NormModel *model, uint32_t index, const char **
 }
 
 const char *normModelDescription(const NormModel *model) {
-  return model ? model->model->text(0) : "";
+  return isUsable(model) ? model->model->text(0) : "";
 }
 
 NormStatus normModelWorkspace(const NormModel *model, const NormTensor *inputs, uint32_t inputCount,
                               size_t *bytes) {
   return guarded([&] {
-    NormPlan sizesOnly(deref(model, "the model").model, nullptr, readTensors(inputs, inputCount));
+    const std::vector<Tensor> given = readInputs(model, inputs, inputCount);
+    NormPlan sizesOnly(model->model, nullptr, given);
     deref(bytes, "bytes") = sizesOnly.signature().workspaceBytes;
   });
 }
@@ -76,18 +84,18 @@ NormStatus normPrepare(NormContext *context, const NormModel *model, const NormT
                        uint32_t inputCount, NormPlan **plan) {
   return guarded([&] {
     deref(plan, "the pointer for the plan") = nullptr;
-    *plan = &deref(context, "the context")
-                 .prepare(deref(model, "the model").model, readTensors(inputs, inputCount));
+    const std::vector<Tensor> given = readInputs(model, inputs, inputCount);
+    *plan = &deref(context, "the context").prepare(model->model, given);
   });
 }
 
 void normReleasePlan(NormPlan *plan) {
-  if (plan && plan->users > 0)
+  if (isUsable(plan) && plan->users > 0)
     --plan->users;
 }
 
 size_t normPlanWorkspace(const NormPlan *plan) {
-  return plan ? plan->signature().workspaceBytes : 0;
+  return isUsable(plan) ? plan->signature().workspaceBytes : 0;
 }
 
 NormStatus normPlanOutput(const NormPlan *plan, uint32_t index, NormTensor *tensor) {
@@ -102,7 +110,7 @@ NormStatus normPlanRun(NormPlan *plan, const NormBuffers *buffers) {
 NormStatus normPlanTime(NormPlan *plan, const NormBuffers *buffers, uint32_t count,
                         float *milliseconds) {
   return guarded([&] {
-    float *times = &deref(milliseconds, "the pointer for the times");
-    std::ranges::copy(deref(plan, "the plan").time(buffers, count), times);
+    checkList(milliseconds, count, "the list of times");
+    std::ranges::copy(deref(plan, "the plan").time(buffers, count), milliseconds);
   });
 }

@@ -127,9 +127,11 @@ NormStatus normCreateSoftmax(NormContext *context, const NormSoftmaxDesc *desc,
   return create(context, NORM_OP_SOFTMAX, desc, operands, op);
 }
 
-size_t normOpWorkspace(const NormOp *op) { return op ? op->signature.workspaceBytes : 0; }
+size_t normOpWorkspace(const NormOp *op) { return isUsable(op) ? op->signature.workspaceBytes : 0; }
 
-const char *normOpKernels(const NormOp *op) { return op ? op->op.kernelNames().c_str() : ""; }
+const char *normOpKernels(const NormOp *op) {
+  return isUsable(op) ? op->op.kernelNames().c_str() : "";
+}
 
 NormStatus normOpRun(const NormOp *op, const NormBuffers *buffers) {
   return guarded([&] {
@@ -139,4 +141,7 @@ NormStatus normOpRun(const NormOp *op, const NormBuffers *buffers) {
   });
 }
 
-void normDestroyOp(NormOp *op) { delete op; }
+void normDestroyOp(NormOp *op) {
+  if (isUsable(op))
+    delete op;
+}

@@ -12,11 +12,16 @@
 #include <system_error>
 #include <unistd.h>
 
+/// The runtime's own header, which the linker provides.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const Elf64_Ehdr __ehdr_start;
+
 namespace normrt {
 namespace {
 
 [[noreturn]] void failWithErrno(const std::string &path) {
-  fail(NORM_BAD_LIBRARY, path, ": ", std::generic_category().message(errno));
+  fail(errno == ENOMEM ? NORM_OUT_OF_MEMORY : NORM_BAD_LIBRARY, path, ": ",
+       std::generic_category().message(errno));
 }
 
 /// The loader maps segments without looking at the file's size, and faults on a truncated one.
@@ -26,9 +31,19 @@ void checkComplete(int descriptor, uint64_t size, const std::string &path) {
   ssize_t headerBytes = pread(descriptor, &header, sizeof header, 0);
   if (headerBytes < SELFMAG || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
     fail(NORM_BAD_LIBRARY, path, ": not a shared library");
+  // The loader would report that it cannot find the file.
+  if (size >= sizeof header &&
+      (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != __ehdr_start.e_machine))
+    fail(NORM_BAD_LIBRARY, path, ": the library is for another kind of processor");
   if (size < sizeof header || header.e_shoff > size ||
       uint64_t{header.e_shnum} * header.e_shentsize > size - header.e_shoff)
     fail(NORM_BAD_LIBRARY, path, ": the library is truncated");
+}
+
+/// The loader gives up on such a library before its version can be read.
+bool needsNewerRuntime(std::string_view loaderError) {
+  return loaderError.starts_with("libnormrt.so.") ||
+         loaderError.find("undefined symbol: norm") != std::string_view::npos;
 }
 
 } // namespace
@@ -38,7 +53,9 @@ SharedLibrary::File::~File() {
     close(descriptor);
 }
 
-SharedLibrary::SharedLibrary(const std::string &path) : copy(memfd_create("model", MFD_CLOEXEC)) {
+SharedLibrary::SharedLibrary(const std::string &path)
+    : copy(memfd_create("model", MFD_CLOEXEC)),
+      loadedName(join("/proc/self/fd/", copy.descriptor)) {
   File original(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
   if (copy.descriptor < 0 || original.descriptor < 0 || fstat(original.descriptor, &status) != 0)
@@ -47,19 +64,22 @@ SharedLibrary::SharedLibrary(const std::string &path) : copy(memfd_create("model
   for (off_t offset = 0; offset < status.st_size;)
     if (sendfile(copy.descriptor, original.descriptor, &offset, status.st_size - offset) <= 0)
       failWithErrno(path);
-  handle = dlopen(loadedName().c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!handle)
-    fail(NORM_BAD_LIBRARY, path, ": cannot load the library: ", dlerror());
+  handle = dlopen(loadedName.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle)
+    return;
+  const char *error = dlerror();
+  fail(NORM_BAD_LIBRARY, path,
+       needsNewerRuntime(error) ? ": the model needs a newer runtime: "
+                                : ": cannot load the library: ",
+       error);
 }
 
 SharedLibrary::~SharedLibrary() {
   dlclose(handle);
   // A foreign library may refuse to unload. Then its name must not be reused.
-  if (dlopen(loadedName().c_str(), RTLD_NOW | RTLD_NOLOAD))
+  if (dlopen(loadedName.c_str(), RTLD_NOW | RTLD_NOLOAD))
     copy.descriptor = -1;
 }
-
-std::string SharedLibrary::loadedName() const { return join("/proc/self/fd/", copy.descriptor); }
 
 const void *SharedLibrary::symbol(const char *name) const { return dlsym(handle, name); }
 

@@ -25,9 +25,8 @@ private:
     int descriptor;
   };
 
-  std::string loadedName() const;
-
   File copy;
+  std::string loadedName;
   void *handle = nullptr;
 };
 

@@ -2,6 +2,7 @@
 #include "CPU/CpuBackend.h"
 #include "Ops/Ops.h"
 
+#include <algorithm>
 #include <dnnl.hpp>
 #include <span>
 
@@ -47,19 +48,27 @@ struct Argument {
   Desc desc;
 };
 
+NormStatus statusOf(const dnnl::error &error) {
+  return error.status == dnnl_out_of_memory ? NORM_OUT_OF_MEMORY : NORM_BACKEND_FAILURE;
+}
+
 /// A primitive with one output, as a kernel.
 Kernel wrap(const std::string &name, const dnnl::primitive &primitive,
             const std::vector<Argument> &inputs, const Argument &output, const Desc &scratch) {
   auto run = [=](const KernelArguments &arguments) {
-    std::unordered_map<int, dnnl::memory> memories{
-        {output.role, {output.desc, engine(), arguments.outputs[0]}},
-        {DNNL_ARG_SCRATCHPAD, {scratch, engine(), arguments.scratch}}};
-    for (size_t index = 0; index < inputs.size(); ++index)
-      memories[inputs[index].role] = {inputs[index].desc, engine(),
-                                      const_cast<void *>(arguments.inputs[index])};
-    dnnl::stream stream(engine());
-    primitive.execute(stream, memories);
-    stream.wait();
+    try {
+      std::unordered_map<int, dnnl::memory> memories{
+          {output.role, {output.desc, engine(), arguments.outputs[0]}},
+          {DNNL_ARG_SCRATCHPAD, {scratch, engine(), arguments.scratch}}};
+      for (size_t index = 0; index < inputs.size(); ++index)
+        memories[inputs[index].role] = {inputs[index].desc, engine(),
+                                        const_cast<void *>(arguments.inputs[index])};
+      dnnl::stream stream(engine());
+      primitive.execute(stream, memories);
+      stream.wait();
+    } catch (const dnnl::error &error) {
+      fail(statusOf(error), "oneDNN cannot run: ", error.what());
+    }
   };
   return {name, run, scratch.get_size()};
 }
@@ -79,6 +88,16 @@ Operand packFilter(Recipe &recipe, const Operand &filter, const Dims &dims, cons
   std::string format(reinterpret_cast<const char *>(&packed.data), sizeof packed.data);
   return recipe.derive(kernel, converted(recipe, filter, filter.tensor.withType(NORM_F32)), storage,
                        format);
+}
+
+/// oneDNN holds sizes in 32 bits, and divides by some that have wrapped to zero.
+void checkCountable(const Tensor &tensor) {
+  const Geometry geometry = tensor.geometry();
+  if (std::max({geometry.batch, geometry.channels, geometry.plane}) >= int64_t{1} << 30)
+    fail(NORM_UNSUPPORTED,
+         "a convolution on the CPU takes fewer than 2^30 samples, channels and "
+         "pixels per sample, not ",
+         tensor);
 }
 
 void addPrimitive(Recipe &recipe, const ConvolutionProblem &problem, const Operand &input,
@@ -121,6 +140,8 @@ void addPrimitive(Recipe &recipe, const ConvolutionProblem &problem, const Opera
 Operand CpuBackend::addConvolution(Recipe &recipe, const ConvolutionProblem &problem,
                                    const Operand &input, const Operand &filter,
                                    const Operand &output) {
+  for (const Operand *operand : {&input, &filter, &output})
+    checkCountable(operand->tensor);
   auto form = [](const Tensor &tensor) {
     return Tensor(NORM_F32, tensor.shape(), NORM_CHANNEL_LAST);
   };
@@ -129,8 +150,8 @@ Operand CpuBackend::addConvolution(Recipe &recipe, const ConvolutionProblem &pro
   try {
     addPrimitive(recipe, problem, source, filter, result);
   } catch (const dnnl::error &error) {
-    fail(error.status == dnnl_out_of_memory ? NORM_OUT_OF_MEMORY : NORM_BACKEND_FAILURE,
-         "oneDNN cannot convolve ", input.tensor, " with ", filter.tensor, ": ", error.what());
+    fail(statusOf(error), "oneDNN cannot convolve ", input.tensor, " with ", filter.tensor, ": ",
+         error.what());
   }
   return result;
 }

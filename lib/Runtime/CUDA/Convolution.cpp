@@ -296,6 +296,10 @@ NormLayout workingLayout(const ConvolutionProblem &problem, const Tensor &output
 Operand CudaBackend::addConvolution(Recipe &recipe, const ConvolutionProblem &problem,
                                     const Operand &input, const Operand &filter,
                                     const Operand &output) {
+  for (const Operand *operand : {&input, &filter, &output})
+    if (std::ranges::max(operand->tensor.shape()) >= INT32_MAX)
+      fail(NORM_UNSUPPORTED, "a convolution on the GPU takes sizes below 2^31 - 1, not ",
+           operand->tensor);
   if (!cudnn)
     cudnn = std::make_shared<CudnnHandle>();
   NormLayout layout = workingLayout(problem, output.tensor);

@@ -101,8 +101,8 @@ void CudaBackend::onDevice(const std::function<void()> &work) const {
 Memory CudaBackend::allocate(size_t bytes) const {
   DeviceScope scope(deviceOrdinal);
   void *memory = nullptr;
-  check(cudaMalloc(&memory, std::max<size_t>(bytes, 1)),
-        join("allocate ", bytes, " bytes").c_str());
+  const std::string action = join("allocate ", bytes, " bytes");
+  check(cudaMalloc(&memory, std::max<size_t>(bytes, 1)), action.c_str());
   return {memory, cudaFree};
 }
 

@@ -34,8 +34,10 @@ void check(cudnnStatus_t status, const char *action) {
     return;
   std::array<char, 512> detail{};
   api().cudnnGetLastErrorString(detail.data(), detail.size());
-  fail(NORM_BACKEND_FAILURE, "cuDNN cannot ", action, ": ", api().cudnnGetErrorString(status), ' ',
-       detail.data());
+  const bool lacksMemory = status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+                           status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+  fail(lacksMemory ? NORM_OUT_OF_MEMORY : NORM_BACKEND_FAILURE, "cuDNN cannot ", action, ": ",
+       api().cudnnGetErrorString(status), ' ', detail.data());
 }
 
 } // namespace

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "Arithmetic.h"
+#include "Error.h"
 
+#include <limits>
 #include <type_traits>
 
 namespace normrt::cuda {
@@ -11,8 +13,12 @@ template <class Integer> struct BasicDivisor {
   using Unsigned = std::make_unsigned_t<Integer>;
 
   BasicDivisor() = default;
-  explicit BasicDivisor(int64_t value)
-      : value(Integer(value)), reciprocal(~Unsigned{} / Unsigned(value)) {}
+  explicit BasicDivisor(int64_t value) : value(Integer(value)) {
+    // Otherwise it could wrap to zero.
+    if (value > std::numeric_limits<Integer>::max())
+      fail(NORM_UNSUPPORTED, "the tensor has ", value, " parts, more than a GPU kernel counts");
+    reciprocal /= Unsigned(value);
+  }
 
 #ifdef __CUDACC__
   /// Divides `number`, which is not negative, in place. Returns the remainder.

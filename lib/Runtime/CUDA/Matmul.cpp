@@ -155,6 +155,10 @@ private:
 } // namespace
 
 Kernel CudaBackend::matmul(const MatmulProblem &problem) {
+  if (const int64_t longest = std::max({problem.rows, problem.columns, problem.depth});
+      longest >= INT32_MAX)
+    fail(NORM_UNSUPPORTED, "a matrix on the GPU has fewer than 2^31 - 1 rows and columns, not ",
+         longest);
   if (!cublas)
     cublas = make(api().cublasLtCreate, api().cublasLtDestroy);
   const int64_t lastStart = (problem.batch - 1) / kMostProducts * kMostProducts;

@@ -27,8 +27,10 @@ void dispatch(void (*add)(Recipe &, const Desc &, const OpOperands &), Recipe &r
 }
 
 OpOperands bindOperands(const Recipe &recipe, const NormOperands &operands) {
-  require(operands.inputs || operands.inputCount == 0, "the list of inputs is null");
-  require(operands.outputs || operands.outputCount == 0, "the list of outputs is null");
+  checkList(operands.inputs, operands.inputCount, "the list of inputs");
+  checkList(operands.outputs, operands.outputCount, "the list of outputs");
+  if (operands.constants)
+    checkList(operands.constants, operands.inputCount, "the list of constants");
   OpOperands bound;
   for (size_t index = 0; index < operands.inputCount; ++index) {
     Tensor tensor(operands.inputs[index]);
