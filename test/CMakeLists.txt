@@ -1,4 +1,7 @@
 add_subdirectory(Runtime)
+if(NORM_ONEDNN)
+  add_subdirectory(Compat)
+endif()
 
 if(NORM_COMPILER)
   add_subdirectory(Fuzz)

@@ -3,21 +3,9 @@
 
 #include <cmath>
 #include <cstddef>
-#include <dlfcn.h>
-#include <filesystem>
-#include <fstream>
-#include <unistd.h>
 
 namespace normtest {
 namespace {
-
-testing::AssertionResult fails(NormStatus status, const std::string &cause,
-                               NormStatus wanted = NORM_INVALID_ARGUMENT) {
-  const std::string message = status == NORM_OK ? "" : normLastError();
-  if (status == wanted && message.find(cause) != std::string::npos)
-    return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "status " << status << ": " << message;
-}
 
 class Arguments : public DeviceTest {
 protected:
@@ -357,6 +345,14 @@ TEST_P(Arguments, BadBuffersRunNothing) {
   check(test, op);
 }
 
+TEST_P(Arguments, CopiesEndWithTheirAllocation) {
+  const Buffer device(context(), 64);
+  Bytes host(65);
+  EXPECT_TRUE(fails(normCopyToDevice(context(), device.data(), host.data(), 65), "only 64"));
+  EXPECT_TRUE(fails(normCopyToHost(context(), host.data(), device.data() + 60, 5), "only 4"));
+  EXPECT_EQ(normCopyToDevice(context(), device.data() + 60, host.data(), 4), NORM_OK);
+}
+
 TEST_P(Arguments, UnknownOption) {
   EXPECT_TRUE(fails(normSetOption(context(), "colour", "red"), "colour"));
 }
@@ -413,27 +409,6 @@ TEST(TensorArguments, SizesIncludeThePadding) {
       requireOk(normTensorBytes(&description, &bytes));
       EXPECT_EQ(bytes, tensor.bytes.size());
     }
-}
-
-TEST(ModelArguments, MissingOrForeignFiles) {
-  const std::string path = testing::TempDir() + "no-model-" + std::to_string(getpid());
-  NormModel *model = nullptr;
-  auto isRefused = [&](const std::string &cause) {
-    return fails(normLoadModel(path.c_str(), &model), path + ": " + cause, NORM_BAD_LIBRARY);
-  };
-  EXPECT_TRUE(fails(normLoadModel(nullptr, &model), "path is null"));
-  EXPECT_TRUE(isRefused("No such file"));
-  std::ofstream(path) << "some text";
-  EXPECT_TRUE(isRefused("not a shared library"));
-
-  Dl_info mathLibrary{};
-  ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "cbrt"), &mathLibrary), 0);
-  std::ofstream(path) << std::ifstream(mathLibrary.dli_fname).rdbuf();
-  EXPECT_TRUE(isRefused("this library is not a model"));
-  std::filesystem::resize_file(path, 5000);
-  EXPECT_TRUE(isRefused("the library is truncated"));
-  std::filesystem::remove(path);
-  EXPECT_EQ(model, nullptr);
 }
 
 } // namespace

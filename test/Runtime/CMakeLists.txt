@@ -5,10 +5,28 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 add_library(RuntimeTestOracle OBJECT Comparison.cpp Random.cpp Reference.cpp Storage.cpp)
 target_link_libraries(RuntimeTestOracle PUBLIC NormRuntime PRIVATE OpenMP::OpenMP_CXX)
 
-add_executable(runtime-tests
-  Cases.cpp
+add_library(RuntimeTestHarness STATIC Cases.cpp FrozenModel.cpp Harness.cpp)
+target_include_directories(RuntimeTestHarness PUBLIC .)
+target_link_libraries(RuntimeTestHarness
+  PUBLIC NormRuntime GTest::gtest_main ${CMAKE_DL_LIBS} PRIVATE RuntimeTestOracle)
+# Optimising tables of cases takes far longer than it saves.
+target_compile_options(RuntimeTestHarness PUBLIC -O0)
+if(NORM_WITH_CUDA)
+  target_compile_definitions(RuntimeTestHarness PUBLIC NORM_WITH_CUDA)
+  target_link_libraries(RuntimeTestHarness PUBLIC CUDA::cudart_static)
+endif()
+
+# They read their fixtures from the repository's root.
+function(add_runtime_test name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE RuntimeTestHarness)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT NORM_CACHE_DIR=${PROJECT_BINARY_DIR}/test/cache)
+endfunction()
+
+add_runtime_test(runtime-tests
   FusedLayer.cpp
-  Harness.cpp
   ArgumentTest.cpp
   ConcatTest.cpp
   ConvertTest.cpp
@@ -30,21 +48,18 @@ add_executable(runtime-tests
   SliceTest.cpp
   SoftmaxTest.cpp
   StridedCopyTest.cpp)
-target_link_libraries(runtime-tests PRIVATE RuntimeTestOracle GTest::gtest_main ${CMAKE_DL_LIBS})
 # For the list of the fused convolution's variants.
 target_include_directories(runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
-# Optimising tables of cases takes far longer than it saves.
-target_compile_options(runtime-tests PRIVATE -O0)
 
-if(NORM_ONEDNN)
-  target_compile_definitions(runtime-tests PRIVATE NORM_WITH_ONEDNN)
-endif()
 if(NORM_WITH_CUDA)
   target_sources(runtime-tests PRIVATE StreamTest.cpp)
-  target_compile_definitions(runtime-tests PRIVATE NORM_WITH_CUDA)
-  target_link_libraries(runtime-tests PRIVATE CUDA::cudart_static)
 endif()
 
-add_test(NAME runtime-tests COMMAND runtime-tests)
-set_tests_properties(runtime-tests PROPERTIES
-  ENVIRONMENT NORM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+# The frozen model has convolutions.
+if(NORM_ONEDNN)
+  target_compile_definitions(runtime-tests PRIVATE NORM_WITH_ONEDNN)
+  add_runtime_test(model-tests MemoryTest.cpp ThreadTest.cpp)
+  # A program of its own, because it replaces the allocator.
+  add_runtime_test(entry-point-tests
+    AllocationTest.cpp EntryPointTest.cpp EntryPoints.cpp FailingAllocator.cpp)
+endif()

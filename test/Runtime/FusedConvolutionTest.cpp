@@ -14,7 +14,7 @@ namespace {
 using Source = FusedLayer::Source;
 
 constexpr std::array<NormType, 2> kHalfTypes{NORM_F16, NORM_BF16};
-constexpr NormActivation kRelu{NORM_RELU}, kLeaky{NORM_LEAKY_RELU, 0.2F};
+constexpr NormActivation kRelu{NORM_RELU}, kVeryLeaky{NORM_LEAKY_RELU, 0.2F};
 
 /// Each such as "3,32,patch".
 std::vector<std::string> tilings() {
@@ -130,7 +130,7 @@ protected:
     layer.transposed = random.oneIn(6);
     const Shape upsampling = addRandomAxes(layer, rank);
     for (int64_t left = random.integer(1, 2); left > 0; --left) {
-      Source source = random.oneIn(2) ? normalised(8 * random.integer(1, 3), kLeaky)
+      Source source = random.oneIn(2) ? normalised(8 * random.integer(1, 3), kVeryLeaky)
                                       : Source{random.integer(5, 24)};
       source.upsampling = random.oneIn(2) ? upsampling : Shape{};
       layer.sources.push_back(source);
@@ -267,13 +267,16 @@ TEST_P(FusedConvolution, UpsamplingAndConcat) {
        .sizes = {3, 17, 18},
        .batch = 2,
        .hasStatistics = true},
-      {.sources = {{40, kLeaky, {1, 2, 3}}, normalised(8, {})},
+      {.sources = {{40, kVeryLeaky, {1, 2, 3}}, normalised(8, {})},
        .outputChannels = 16,
        .taps = {3, 3, 3},
        .sizes = {3, 18, 21},
        .batch = 2},
       {.sources = {{12}, {7, {}, {2, 2}}}, .outputChannels = 16, .taps = {3, 3}, .sizes = {18, 20}},
-      {.sources = {{16, kLeaky, {2, 2}}}, .outputChannels = 16, .taps = {1, 1}, .sizes = {18, 20}},
+      {.sources = {{16, kVeryLeaky, {2, 2}}},
+       .outputChannels = 16,
+       .taps = {1, 1},
+       .sizes = {18, 20}},
   });
 }
 
@@ -395,7 +398,7 @@ TEST_P(FusedConvolution, TransposedWithTheKernelEqualToTheStride) {
        .sizes = {3, 259},
        .strides = {2, 2},
        .transposed = true,
-       .activation = kLeaky},
+       .activation = kVeryLeaky},
   });
 }
 
@@ -533,7 +536,7 @@ TEST_P(FusedConvolution, WhatTheKernelMayLeaveToTheLibrary) {
                                 .taps = {3, 3},
                                 .sizes = {9, 18},
                                 .output = dirty},
-                               {.sources = {{13, kLeaky, {}, unpadded}},
+                               {.sources = {{13, kVeryLeaky, {}, unpadded}},
                                 .outputChannels = 5,
                                 .taps = {3, 3},
                                 .sizes = {9, 18},
@@ -628,20 +631,21 @@ TEST(FusedConvolutionReference, IsItsStepsOneAfterAnother) {
       valuesOf(reference::concat(1, {valuesOf(reference::resize({}, small, {2, 3, 4, 9})), large}));
   const NormWindow unpadded{.strides = {1, 2}, .dilations = {2, 1}};
   NormFusedConvolutionDesc desc{.window = {{1, 2}, {2, 1}, {2, 0}, {1, 3}},
-                                .activation = kLeaky,
+                                .activation = kVeryLeaky,
                                 .sources = {{.upsampling = {2, 3}}}};
   for (int32_t mode : {NORM_PAD_REFLECT, NORM_PAD_CONSTANT}) {
     desc.padMode = mode;
     const Expected padded =
         reference::pad({.mode = mode, .before = {0, 0, 2}}, joined, {2, 5, 7, 12});
     expectSame(reference::fusedConvolution(desc, {small, large}, filter, &bias),
-               reference::convolution({.window = unpadded, .activation = kLeaky}, valuesOf(padded),
-                                      filter, &bias));
+               reference::convolution({.window = unpadded, .activation = kVeryLeaky},
+                                      valuesOf(padded), filter, &bias));
   }
   desc.transposed = 1;
-  expectSame(reference::fusedConvolution(desc, {small, large}, filter, &bias),
-             reference::convolution({.transposed = 1, .window = desc.window, .activation = kLeaky},
-                                    joined, filter, &bias));
+  expectSame(
+      reference::fusedConvolution(desc, {small, large}, filter, &bias),
+      reference::convolution({.transposed = 1, .window = desc.window, .activation = kVeryLeaky},
+                             joined, filter, &bias));
 }
 
 } // namespace

@@ -54,6 +54,13 @@ void requireOk(NormStatus status) {
     throw std::runtime_error("status " + std::to_string(status) + ": " + normLastError());
 }
 
+testing::AssertionResult fails(NormStatus status, const std::string &cause, NormStatus wanted) {
+  const std::string message = status == NORM_OK ? "" : normLastError();
+  if (status == wanted && message.find(cause) != std::string::npos)
+    return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "status " << status << ": " << message;
+}
+
 Buffer::Buffer(NormContext *context, size_t size, const Margins &margins)
     : context(context), byteCount(size), margins(margins) {
   void *allocation = nullptr;
@@ -74,6 +81,29 @@ Bytes Buffer::read() const {
   Bytes bytes(margins.wideSize(size()));
   requireOk(normCopyToHost(context, bytes.data(), memory.get(), bytes.size()));
   return margins.narrow(bytes);
+}
+
+Operands::Operands(const Case &test)
+    : outputs{describe(test.expected.shape, test.output)}, constants(test.inputs.size()) {
+  for (size_t index = 0; index < test.inputs.size(); ++index) {
+    inputs.push_back(describe(test.inputs[index].shape, test.inputs[index].format));
+    const Margins margins(test.inputs[index].shape, test.inputs[index].format);
+    if (test.isConstant(index))
+      constants[index] = margins.widen(test.inputs[index].bytes);
+    constantPointers.push_back(test.isConstant(index) ? constants[index].data() + margins.before
+                                                      : nullptr);
+  }
+  if (std::optional<NormTensor> second = describeSecondOutput(test))
+    outputs.push_back(*second);
+}
+
+NormOperands Operands::described() const {
+  return {.structSize = sizeof(NormOperands),
+          .inputCount = uint32_t(inputs.size()),
+          .inputs = inputs.data(),
+          .outputCount = uint32_t(outputs.size()),
+          .outputs = outputs.data(),
+          .constants = constantPointers.data()};
 }
 
 Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
@@ -128,32 +158,14 @@ void DeviceTest::setOption(const char *name, const std::string &value) const {
 }
 
 Op DeviceTest::tryCreate(const Case &test) const {
-  std::vector<NormTensor> inputs;
-  std::vector<Bytes> constants(test.inputs.size());
-  std::vector<const void *> constantPointers;
-  for (size_t index = 0; index < test.inputs.size(); ++index) {
-    inputs.push_back(describe(test.inputs[index].shape, test.inputs[index].format));
-    const Margins margins(test.inputs[index].shape, test.inputs[index].format);
-    if (test.isConstant(index))
-      constants[index] = margins.widen(test.inputs[index].bytes);
-    constantPointers.push_back(test.isConstant(index) ? constants[index].data() + margins.before
-                                                      : nullptr);
-  }
-  std::vector outputs{describe(test.expected.shape, test.output)};
-  if (std::optional<NormTensor> second = describeSecondOutput(test))
-    outputs.push_back(*second);
-  const NormOperands operands{.structSize = sizeof operands,
-                              .inputCount = uint32_t(inputs.size()),
-                              .inputs = inputs.data(),
-                              .outputCount = uint32_t(outputs.size()),
-                              .outputs = outputs.data(),
-                              .constants = constantPointers.data()};
+  Operands given(test);
+  const NormOperands operands = given.described();
   NormOp *op = nullptr;
   NormStatus status = test.create(context(), &operands, &op);
   if (status != NORM_OK && status != NORM_UNSUPPORTED)
     abandon(test, normLastError());
   // The op must have made its own copy by now.
-  for (Bytes &constant : constants)
+  for (Bytes &constant : given.constants)
     constant.assign(constant.size(), kNaNByte);
   return {op, normDestroyOp};
 }

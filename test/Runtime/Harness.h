@@ -1,7 +1,7 @@
 // Runs cases on a device, through the C API alone.
 //
-// A test's name ends in /cpu or /cuda. It contains "Large" if its tensors are too big to run under
-// compute-sanitizer.
+// A test's name ends in /cpu or /cuda. It contains "Large" if it is too big to run under a
+// sanitizer.
 #pragma once
 
 #include "Cases.h"
@@ -16,6 +16,10 @@ namespace normtest {
 
 /// Throws the runtime's message, which ends the test, unless the status is NORM_OK.
 void requireOk(NormStatus status);
+
+/// Whether the call gave that status, with a message that holds `cause`.
+testing::AssertionResult fails(NormStatus status, const std::string &cause,
+                               NormStatus wanted = NORM_INVALID_ARGUMENT);
 
 using Op = std::unique_ptr<NormOp, decltype(&normDestroyOp)>;
 
@@ -36,6 +40,19 @@ private:
   size_t byteCount;
   Margins margins;
   std::shared_ptr<char> memory;
+};
+
+/// What creating an op for a case takes, besides its descriptor.
+struct Operands {
+  explicit Operands(const Case &test);
+  Operands(const Operands &) = delete;
+  Operands &operator=(const Operands &) = delete;
+
+  NormOperands described() const;
+
+  std::vector<NormTensor> inputs, outputs;
+  std::vector<Bytes> constants;
+  std::vector<const void *> constantPointers;
 };
 
 /// The memory for running an op on a case.

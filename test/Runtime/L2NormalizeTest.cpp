@@ -5,7 +5,7 @@
 namespace normtest {
 namespace {
 
-constexpr float kEpsilon = 1e-10F;
+constexpr float kSsdEpsilon = 1e-10F;
 constexpr std::array<int32_t, 3> kPlaces{NORM_EPSILON_IN_ROOT, NORM_EPSILON_AFTER_ROOT,
                                          NORM_EPSILON_AS_FLOOR};
 
@@ -37,7 +37,7 @@ TEST_P(L2Normalize, EveryTypeLayoutAndChannelCount) {
   for (NormType type : kFloatTypes)
     for (NormLayout layout : kLayouts)
       for (const Shape &shape : shapes)
-        checkBothModes({.epsilon = kEpsilon}, weighted(shape, {type, layout}));
+        checkBothModes({.epsilon = kSsdEpsilon}, weighted(shape, {type, layout}));
   expectCudaKernels({"l2_normalize_columns_aligned", "l2_normalize_columns_shifted",
                      "l2_normalize_columns_blocked", "l2_normalize_short_rows_x8",
                      "l2_normalize_short_rows_x4", "l2_normalize_short_rows_x1"});
@@ -48,7 +48,7 @@ TEST_P(L2Normalize, LongVectorsAndWidePlanes) {
     for (NormLayout layout : kLayouts)
       for (const Shape &shape : {Shape{2, 1031, 5}, Shape{1, 9001, 2}, Shape{2, 70001, 1},
                                  Shape{2, 3, 9001}, Shape{2, 3, 801}, Shape{1, 96, 38, 38}})
-        checkBothModes({.epsilon = kEpsilon}, weighted(shape, {type, layout}));
+        checkBothModes({.epsilon = kSsdEpsilon}, weighted(shape, {type, layout}));
   for (std::string kernel : {"l2_normalize_block_rows_by_", "l2_normalize_team_rows_by_"})
     expectCudaKernels({kernel + "lane", kernel + "slab", kernel + "element"});
 }
@@ -57,7 +57,7 @@ TEST_P(L2Normalize, RanksThatOnlyTheLinearLayoutHas) {
   for (NormType type : kFloatTypes)
     for (const Shape &shape :
          {Shape{1, 1}, Shape{301, 3}, Shape{7, 512}, Shape{3, 2051}, Shape{2, 3, 2, 1, 2, 3, 1, 2}})
-      checkBothModes({.epsilon = kEpsilon}, weighted(shape, {type}));
+      checkBothModes({.epsilon = kSsdEpsilon}, weighted(shape, {type}));
 }
 
 TEST_P(L2Normalize, NoSharedOrPerChannelWeightOfAnyFloatTypeConstantOrNot) {
@@ -79,7 +79,7 @@ TEST_P(L2Normalize, EpsilonHasThreePlaces) {
   const std::array answers{Values{0.02996257, 0.03995009}, Values{0.59988, 0.79984},
                            Values{0.6, 0.8}};
   for (int32_t place : kPlaces) {
-    checkAnswer({.epsilon = kEpsilon, .epsilonPlace = place}, {Array{{1, 2}, {3e-7, 4e-7}}},
+    checkAnswer({.epsilon = kSsdEpsilon, .epsilonPlace = place}, {Array{{1, 2}, {3e-7, 4e-7}}},
                 answers[place]);
     // Some pixels are shorter than epsilon, and some longer.
     for (NormLayout layout : kLayouts)
@@ -89,7 +89,8 @@ TEST_P(L2Normalize, EpsilonHasThreePlaces) {
 }
 
 TEST_P(L2Normalize, WeightsMultiplyInBothModes) {
-  checkAnswer({.epsilon = kEpsilon}, {Array{{1, 2, 1, 1}, {3, 4}}, Array{{2}, {2, 4}}}, {1.2, 3.2});
+  checkAnswer({.epsilon = kSsdEpsilon}, {Array{{1, 2, 1, 1}, {3, 4}}, Array{{2}, {2, 4}}},
+              {1.2, 3.2});
 }
 
 TEST_P(L2Normalize, TwentyThousandSamplesAcrossSpace) {
@@ -118,7 +119,7 @@ TEST_P(L2Normalize, ANaNStaysInItsVector) {
     for (int32_t place : kPlaces) {
       Array x = random.channels({3, 9, 37});
       x.values[5 * 37 + 36] = x.values.back() = NAN;
-      checkBothModes({.epsilon = kEpsilon, .epsilonPlace = place}, {{x, {NORM_F16, layout}}});
+      checkBothModes({.epsilon = kSsdEpsilon, .epsilonPlace = place}, {{x, {NORM_F16, layout}}});
     }
 }
 
@@ -153,8 +154,8 @@ TEST_P(L2Normalize, RandomProblems) {
 }
 
 TEST_P(L2Normalize, LargeSsdFeatureMaps) {
-  checkBothModes({.epsilon = kEpsilon}, weighted({2, 512, 38, 38}, {}));
-  checkBothModes({.epsilon = kEpsilon},
+  checkBothModes({.epsilon = kSsdEpsilon}, weighted({2, 512, 38, 38}, {}));
+  checkBothModes({.epsilon = kSsdEpsilon},
                  weighted({1, 512, 64, 64}, {NORM_F16, NORM_CHANNEL_LAST_8}));
 }
 

@@ -7,13 +7,13 @@
 namespace normtest {
 namespace {
 
-constexpr float kEpsilon = 1e-5F;
+constexpr float kUsualEpsilon = 1e-5F;
 
 class NormHalves : public DeviceTest {
 protected:
   Case statisticsOf(const Array &x, const Format &format, int64_t groups = 0) {
     const Shape channels{x.shape[1]};
-    return statisticsCase({.epsilon = kEpsilon, .groups = groups},
+    return statisticsCase({.epsilon = kUsualEpsilon, .groups = groups},
                           {{x, format},
                            random.tensor(channels, {random.pick(kFloatTypes)}, -2, -0.5),
                            random.tensor(channels, {random.pick(kFloatTypes)}, -1, 1)});
@@ -50,8 +50,8 @@ TEST_P(NormHalves, TogetherTheyAreTheNorm) {
   const Case first = statisticsOf(random.channels({2, 12, 9, 11}), format, 3);
   const Tensor &x = first.inputs[0];
   Case second = applyCase({}, {x, unpack(checkedOutput(first), first.expected.shape, {})}, format);
-  second.expected = reference::instanceNorm({.epsilon = kEpsilon, .groups = 3}, x, first.inputs[1],
-                                            first.inputs[2], nullptr);
+  second.expected = reference::instanceNorm({.epsilon = kUsualEpsilon, .groups = 3}, x,
+                                            first.inputs[1], first.inputs[2], nullptr);
   check(second);
 }
 

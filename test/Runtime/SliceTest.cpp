@@ -5,7 +5,7 @@
 namespace normtest {
 namespace {
 
-constexpr NormActivation kLeaky{NORM_LEAKY_RELU, 0.01F};
+constexpr NormActivation kLeakyRelu{NORM_LEAKY_RELU, 0.01F};
 constexpr NormWindow kSameSize{.padBefore = {1, 1, 1}, .padAfter = {1, 1, 1}};
 
 enum Sides : uint8_t { kInputs = 1, kOutput = 2, kBoth = 3 };
@@ -61,15 +61,15 @@ protected:
         {random.channels(shape), format}, random.tensor({shape[1]}), random.tensor({shape[1]})};
     if (hasResidual)
       inputs.push_back(random.tensor(shape, output));
-    return normCase({.epsilon = 1e-5F, .groups = groups, .activation = kLeaky}, std::move(inputs),
-                    output);
+    return normCase({.epsilon = 1e-5F, .groups = groups, .activation = kLeakyRelu},
+                    std::move(inputs), output);
   }
 
   Case randomApply(const Shape &shape, const Format &format, bool hasResidual) {
     std::vector<Tensor> inputs{{random.channels(shape), format}, random.coefficients(shape)};
     if (hasResidual)
       inputs.push_back(random.tensor(shape, format));
-    return applyCase({.activation = kLeaky}, std::move(inputs), format);
+    return applyCase({.activation = kLeakyRelu}, std::move(inputs), format);
   }
 
   std::vector<Case> samplingCases(const Format &format) {
@@ -133,7 +133,8 @@ TEST_P(Slices, ElementwiseOpsWriteThem) {
   formats.push_back({NORM_I8, NORM_CHANNEL_LAST});
   for (const Format &format : formats) {
     const Tensor x = random.tensor(shape, format);
-    EXPECT_TRUE(checkDirect(elementwiseCase({.activation = kLeaky}, {x}, shape, format), kOutput));
+    EXPECT_TRUE(
+        checkDirect(elementwiseCase({.activation = kLeakyRelu}, {x}, shape, format), kOutput));
     for (const Tensor &other : {x, random.tensor({1, 48, 1, 1}), random.tensor({3, 1, 33, 35})})
       EXPECT_TRUE(
           checkDirect(elementwiseCase({.kind = NORM_ADD}, {x, other}, shape, format), kOutput));
@@ -241,14 +242,15 @@ TEST_P(ConvolvedSlices, TheBiasPassWritesThem) {
   for (const Format &format : channelLastFormats()) {
     EXPECT_TRUE(checkDirect(
         randomConvolution(doubling, {2, 32, 3, 4, 5}, {32, 16, 2, 2, 2}, format, 16), kOutput));
-    EXPECT_TRUE(checkDirect(randomConvolution({.window = kSameSize, .activation = kLeaky},
+    EXPECT_TRUE(checkDirect(randomConvolution({.window = kSameSize, .activation = kLeakyRelu},
                                               {2, 16, 13, 15}, {32, 16, 3, 3}, format),
                             kOutput));
   }
 }
 
 TEST_P(ConvolvedSlices, TheFusedKernelReadsAndWritesThem) {
-  const FusedLayer::Source upsampled{.channels = 16, .activation = kLeaky, .upsampling = {2, 2}};
+  const FusedLayer::Source upsampled{
+      .channels = 16, .activation = kLeakyRelu, .upsampling = {2, 2}};
   const std::vector<FusedLayer> layers{
       {.sources = {normalised(32), {16}},
        .outputChannels = 32,
