@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassOptions.h"
 
@@ -18,10 +19,25 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
                      llvm::cl::init(true)};
 };
 
-/// From a module of norm ops to calls into the runtime.
+/// On a function: it holds one run of norm ops, which --norm-lower-outlined will compile.
+inline constexpr StringLiteral kOutlinedAttribute = "norm.outlined";
+
+/// Whether the module is nothing but one public function on tensors, with norm ops, constants and
+/// arithmetic on sizes.
+bool isModel(ModuleOp module);
+
+/// Replaces a model with the tables and code of its library.
+void buildModelPipeline(OpPassManager &manager, const PipelineOptions &options);
+
+/// Replaces the norm ops in any functions with calls into the runtime, and leaves the rest.
+void buildHostPipeline(OpPassManager &manager, const PipelineOptions &options);
+
+/// The first for a model, and the second for any other module.
 void buildPipeline(OpPassManager &manager, const PipelineOptions &options);
 
-/// Registers each pass, and the pipeline as --norm-pipeline.
+void registerDialect(DialectRegistry &registry);
+
+/// Registers each pass, and the pipelines --norm-pipeline and --norm-host-pipeline.
 void registerPasses();
 
 } // namespace mlir::norm

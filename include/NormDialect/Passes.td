@@ -5,6 +5,8 @@ include "mlir/Pass/PassBase.td"
 
 defvar deviceOption = Option<"device", "device", "std::string", [{"cuda"}], "cpu or cuda">;
 defvar archOption = Option<"arch", "arch", "std::string", [{"sm_90"}], "The GPU to plan for">;
+defvar precisionOption = Option<"precision", "precision", "std::string", "",
+                                "f32, tf32, f16 or bf16; empty keeps the model's own types">;
 
 def NormResolveSizes : Pass<"norm-resolve-sizes", "::mlir::func::FuncOp"> {
   let summary = "Compute sizes from the function's arguments";
@@ -42,8 +44,7 @@ def NormSetPrecision : Pass<"norm-set-precision", "::mlir::func::FuncOp"> {
     exponentials, powers, sums and what is computed from them, which would overflow f16. A weight
     that the new type cannot hold is an error.
   }];
-  let options = [Option<"precision", "precision", "std::string", "",
-                        "f32, tf32, f16 or bf16; empty keeps the model's own types">];
+  let options = [precisionOption];
   let dependentDialects = ["::mlir::norm::NormDialect"];
 }
 
@@ -114,6 +115,37 @@ def NormLowerToRuntime : Pass<"norm-lower-to-runtime", "::mlir::ModuleOp"> {
 def NormExportLibrary : Pass<"norm-export-library", "::mlir::ModuleOp"> {
   let summary = "Convert a lowered module to the LLVM dialect, and export its table";
   let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
+def NormOutline : Pass<"norm-outline", "::mlir::ModuleOp"> {
+  let summary = "Move each maximal run of norm ops into a function of its own";
+  let description = [{
+    A run lies in one block, and ends where an op of another dialect needs one of its tensors. Its
+    function is private and marked `norm.outlined`. Constants, and arithmetic on the sizes of the
+    run's tensors, go with it. Any other `index` becomes an argument.
+  }];
+  let dependentDialects = ["::mlir::func::FuncDialect"];
+}
+
+def NormLowerOutlined : Pass<"norm-lower-outlined", "::mlir::ModuleOp"> {
+  let summary = "Compile each outlined function as a model, and call it through the runtime";
+  let description = [{
+    The function then takes and returns memrefs in host memory, and calls NormHost.h. A tensor with
+    a layout becomes the linear tensor of its buffer, so that nothing of the dialect is left for
+    the upstream passes that lower the rest.
+  }];
+  let options = [deviceOption, archOption, precisionOption];
+  let dependentDialects = ["::mlir::bufferization::BufferizationDialect",
+                           "::mlir::memref::MemRefDialect"];
+}
+
+def NormCompile : Pass<"norm-compile", "::mlir::ModuleOp"> {
+  let summary = "Lower the module as a model if it is one, and otherwise as a host's";
+  let description = [{
+    A model is a module of nothing but one public function on tensors, with norm ops, constants
+    and arithmetic on sizes.
+  }];
+  let options = [deviceOption, archOption, precisionOption];
 }
 
 #endif

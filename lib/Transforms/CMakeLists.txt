@@ -2,6 +2,7 @@ add_library(NormTransforms STATIC
   ActivationSpellings.cpp
   AssignLayouts.cpp
   ChannelAffine.cpp
+  Compile.cpp
   ConcatSlices.cpp
   ConvolutionForms.cpp
   Description.cpp
@@ -11,12 +12,16 @@ add_library(NormTransforms STATIC
   Fuse.cpp
   FuseConvolutions.cpp
   FusionProblem.cpp
+  HostCalls.cpp
   KnownSizes.cpp
   LayoutProblem.cpp
   LayoutRewrite.cpp
   LibraryTables.cpp
+  LowerOutlined.cpp
   LowerToRuntime.cpp
   NormSpellings.cpp
+  Outline.cpp
+  PhysicalTypes.cpp
   Pipeline.cpp
   PlanMemory.cpp
   Recognize.cpp
@@ -29,5 +34,5 @@ add_library(NormTransforms STATIC
   WideOps.cpp)
 set_target_properties(NormTransforms PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(NormTransforms PUBLIC
-  NormDialect MLIRArithToLLVM MLIRArithTransforms MLIRFuncDialect MLIRFuncToLLVM MLIRLLVMDialect
-  MLIRPass MLIRTransforms)
+  NormDialect MLIRArithToLLVM MLIRArithTransforms MLIRBufferizationDialect MLIRFuncDialect
+  MLIRFuncToLLVM MLIRLLVMDialect MLIRMemRefDialect MLIRPass MLIRTransforms)

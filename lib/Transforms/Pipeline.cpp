@@ -1,6 +1,10 @@
+#include "NormDialect/NormDialect.h"
 #include "NormDialect/Passes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -10,7 +14,7 @@ namespace {
 #include "NormDialect/Passes.h.inc"
 } // namespace
 
-void buildPipeline(OpPassManager &manager, const PipelineOptions &options) {
+void buildModelPipeline(OpPassManager &manager, const PipelineOptions &options) {
   OpPassManager &function = manager.nest<func::FuncOp>();
   function.addPass(createNormResolveSizes());
   function.addPass(createCanonicalizerPass());
@@ -30,10 +34,32 @@ void buildPipeline(OpPassManager &manager, const PipelineOptions &options) {
   manager.addPass(createNormLowerToRuntime({options.device, options.arch}));
 }
 
+void buildHostPipeline(OpPassManager &manager, const PipelineOptions &options) {
+  manager.addPass(createNormOutline());
+  if (options.lower)
+    manager.addPass(createNormLowerOutlined({options.device, options.arch, options.precision}));
+  else
+    buildModelPipeline(manager, options);
+}
+
+void buildPipeline(OpPassManager &manager, const PipelineOptions &options) {
+  if (options.lower)
+    manager.addPass(createNormCompile({options.device, options.arch, options.precision}));
+  else
+    buildModelPipeline(manager, options);
+}
+
+void registerDialect(DialectRegistry &registry) {
+  registry.insert<NormDialect, arith::ArithDialect, func::FuncDialect, quant::QuantDialect,
+                  tensor::TensorDialect>();
+}
+
 void registerPasses() {
   registerNormPasses();
   PassPipelineRegistration<PipelineOptions>("norm-pipeline", "From norm ops to runtime calls",
                                             buildPipeline);
+  PassPipelineRegistration<PipelineOptions>(
+      "norm-host-pipeline", "The same, keeping the functions even of a model", buildHostPipeline);
 }
 
 } // namespace mlir::norm

@@ -1,0 +1,93 @@
+#include "Transforms/PhysicalTypes.h"
+
+#include "NormDialect/NormDialect.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Interfaces/CallInterfaces.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace mlir::norm {
+namespace {
+
+bool hasLayout(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && layoutOf(tensor) != Layout::Linear;
+}
+
+RankedTensorType physicalType(RankedTensorType type) {
+  Layout layout = layoutOf(type);
+  if (layout == Layout::Linear)
+    return type;
+  auto shape = llvm::to_vector(type.getShape());
+  int64_t lanes = laneCount(shape[1], layout);
+  if (isBlocked(layout))
+    shape[1] = llvm::divideCeilSigned(shape[1], lanes);
+  else
+    shape.erase(shape.begin() + 1);
+  shape.push_back(lanes);
+  return RankedTensorType::get(shape, type.getElementType());
+}
+
+bool asksForConstantAxis(Operation *op) {
+  auto dim = dyn_cast<tensor::DimOp>(op);
+  int64_t axis = dim ? dim.getConstantIndex().value_or(-1) : -1;
+  return axis >= 0 && axis < dim.getSource().getType().getRank();
+}
+
+void askForPhysicalAxis(tensor::DimOp dim) {
+  RankedTensorType type = tensorType(dim.getSource());
+  int64_t axis = *dim.getConstantIndex();
+  ImplicitLocOpBuilder builder(dim.getLoc(), dim);
+  if (!type.isDynamicDim(axis)) {
+    dim.replaceAllUsesWith(
+        arith::ConstantIndexOp::create(builder, type.getDimSize(axis)).getResult());
+    dim.erase();
+  } else if (axis > 1 && !isBlocked(layoutOf(type))) {
+    dim.getIndexMutable().assign(arith::ConstantIndexOp::create(builder, axis - 1));
+  }
+}
+
+} // namespace
+
+bool isBlocked(Layout layout) { return layout == Layout::Blocked4 || layout == Layout::Blocked32; }
+
+Type storageType(Type element) {
+  return isInt8(element) ? IntegerType::get(element.getContext(), 8) : element;
+}
+
+RankedTensorType storedType(RankedTensorType type) {
+  return physicalType(type).clone(storageType(type.getElementType()));
+}
+
+bool passesTensorsOn(Operation *op) {
+  return isa<FunctionOpInterface, CallOpInterface, BranchOpInterface, RegionBranchOpInterface,
+             RegionBranchTerminatorOpInterface>(op) ||
+         op->hasTrait<OpTrait::ReturnLike>();
+}
+
+LogicalResult verifyLayoutsArePassedOn(ModuleOp module) {
+  WalkResult result = module.walk([](Operation *op) -> WalkResult {
+    if (llvm::none_of(op->getOperandTypes(), hasLayout) &&
+        llvm::none_of(op->getResultTypes(), hasLayout))
+      return success();
+    if (isa<ComputeOp>(op) || passesTensorsOn(op) || asksForConstantAxis(op))
+      return success();
+    return op->emitOpError("would ignore the layout of its tensor; give it a linear one, with "
+                           "norm.convert_layout");
+  });
+  return failure(result.wasInterrupted());
+}
+
+void makeLayoutsPhysical(ModuleOp module) {
+  module.walk([](tensor::DimOp dim) {
+    if (hasLayout(dim.getSource().getType()))
+      askForPhysicalAxis(dim);
+  });
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](RankedTensorType type) { return physicalType(type); });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
+} // namespace mlir::norm

@@ -1,0 +1,29 @@
+// Upstream passes ignore an encoding, so a host sees a tensor with a layout as its buffer is.
+#pragma once
+
+#include "NormDialect/Layout.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::norm {
+
+/// Whether the channels are cut into blocks, which are an axis in memory.
+bool isBlocked(Layout layout);
+
+/// `i8` for int8, and any other type itself.
+Type storageType(Type element);
+
+/// The upstream tensor with the same bytes: the axes in memory order, padding included, and `i8`
+/// for int8. The dynamic axes keep their order.
+RankedTensorType storedType(RankedTensorType type);
+
+/// Such an op never looks inside a tensor, so it can be given the physical one.
+bool passesTensorsOn(Operation *op);
+
+/// Fails if an op of another dialect does more with such a tensor than to pass it on, or to ask for
+/// a size.
+LogicalResult verifyLayoutsArePassedOn(ModuleOp module);
+
+/// Gives every tensor with a layout its physical type. No norm op may be left.
+void makeLayoutsPhysical(ModuleOp module);
+
+} // namespace mlir::norm
