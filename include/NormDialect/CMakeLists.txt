@@ -1,4 +1,5 @@
 include_directories(${MLIR_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/include)
+add_subdirectory(Conversion)
 
 set(LLVM_TARGET_DEFINITIONS NormOps.td)
 mlir_tablegen(NormOps.h.inc -gen-op-decls)
@@ -21,6 +22,7 @@ set(LLVM_TARGET_DEFINITIONS Passes.td)
 mlir_tablegen(Passes.h.inc -gen-pass-decls -name Norm)
 
 add_public_tablegen_target(NormGenerated)
+add_dependencies(NormGenerated NormConversionGenerated)
 
 set(op_reference
   -DGENERATED=${CMAKE_CURRENT_BINARY_DIR}/NormOps.md -DREFERENCE=${PROJECT_SOURCE_DIR}/docs/ops.md

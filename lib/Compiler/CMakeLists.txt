@@ -9,5 +9,5 @@ add_library(NormCompiler STATIC
 set_target_properties(NormCompiler PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(OtherTargets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(NormCompiler PUBLIC NormHeaders PRIVATE
-  NormImport NormTransforms MLIRBuiltinToLLVMIRTranslation MLIRBytecodeWriter
+  NormConversion NormImport MLIRBuiltinToLLVMIRTranslation MLIRBytecodeWriter
   MLIRLLVMToLLVMIRTranslation MLIRParser MLIRTargetLLVMIRExport lldELF lldCommon)

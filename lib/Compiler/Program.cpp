@@ -4,6 +4,7 @@
 #include "Compiler/NativeCode.h"
 #include "Compiler/NodeValues.h"
 #include "Compiler/Specialize.h"
+#include "NormDialect/Conversion/Passes.h"
 #include "NormDialect/NormDialect.h"
 #include "NormDialect/Passes.h"
 
@@ -14,6 +15,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -62,9 +64,23 @@ struct Program::State {
   }
 
   void parse() {
+    DialectRegistry registry;
+    norm::registerConversionDialects(registry);
+    context.appendDialectRegistry(registry);
     llvm::SourceMgr sources;
     sources.AddNewSourceBuffer(readFile(path), llvm::SMLoc());
     module = parseSourceFile<ModuleOp>(sources, &context);
+    check(bool(module));
+  }
+
+  void raiseLinalg() {
+    if (!context.getLoadedDialect("linalg"))
+      return;
+    PassManager passes(&context);
+    passes.addPass(norm::createLinalgToNorm());
+    // Drops the linalg ops of which only a size is still wanted.
+    passes.addPass(createCanonicalizerPass());
+    check(succeeded(passes.run(*module)));
   }
 
   std::string path, errors;
@@ -82,7 +98,8 @@ Program::Program(const std::string &path, const InputShapes &shapes)
     state->check(bool(state->module));
   } else if (extension == ".mlir" || extension == ".mlirbc") {
     state->parse();
-    state->check(state->module && succeeded(norm::specializeInputs(*state->module, shapes)));
+    state->raiseLinalg();
+    state->check(succeeded(norm::specializeInputs(*state->module, shapes)));
   } else {
     throw std::runtime_error(path + ": expected an .onnx, .mlir or .mlirbc file");
   }
@@ -110,9 +127,15 @@ void Program::writeLibrary(const CompileOptions &options, llvm::raw_ostream &out
   pipeline.arch = options.arch;
   pipeline.precision = options.precision;
   PassManager passes(&state->context);
-  (options.optimizes ? norm::buildPipeline : buildUnoptimizedPipeline)(passes, pipeline);
+  (options.optimizes ? norm::buildModelPipeline : buildUnoptimizedPipeline)(passes, pipeline);
   passes.addPass(norm::createNormExportLibrary());
-  state->check(succeeded(passes.run(*state->module)));
+  bool isModel = norm::isModel(*state->module);
+  bool isLowered = succeeded(passes.run(*state->module));
+  if (!isLowered && !isModel)
+    state->errors +=
+        "\nnormc takes one function of norm ops, or of the linalg ops in docs/linalg.md. "
+        "For several functions, control flow or other ops, see docs/embedding.md";
+  state->check(isLowered);
   state->check(succeeded(writeSharedLibrary(*state->module, out)));
 }
 

@@ -1,2 +1,3 @@
 add_executable(norm-opt norm-opt.cpp)
-target_link_libraries(norm-opt PRIVATE NormTransforms MLIRLinalgDialect MLIROptLib MLIRSCFDialect)
+target_link_libraries(norm-opt PRIVATE NormConversion MLIRLinalgDialect MLIROptLib MLIRSCFDialect
+  MLIRAffineDialect MLIRControlFlowDialect MLIRMathDialect MLIRVectorDialect)

@@ -1,11 +1,12 @@
-#include "NormDialect/NormDialect.h"
+#include "NormDialect/Conversion/Passes.h"
 #include "NormDialect/Passes.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Quant/IR/Quant.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -14,8 +15,12 @@ int main(int argc, char **argv) {
   registerCanonicalizerPass();
   registerCSEPass();
   norm::registerPasses();
+  norm::registerConversionPasses();
   DialectRegistry registry;
-  registry.insert<norm::NormDialect, arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
-                  LLVM::LLVMDialect, quant::QuantDialect, scf::SCFDialect, tensor::TensorDialect>();
+  norm::registerDialect(registry);
+  norm::registerConversionDialects(registry);
+  registry
+      .insert<affine::AffineDialect, bufferization::BufferizationDialect, cf::ControlFlowDialect,
+              LLVM::LLVMDialect, memref::MemRefDialect, vector::VectorDialect>();
   return asMainReturnCode(MlirOptMain(argc, argv, "Runs passes on the norm dialect\n", registry));
 }

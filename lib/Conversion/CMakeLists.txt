@@ -1,0 +1,20 @@
+add_library(NormConversion STATIC
+  Emitter.cpp
+  LinalgToNorm.cpp
+  LowerElementwise.cpp
+  LowerNormalization.cpp
+  LowerReductions.cpp
+  LowerSampling.cpp
+  LowerShapes.cpp
+  LowerWindows.cpp
+  Lowering.cpp
+  NormToLinalg.cpp
+  Passes.cpp
+  PhysicalTensors.cpp
+  RaiseElementwise.cpp
+  RaiseWindows.cpp
+  Raiser.cpp
+  Scalar.cpp)
+set_target_properties(NormConversion PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(NormConversion PUBLIC
+  NormTransforms MLIRLinalgDialect MLIRMathDialect MLIRSCFDialect)
