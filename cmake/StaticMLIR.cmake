@@ -22,9 +22,14 @@ foreach(target IN LISTS MLIR_EXPORTED_TARGETS ITEMS lldCommon lldELF)
 endforeach()
 
 add_library(NormHeaders INTERFACE)
-target_include_directories(NormHeaders INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/lib)
-target_include_directories(NormHeaders SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
-target_compile_options(NormHeaders INTERFACE -Wno-unused-parameter $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+target_compile_features(NormHeaders INTERFACE cxx_std_17)
+# None of the rest reaches a project that uses an installed copy.
+target_include_directories(NormHeaders INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/lib>")
+target_include_directories(NormHeaders SYSTEM INTERFACE
+  "$<BUILD_INTERFACE:${MLIR_INCLUDE_DIRS};${PROJECT_BINARY_DIR}/include>")
+target_compile_options(NormHeaders INTERFACE
+  "$<BUILD_INTERFACE:-Wno-unused-parameter;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>>")
 target_link_options(NormHeaders INTERFACE
-  -B${LLVM_TOOLS_BINARY_DIR} -fuse-ld=lld LINKER:--gc-sections LINKER:--as-needed)
+  "$<BUILD_INTERFACE:-B${LLVM_TOOLS_BINARY_DIR};-fuse-ld=lld;LINKER:--gc-sections;LINKER:--as-needed>")
 add_dependencies(NormHeaders NormGenerated)
