@@ -34,6 +34,8 @@ COLUMNS = {
 
 
 def _compare(bench: Bench, path: Path, folder: Path, x: Tensor, speedup: float) -> Result:
+    # It would report to Microsoft, from a thread of its own.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -1,7 +1,11 @@
+import os
 import subprocess
 
 import pytest
 from command import BUILD, ROOT
+
+# ONNX Runtime reports to Microsoft unless this is set before it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_collection_modifyitems(items):
