@@ -5,14 +5,32 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from . import chart, cpu, harness, kernels, layers, networks, peers, saved, sweep
+from . import (
+    calls,
+    chart,
+    cpu,
+    folds,
+    harness,
+    kernels,
+    layers,
+    networks,
+    peers,
+    saved,
+    scaling,
+    scans,
+    sweep,
+)
 
 GROUPS = {
     "kernels": kernels.tables,
     "sweep": sweep.tables,
     "layers": layers.tables,
     "networks": networks.tables,
+    "scans": scans.tables,
     "cpu": cpu.tables,
+    "calls": calls.tables,
+    "folds": folds.tables,
+    "scaling": scaling.tables,
 }
 
 

@@ -30,4 +30,5 @@ NB_MODULE(_runtime, module) {
              [] { return nb::steal<nb::str>(PyUnicode_DecodeFSDefault(normCacheDirectory())); });
   bindModels(module);
   bindDlpack(module);
+  bindScans(module);
 }

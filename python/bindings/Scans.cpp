@@ -1,6 +1,7 @@
 #include "Bindings.h"
 #include "NormRuntime/NormScan.h"
 
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/tuple.h>
 
@@ -9,6 +10,7 @@
 namespace normc::python {
 namespace {
 
+using Pair = std::array<int64_t, 2>;
 using Triple = std::array<int64_t, 3>;
 using Quadruple = std::array<int64_t, 4>;
 /// Each has an address, an origin and its mirrored axes.
@@ -37,24 +39,21 @@ struct ScanStream {
     call(normScanCut, &desc, describeWindows(windows).data(), uint32_t(windows.size()));
   }
 
-  void clear(const NormScanCell &cell) const { call(normScanClear, &cell); }
+  void clear(const NormScanTile &tile, const Pair &begin, const Pair &end) const {
+    call(normScanClear, &tile, begin.data(), end.data());
+  }
 
   void add(const NormScanAddDesc &desc, const Windows &predictions,
-           const std::vector<NormScanCell> &cells) const {
-    const std::vector<NormScanWindow> described = describeWindows(predictions);
-    for (const NormScanCell &cell : cells)
-      call(normScanAdd, &desc, described.data(), uint32_t(described.size()), &cell);
+           const NormScanTile &tile) const {
+    call(normScanAdd, &desc, describeWindows(predictions).data(), uint32_t(predictions.size()),
+         &tile);
   }
 
-  void copy(const NormScanCell &from, const NormScanCell &to) const {
-    call(normScanCopy, &from, &to);
-  }
-
-  void finish(NormScanFinishDesc desc, const NormScanCell &cell, const Triple &begin,
+  void finish(NormScanFinishDesc desc, const NormScanTile &tile, const Triple &begin,
               const Triple &end) const {
     std::ranges::copy(begin, desc.begin);
     std::ranges::copy(end, desc.end);
-    call(normScanFinish, &desc, &cell);
+    call(normScanFinish, &desc, &tile);
   }
 
   Marker mark() const {
@@ -68,8 +67,9 @@ struct ScanStream {
   Address stream;
 };
 
-void initCell(NormScanCell *self, Address sums, int64_t classes, Triple begin, Triple end) {
-  *self = {pointerTo<float>(sums), classes};
+void initTile(NormScanTile *self, Address sums, Address places, int64_t placeCount, int64_t classes,
+              Triple begin, Triple end) {
+  *self = {pointerTo<float>(sums), pointerTo<int32_t>(places), placeCount, classes};
   std::ranges::copy(begin, self->begin);
   std::ranges::copy(end, self->end);
 }
@@ -109,13 +109,24 @@ size_t availableMemory(Context &context) {
   return bytes;
 }
 
+/// Labels are unsigned integers of 1 or 2 bytes, and logits are floats of 4.
+nb::ndarray<nb::array_api> shareResult(const Memory &memory, const std::vector<size_t> &shape,
+                                       int itemBytes, int ordinal) {
+  const auto code = itemBytes == 4 ? nb::dlpack::dtype_code::Float : nb::dlpack::dtype_code::UInt;
+  const nb::dlpack::dtype type{uint8_t(code), uint8_t(8 * itemBytes), 1};
+  return {pointer(memory.address()), shape.size(), shape.data(), nb::find(memory), nullptr, type,
+          nb::device::cuda::value,   ordinal};
+}
+
 } // namespace
 
 void bindScans(nb::module_ &module) {
+  module.def("share_result", shareResult, "memory"_a, "shape"_a, "item_bytes"_a, "ordinal"_a);
   module.attr("SCAN_ROW_MULTIPLE") = int{NORM_SCAN_ROW_MULTIPLE};
   module.def("available_memory", availableMemory, "context"_a, WithoutGil());
-  nb::class_<NormScanCell>(module, "ScanCell")
-      .def("__init__", initCell, "sums"_a, "classes"_a, "begin"_a, "end"_a);
+  nb::class_<NormScanTile>(module, "ScanTile")
+      .def("__init__", initTile, "sums"_a, "places"_a, "place_count"_a, "classes"_a, "begin"_a,
+           "end"_a);
   nb::class_<NormScanCutDesc>(module, "ScanCut")
       .def("__init__", initCut, "volume"_a, "volume_type"_a, "sizes"_a, "strides"_a,
            "window_type"_a, "patch"_a, "pad_mode"_a, "pad_value"_a);
@@ -131,10 +142,9 @@ void bindScans(nb::module_ &module) {
   nb::class_<ScanStream>(module, "ScanStream")
       .def(nb::init<std::shared_ptr<Context>, Address>(), "context"_a, "stream"_a)
       .def("cut", &ScanStream::cut, "desc"_a, "windows"_a, WithoutGil())
-      .def("clear", &ScanStream::clear, "cell"_a, WithoutGil())
-      .def("add", &ScanStream::add, "desc"_a, "predictions"_a, "cells"_a, WithoutGil())
-      .def("copy", &ScanStream::copy, "source"_a, "target"_a, WithoutGil())
-      .def("finish", &ScanStream::finish, "desc"_a, "cell"_a, "begin"_a, "end"_a, WithoutGil())
+      .def("clear", &ScanStream::clear, "tile"_a, "begin"_a, "end"_a, WithoutGil())
+      .def("add", &ScanStream::add, "desc"_a, "predictions"_a, "tile"_a, WithoutGil())
+      .def("finish", &ScanStream::finish, "desc"_a, "tile"_a, "begin"_a, "end"_a, WithoutGil())
       .def("mark", &ScanStream::mark, WithoutGil());
 }
 

@@ -5,6 +5,7 @@ from normc._compiler import compile
 from normc._model import Model, load
 from normc._ports import Port
 from normc._runtime import Error
+from normc._scan import sliding_window
 
 __version__ = _runtime.VERSION
-__all__ = ["Error", "Model", "Port", "compile", "load"]
+__all__ = ["Error", "Model", "Port", "compile", "load", "sliding_window"]

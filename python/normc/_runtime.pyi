@@ -87,3 +87,67 @@ def address_of(array: npt.NDArray[Any]) -> int:
 
 def share(memory: Memory, shape: Sequence[int], type: int, device_type: int, ordinal: int) -> Any:
     """The memory as a contiguous DLPack tensor, which keeps it alive."""
+
+# NormScan.h. An address of 0 is null.
+
+SCAN_ROW_MULTIPLE: int
+
+# An address, an origin, and the mirrored axes.
+_Windows = Sequence[tuple[int, Sequence[int], int]]
+
+def available_memory(context: Context) -> int: ...
+def share_result(memory: Memory, shape: Sequence[int], item_bytes: int, ordinal: int) -> Any:
+    """As `share`, for a GPU's labels or logits."""
+
+class ScanTile:
+    def __init__(
+        self,
+        sums: int,
+        places: int,
+        place_count: int,
+        classes: int,
+        begin: Sequence[int],
+        end: Sequence[int],
+    ) -> None: ...
+
+class ScanCut:
+    def __init__(
+        self,
+        volume: int,
+        volume_type: int,
+        sizes: Sequence[int],
+        strides: Sequence[int],
+        window_type: int,
+        patch: Sequence[int],
+        pad_mode: int,
+        pad_value: float,
+    ) -> None: ...
+
+class ScanAdd:
+    def __init__(self, type: int, patch: Sequence[int], weights: int, not_finite: int) -> None: ...
+
+class ScanFinish:
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        taps: Sequence[int],
+        region_labels: int,
+        labels: int,
+        label_bytes: int,
+        logits: int,
+    ) -> None: ...
+
+class Marker:
+    def wait(self) -> None: ...
+
+class ScanStream:
+    """On a GPU its methods only enqueue."""
+
+    def __init__(self, context: Context, stream: int) -> None: ...
+    def cut(self, desc: ScanCut, windows: _Windows) -> None: ...
+    def clear(self, tile: ScanTile, begin: Sequence[int], end: Sequence[int]) -> None: ...
+    def add(self, desc: ScanAdd, predictions: _Windows, tile: ScanTile) -> None: ...
+    def finish(
+        self, desc: ScanFinish, tile: ScanTile, begin: Sequence[int], end: Sequence[int]
+    ) -> None: ...
+    def mark(self) -> Marker: ...

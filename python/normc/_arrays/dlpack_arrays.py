@@ -21,14 +21,14 @@ _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _LEGACY_STREAM = 1
 
 
-def _place(tensor: Any) -> str:
+def place_of(tensor: Any) -> str:
     kind, ordinal = tensor.__dlpack_device__()
     if kind in (_CUDA, _MANAGED):
         return f"cuda:{ordinal}"
     return "cpu" if kind in (_CPU, _PINNED) else f"a DLPack device of type {int(kind)}"
 
 
-def _view(tensor: Any, is_cuda: bool) -> View:
+def view_of(tensor: Any, is_cuda: bool) -> View:
     options = {"stream": _LEGACY_STREAM} if is_cuda else {}
     try:
         return View(tensor.__dlpack__(**options, max_version=(1, 0)))
@@ -39,7 +39,7 @@ def _view(tensor: Any, is_cuda: bool) -> View:
 
 def take(tensor: Any, port: Port, is_cuda: bool) -> tuple[int, Shape, object]:
     """The address and shape of its data, and what keeps that alive."""
-    view = _view(tensor, is_cuda)
+    view = view_of(tensor, is_cuda)
     alignment = ALIGNMENT if is_cuda else ITEM_BYTES[port.dtype]
     if view.type != TYPES.index(port.dtype):
         fault = f"is not {port.dtype}"
@@ -56,7 +56,7 @@ def take(tensor: Any, port: Port, is_cuda: bool) -> tuple[int, Shape, object]:
 
 
 def run(session: Session, values: Sequence[Any]) -> list[Any]:
-    places = [_place(tensor) for tensor in values]
+    places = [place_of(tensor) for tensor in values]
     check_places(session, places)
     device = Device.named(places[0])
     inputs = [

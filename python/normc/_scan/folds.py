@@ -1,0 +1,120 @@
+"""The models of a scan, prepared for its patch."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from normc._device import Device
+from normc._model import Model
+from normc._ports import Port, Shape, shape_text
+from normc._runtime import Error, available_memory
+from normc._scan.job import MOST_LABELS, Job, read_sizes
+from normc._scan.volumes import FLOAT_TYPES
+from normc._session import Plan
+
+# Beyond this a batch is no faster per window.
+_MOST_BATCH = 4
+# About what a U-Net's workspace takes.
+_WORKSPACE_BYTES_PER_VOXEL = 512
+
+
+class StandIn(Protocol):
+    """What `normc.compile` returns for a PyTorch module."""
+
+    def compiled(self, input_shapes: Sequence[Shape], /) -> Model: ...
+
+
+Fold = Model | StandIn
+
+
+def list_folds(model: Fold | Sequence[Fold]) -> list[Fold]:
+    folds = list(model) if isinstance(model, Sequence) else [model]
+    if not folds:
+        raise Error("the list of folds is empty")
+    for fold in folds:
+        if isinstance(fold, Model):
+            _ports(fold)
+        elif not hasattr(fold, "compiled"):
+            raise TypeError(
+                f"expected what normc.compile or normc.load returns, not {type(fold).__name__}"
+            )
+    return folds
+
+
+def _ports(model: Model) -> tuple[Port, Port]:
+    ports = (*model.inputs, *model.outputs)
+    if (len(model.inputs), len(model.outputs)) != (1, 1) or not all(
+        port.dtype in FLOAT_TYPES and len(port.shape) in (4, 5) for port in ports
+    ):
+        raise Error(
+            f"a scan needs one float input and one float output, each of rank 4 or 5, not {model!r}"
+        )
+    return model.inputs[0], model.outputs[0]
+
+
+def choose_patch(fold: Fold, patch_size: Sequence[int] | None) -> Shape:
+    declared = fold.inputs[0].shape[2:] if isinstance(fold, Model) else ()
+    if patch_size is None:
+        if not declared or None in declared:
+            raise Error("give patch_size: a stand-in or a dynamic model does not fix it")
+        return tuple(size for size in declared if size is not None)
+    return read_sizes("patch_size", patch_size, [len(declared)] if declared else [2, 3])
+
+
+def default_batch(fold: Fold, job: Job, budget: int | None) -> int:
+    """Several mirrorings on a GPU, if that takes little from the sums: recomputing costs more."""
+    if not isinstance(fold, Model):
+        return 1
+    if fixed := fold.inputs[0].shape[0]:
+        return fixed
+    classes = fold.outputs[0].shape[1]
+    if not fold._device.is_cuda or not classes:
+        return 1
+    room = (available_memory(fold._device.context) if budget is None else budget) // 8
+    window_bytes = math.prod(job.patch) * (4 * classes + _WORKSPACE_BYTES_PER_VOXEL)
+    batch = min(len(job.mirrorings), _MOST_BATCH)
+    while batch > 1 and batch * window_bytes > room:
+        batch //= 2
+    return batch
+
+
+@dataclass(frozen=True)
+class Folds:
+    plans: Sequence[Plan]
+    device: Device
+    batch: int
+    classes: int
+    input_type: str
+    output_type: str
+
+
+@contextlib.contextmanager
+def prepare_folds(folds: Sequence[Fold], job: Job, shape: Shape) -> Iterator[Folds]:
+    """`shape` is that of a batch of windows."""
+    with contextlib.ExitStack() as stack:
+        plans, kinds = [], []
+        for fold in folds:
+            model = fold if isinstance(fold, Model) else fold.compiled([shape])
+            source, result = _ports(model)
+            if source.shape[1] not in (None, job.channels):
+                raise Error(
+                    f"the volume has {job.channels} channels but the model takes {source.shape[1]}"
+                )
+            plans.append(stack.enter_context(model._session()).prepare((shape,)))
+            (logits,) = plans[-1].output_shapes
+            kinds.append(f"{source.dtype} to {shape_text(logits)} {result.dtype} on {model.device}")
+            if kinds[-1] != kinds[0]:
+                raise Error(f"fold 0 is {kinds[0]} but fold {len(kinds) - 1} is {kinds[-1]}")
+        classes = logits[1]
+        if logits != (shape[0], classes, *shape[2:]):
+            raise Error(
+                f"the model turns {shape_text(shape)} into {shape_text(logits)}, "
+                "but a scan needs logits for each voxel"
+            )
+        if not 0 < classes <= MOST_LABELS:
+            raise Error(f"the model has {classes} classes, but labels have 1 to {MOST_LABELS}")
+        if job.region_labels is not None and len(job.region_labels) != classes:
+            raise Error(f"there are {len(job.region_labels)} region_labels for {classes} classes")
+        yield Folds(plans, model._device, shape[0], classes, source.dtype, result.dtype)

@@ -1,0 +1,171 @@
+"""A scan's arguments, checked and brought to three spatial axes."""
+
+import math
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from normc._ports import Shape, shape_text
+from normc._runtime import Error
+from normc._scan.resampling import Taps, coarse_axis
+from normc._scan.tiles import Axis
+from normc._scan.windows import CONVENTIONS, Weights
+
+T = TypeVar("T")
+
+# PyTorch's names for NORM_PAD_*.
+_PAD_MODES = {"constant": 0, "reflect": 1, "replicate": 2, "circular": 3}
+_LEAST_STEP = 0.01
+_LONGEST_AXIS = 1 << 24
+_MOST_PATCH_VOXELS = 1 << 28
+MOST_LABELS = 1 << 16
+
+
+def lift(values: Sequence[T], filler: T) -> tuple[T, T, T]:
+    z, y, x = (filler, *values)[-3:]
+    return z, y, x
+
+
+def _choose(name: str, value: str, choices: Mapping[str, T]) -> T:
+    if value not in choices:
+        raise Error(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return choices[value]
+
+
+def _integers(name: str, values: Iterable[int], allowed: range) -> Shape:
+    try:
+        integers = tuple(map(operator.index, values))
+    except TypeError:
+        raise Error(f"{name} must be a sequence of integers, not {values!r}") from None
+    if any(value not in allowed for value in integers):
+        raise Error(f"{name} must be from {allowed[0]} to {allowed[-1]}, not {integers}")
+    return integers
+
+
+def read_sizes(name: str, values: Iterable[int], ranks: Sequence[int]) -> Shape:
+    sizes = _integers(name, values, range(1, _LONGEST_AXIS + 1))
+    if len(sizes) not in ranks:
+        raise Error(f"{name} must have {' or '.join(map(str, ranks))} sizes, not {sizes}")
+    return sizes
+
+
+def _distances(name: str, values: Sequence[float], rank: int) -> tuple[float, ...]:
+    distances = tuple(map(float, values))
+    if len(distances) != rank or not all(0 < distance < math.inf for distance in distances):
+        raise Error(f"{name} must be {rank} positive distances, not {distances}")
+    return distances
+
+
+def split_shape(shape: Shape, patch_rank: int) -> tuple[int, Shape]:
+    """The channels and the spatial sizes."""
+    if len(shape) == patch_rank:
+        shape = (1, *shape)
+    elif len(shape) == 5 and shape[0] == 1:
+        shape = shape[1:]
+    if len(shape) - 1 not in (patch_rank, 3):
+        expected = "[C, D, H, W]" if patch_rank == 3 else "[C, H, W] or [C, D, H, W]"
+        raise Error(f"the volume is {shape_text(shape)} but a {patch_rank}D model takes {expected}")
+    if 0 in shape:
+        raise Error(f"the volume is empty: {shape_text(shape)}")
+    return shape[0], read_sizes("the volume's sizes", shape[1:], (2, 3))
+
+
+def _resampling(
+    sizes: Shape,
+    shape: Sequence[int] | None,
+    spacing: Sequence[float] | None,
+    output_spacing: Sequence[float] | None,
+) -> tuple[Shape, list[Taps] | None]:
+    nearest = None
+    if spacing is not None and output_spacing is not None:
+        before = _distances("spacing", spacing, len(sizes))
+        after = _distances("output_spacing", output_spacing, len(sizes))
+        nearest = coarse_axis(before, after)
+        if shape is None:
+            shape = [round(a / b * size) for a, b, size in zip(before, after, sizes, strict=True)]
+    elif spacing is not None or output_spacing is not None:
+        raise Error("give both spacing and output_spacing, or neither")
+    output = sizes if shape is None else read_sizes("output_shape", shape, [len(sizes)])
+    if output == sizes:
+        return output, None
+    pairs = enumerate(zip(lift(sizes, 1), lift(output, 1), strict=True))
+    return output, [Taps(*pair, is_nearest=axis == nearest) for axis, pair in pairs]
+
+
+@dataclass(frozen=True)
+class Job:
+    channels: int
+    # These two have the caller's rank.
+    sizes: Shape
+    output_shape: Shape
+    axes: Sequence[Axis]
+    # Each has a bit for each mirrored axis.
+    mirrorings: Sequence[int]
+    weights: Weights
+    pad_mode: int
+    pad_value: float
+    taps: Sequence[Taps] | None
+    region_labels: Shape | None
+    returns_logits: bool
+
+    @property
+    def patch(self) -> Shape:
+        return tuple(axis.patch for axis in self.axes)
+
+    def label_type(self, classes: int) -> str:
+        highest = max(self.region_labels) if self.region_labels else classes - 1
+        return "uint8" if highest < 256 else "uint16"
+
+
+def describe_job(
+    shape: Shape,
+    patch: Shape,
+    *,
+    convention: str,
+    step: float | None,
+    gaussian: bool | None,
+    mirror_axes: Sequence[int] | None,
+    pad_mode: str,
+    pad_value: float,
+    output_shape: Sequence[int] | None,
+    spacing: Sequence[float] | None,
+    output_spacing: Sequence[float] | None,
+    region_labels: Sequence[int] | None,
+    return_logits: bool,
+) -> Job:
+    channels, sizes = split_shape(shape, len(patch))
+    if math.prod(patch) > _MOST_PATCH_VOXELS:
+        raise Error(f"patch_size has more than {_MOST_PATCH_VOXELS} voxels: {shape_text(patch)}")
+    rules = _choose("convention", convention, CONVENTIONS)
+    step = rules.default_step if step is None else step
+    if not _LEAST_STEP <= step <= 1:
+        raise Error(f"step is a share of the patch from {_LEAST_STEP} to 1, not {step!r}")
+    mirrored = _integers(
+        "mirror_axes", () if mirror_axes is None else mirror_axes, range(len(patch))
+    )
+    bits = sum(1 << (axis + 3 - len(patch)) for axis in set(mirrored))
+    output, taps = _resampling(sizes, output_shape, spacing, output_spacing)
+    axes = []
+    for axis, (size, extent) in enumerate(zip(lift(sizes, 1), lift(patch, 1), strict=True)):
+        # A 2D model sees each slice once.
+        starts = range(size) if axis < 3 - len(patch) else rules.starts(size, extent, step)
+        axes.append(Axis(size, extent, starts, halo=int(taps[axis].interpolates) if taps else 0))
+    is_gaussian = rules.is_gaussian_by_default if gaussian is None else gaussian
+    if region_labels is not None:
+        region_labels = _integers("region_labels", region_labels, range(MOST_LABELS))
+    return Job(
+        channels=channels,
+        sizes=sizes,
+        output_shape=output,
+        axes=axes,
+        mirrorings=[mirroring for mirroring in range(8) if mirroring & ~bits == 0],
+        weights=rules.gaussian(patch) if is_gaussian else np.ones(patch, np.float32),
+        pad_mode=_choose("pad_mode", pad_mode, _PAD_MODES),
+        pad_value=float(pad_value),
+        taps=taps,
+        region_labels=region_labels,
+        returns_logits=return_logits,
+    )
