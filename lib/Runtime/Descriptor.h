@@ -29,7 +29,7 @@ template <class Entry> void checkList(const Entry *entries, size_t count, const 
   constexpr size_t kMostEntries = 1 << 24;
   require(count <= kMostEntries, name, " has ", count, " entries, more than 2^24");
   if (count > 0)
-    checkPointer(entries, alignof(Entry), name);
+    deref(entries, name);
 }
 
 } // namespace normrt

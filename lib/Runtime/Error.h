@@ -55,7 +55,7 @@ inline void checkPointer(const void *pointer, int64_t alignment, const char *nam
 }
 
 template <class T> T &deref(T *pointer, const char *name) {
-  checkPointer(pointer, alignof(T), name);
+  checkPointer(static_cast<const void *>(pointer), alignof(T), name);
   return *pointer;
 }
 

@@ -21,6 +21,19 @@ const NormLibrary &readableTable(const void *symbol, const std::string &path) {
   return *library;
 }
 
+bool isInRange(const NormLibraryBuffer &buffer, const Model &model) {
+  switch (buffer.storage) {
+  case NORM_IN_INPUT:
+    return buffer.position < model.inputs.size();
+  case NORM_IN_OUTPUT:
+    return buffer.position < model.outputs.size();
+  case NORM_IN_WEIGHTS:
+    return buffer.position <= model.weights.size();
+  default:
+    return buffer.firstStep <= buffer.lastStep && buffer.lastStep < model.steps.size();
+  }
+}
+
 } // namespace
 
 Model::Model(const std::string &path)
@@ -55,12 +68,7 @@ void Model::checkTables() const {
     for (const NormLibraryPort &port : ports)
       require(port.name < texts.size() && port.value < values.size(), "bad input or output");
   for (const NormLibraryBuffer &buffer : buffers)
-    require(buffer.storage == NORM_IN_INPUT    ? buffer.position < inputs.size()
-            : buffer.storage == NORM_IN_OUTPUT ? buffer.position < outputs.size()
-            : buffer.storage == NORM_IN_WEIGHTS
-                ? buffer.position <= weights.size()
-                : buffer.firstStep <= buffer.lastStep && buffer.lastStep < steps.size(),
-            "bad buffer");
+    require(isInRange(buffer, *this), "bad buffer");
   for (const NormLibraryValue &value : values) {
     require(value.name < texts.size() && value.buffer < buffers.size() && value.tensor.rank >= 0 &&
                 value.tensor.rank <= NORM_MAX_RANK,

@@ -3,6 +3,7 @@
 
 void forgeLibrary(NormLibrary *library);
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): the runtime looks it up by name. */
 NormLibrary normLibrary;
 
 __attribute__((constructor)) static void onLoad(void) { forgeLibrary(&normLibrary); }

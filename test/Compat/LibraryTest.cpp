@@ -18,7 +18,8 @@ namespace {
 
 template <class Entry> std::vector<Entry> entriesOf(const NormLibraryTable &table) {
   const auto *first = static_cast<const Entry *>(table.data);
-  return {first, first + table.bytes / sizeof(Entry)};
+  const size_t count = table.bytes / sizeof(Entry);
+  return {first, first + count};
 }
 
 class FrozenLibrary : public DeviceTest {};

@@ -271,6 +271,17 @@ TEST_P(Scan, ClearsTheGivenLinesAlone) {
 
 using Taps = std::array<std::vector<NormScanTap>, 3>;
 
+std::vector<NormScanTap> makeTaps(Random &random, const Tile &tile, int axis, int64_t count,
+                                  bool resamples) {
+  std::vector<NormScanTap> taps;
+  for (int32_t index = 0; index < count; ++index) {
+    const auto low = int32_t(random.integer(tile.begin[axis], tile.end[axis] - 1));
+    const float share = low + 1 < tile.end[axis] ? float(random.real(0, 1)) : 0;
+    taps.push_back(resamples ? NormScanTap{low, share} : NormScanTap{index, 0});
+  }
+  return taps;
+}
+
 /// Interpolates along `axis`, and those after it.
 double resampled(Tile &tile, int64_t plane, const Taps &taps, Triple at, int axis = 0) {
   if (axis == 3)
@@ -295,11 +306,7 @@ TEST_P(Scan, FinishesItsPartOfTheResultWithAndWithoutResampling) {
     Taps taps;
     std::vector<Buffer> buffers;
     for (int axis = 0; axis < 3; ++axis) {
-      for (int32_t index = 0; index < sizes[axis]; ++index) {
-        const auto low = int32_t(random.integer(tile.begin[axis], tile.end[axis] - 1));
-        const float share = low + 1 < tile.end[axis] ? float(random.real(0, 1)) : 0;
-        taps[axis].push_back(resamples ? NormScanTap{low, share} : NormScanTap{index, 0});
-      }
+      taps[axis] = makeTaps(random, tile, axis, sizes[axis], resamples);
       buffers.push_back(upload(toBytes(taps[axis])));
       desc.taps[axis] = resamples ? reinterpret_cast<NormScanTap *>(buffers[axis].data()) : nullptr;
       desc.sizes[axis] = sizes[axis], desc.begin[axis] = begin[axis], desc.end[axis] = end[axis];
