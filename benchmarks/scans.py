@@ -169,7 +169,7 @@ def _measure_memory(gigabytes: int, bench: Bench) -> Result:
     scan(volume[:, :1, :1, :1])
     has_limit = bench.device.type == "cuda" and not bench.quick
     budget = (
-        limit - _used_bytes() - SPARE_BYTES if has_limit else limit // (100 if bench.quick else 1)
+        limit - _used_bytes() - SPARE_BYTES if has_limit else limit // (80 if bench.quick else 1)
     )
     labels = []
 
