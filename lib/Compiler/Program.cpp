@@ -8,6 +8,7 @@
 #include "NormDialect/NormDialect.h"
 #include "NormDialect/Passes.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -67,9 +68,17 @@ struct Program::State {
     DialectRegistry registry;
     norm::registerConversionDialects(registry);
     context.appendDialectRegistry(registry);
+    std::unique_ptr<llvm::MemoryBuffer> file = readFile(path);
+    const bool holdsBytecode = isBytecode(*file);
+    // Text may have that name too, as `norm-opt -o model.mlirbc` writes it.
+    const bool shouldHoldBytecode = StringRef(path).ends_with_insensitive(".mlirbc");
     llvm::SourceMgr sources;
-    sources.AddNewSourceBuffer(readFile(path), llvm::SMLoc());
+    sources.AddNewSourceBuffer(std::move(file), llvm::SMLoc());
     module = parseSourceFile<ModuleOp>(sources, &context);
+    if (!module && holdsBytecode)
+      errors += "\nthe bytecode is truncated, damaged, or from a newer or another program";
+    else if (!module && shouldHoldBytecode)
+      errors += "\nthe file is not MLIR bytecode";
     check(bool(module));
   }
 

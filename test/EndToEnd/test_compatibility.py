@@ -62,13 +62,13 @@ def test_bytecode_of_a_newer_mlir(normc):
 def test_truncated_bytecode(normc):
     whole = frozen_bytecode()
     for length in [*range(4, len(whole), len(whole) // 20), len(whole) - 1]:
-        refuses_bytecode(normc, whole[:length])
+        refuses_bytecode(normc, whole[:length], "the bytecode is truncated")
         assert re.search(r"end of the bytecode|bytes when only \d+ remain", normc.stderr)
 
 
 @pytest.mark.parametrize("name", ["model.so", "image.npy"])
 def test_foreign_file_named_as_bytecode(normc, name):
-    refuses_bytecode(normc, (FROZEN / name).read_bytes(), "unexpected character")
+    refuses_bytecode(normc, (FROZEN / name).read_bytes(), "not MLIR bytecode")
 
 
 def test_bytecode_of_a_foreign_dialect(normc):
