@@ -212,10 +212,12 @@ Scalar countTaps(PoolOp op, Lowering &emit, const Window &window) {
 
 /// Whether some window might meet nothing but padding.
 bool mayMissInput(const Window &window) {
-  return llvm::any_of(llvm::seq(window.taps.size()), [&](size_t axis) {
+  for (size_t axis = 0; axis < window.taps.size(); ++axis) {
     int64_t padding = std::max(window.padBefore[axis], window.padAfter[axis]);
-    return padding >= (window.dilations[axis] == 1 ? window.taps[axis] : 1);
-  });
+    if (padding >= (window.dilations[axis] == 1 ? window.taps[axis] : 1))
+      return true;
+  }
+  return false;
 }
 
 } // namespace
