@@ -66,24 +66,95 @@ Shape withRank(ArrayRef<int64_t> shape, int64_t rank) {
   return padded;
 }
 
+void requireOneType(const HostTensor &a, const HostTensor &b) {
+  require(a.type == b.type, "its inputs are ", nameOf(a.type), " and ", nameOf(b.type));
+}
+
+/// Broadcasts the operands, and calls `element` with an element of each.
+template <class Element, class... Operands>
+HostTensor foldBroadcast(Node &node, DataType type, Element element, const Operands &...operands) {
+  const int64_t rank = std::max({operands.rank()...});
+  Shape shape(rank, 1);
+  for (const Shape *other : {&operands.shape...}) {
+    const Shape soFar = shape;
+    for (auto [size, otherSize] : llvm::zip(llvm::reverse(shape), llvm::reverse(*other))) {
+      require(size == otherSize || size == 1 || otherSize == 1, "cannot broadcast ", toText(soFar),
+              " with ", toText(*other));
+      size = size == 1 ? otherSize : size;
+    }
+  }
+  Odometer odometer(shape);
+  auto reader = [&](const HostTensor &operand) {
+    return [&, strides = stridesOf(withRank(operand.shape, rank))] {
+      return operand[odometer.offset(strides)];
+    };
+  };
+  return node.fold(type, shape, [&, ... read = reader(operands)](int64_t) {
+    Scalar result = element(read()...);
+    odometer.advance();
+    return result;
+  });
+}
+
 } // namespace
 
 HostTensor evaluateArithmetic(Node &node, Arithmetic kind, const HostTensor &a,
                               const HostTensor &b) {
-  require(a.type == b.type, "its inputs are ", nameOf(a.type), " and ", nameOf(b.type));
-  int64_t rank = std::max(a.rank(), b.rank());
-  Shape shape = withRank(a.shape, rank), other = withRank(b.shape, rank);
-  Shape aStrides = stridesOf(shape), bStrides = stridesOf(other);
-  for (auto [size, otherSize] : llvm::zip_equal(shape, other)) {
-    require(size == otherSize || size == 1 || otherSize == 1, "cannot broadcast ", toText(a.shape),
-            " with ", toText(b.shape));
-    size = size == 1 ? otherSize : size;
-  }
-  Odometer odometer(shape);
-  return node.fold(a.type, shape, [&, areReal = isReal(a.type)](int64_t) {
-    Scalar first = a[odometer.offset(aStrides)], second = b[odometer.offset(bStrides)];
-    odometer.advance();
+  requireOneType(a, b);
+  auto element = [&, areReal = isReal(a.type)](const Scalar &first, const Scalar &second) {
     return compute(node.builder, kind, first, second, areReal);
+  };
+  return foldBroadcast(node, a.type, element, a, b);
+}
+
+HostTensor evaluateEqual(Node &node) {
+  const HostTensor &a = node.host(0), &b = node.host(1);
+  requireOneType(a, b);
+  ImplicitLocOpBuilder &builder = node.builder;
+  auto element = [&, areReal = isReal(a.type)](const Scalar &x, const Scalar &y) -> Scalar {
+    if (!x.dynamic && !y.dynamic)
+      return {.integer = (areReal ? x.real == y.real : x.integer == y.integer) ? 1 : 0};
+    Value first = asValue(builder, x, areReal), second = asValue(builder, y, areReal);
+    Value areEqual =
+        areReal ? builder.createOrFold<arith::CmpFOp>(arith::CmpFPredicate::OEQ, first, second)
+                : builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, first, second);
+    return {.dynamic = arith::IndexCastUIOp::create(builder, builder.getIndexType(), areEqual)};
+  };
+  return foldBroadcast(node, onnx::TensorProto::BOOL, element, a, b);
+}
+
+HostTensor evaluateWhere(Node &node) {
+  const HostTensor &conditions = node.host(0), &a = node.host(1), &b = node.host(2);
+  require(conditions.type == onnx::TensorProto::BOOL, "its condition must be bool, not ",
+          nameOf(conditions.type));
+  requireOneType(a, b);
+  ImplicitLocOpBuilder &builder = node.builder;
+  auto element = [&, areReal = isReal(a.type)](const Scalar &condition, const Scalar &x,
+                                               const Scalar &y) -> Scalar {
+    if (!condition.dynamic)
+      return condition.integer != 0 ? x : y;
+    Value holds = arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, condition.dynamic,
+                                        asValue(builder, {}, false));
+    Value first = asValue(builder, x, areReal), second = asValue(builder, y, areReal);
+    return {.dynamic = arith::SelectOp::create(builder, holds, first, second)};
+  };
+  return foldBroadcast(node, a.type, element, conditions, a, b);
+}
+
+HostTensor evaluateProduct(Node &node, const HostTensor &input, ArrayRef<int64_t> axes) {
+  Shape kept = input.shape, reduced(input.rank(), 1);
+  for (int64_t axis : axes)
+    std::swap(kept[axis], reduced[axis]);
+  const Shape strides = stridesOf(input.shape);
+  const int64_t factors = countElements(reduced);
+  Odometer result(kept), factor(reduced);
+  return node.fold(input.type, kept, [&, areReal = isReal(input.type)](int64_t) {
+    Scalar product{.integer = 1, .real = 1};
+    for (int64_t index = 0; index < factors; ++index, factor.advance())
+      product = compute(node.builder, Arithmetic::Mul, product,
+                        input[result.offset(strides) + factor.offset(strides)], areReal);
+    result.advance();
+    return product;
   });
 }
 

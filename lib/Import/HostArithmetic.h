@@ -1,4 +1,4 @@
-// Elementwise ops on host tensors. Elements that depend on a dynamic size become `arith` ops.
+// Arithmetic on host tensors. Elements that depend on a dynamic size become `arith` ops.
 #pragma once
 
 #include "Import/Node.h"
@@ -10,6 +10,10 @@ enum class Rounding : uint8_t { Floor, Ceil };
 
 HostTensor evaluateArithmetic(Node &node, Arithmetic kind, const HostTensor &a,
                               const HostTensor &b);
+HostTensor evaluateEqual(Node &node);
+HostTensor evaluateWhere(Node &node);
+/// The axes stay, with a size of one.
+HostTensor evaluateProduct(Node &node, const HostTensor &input, ArrayRef<int64_t> axes);
 HostTensor evaluateRounding(Node &node, Rounding kind);
 HostTensor evaluateSqrt(Node &node);
 /// The integer that was cast to give this dynamic real, or null.

@@ -1,6 +1,7 @@
 // Ops that make or rearrange host tensors, and have no counterpart in the dialect.
 #include "Import/Rules.h"
 
+#include "Import/HostArithmetic.h"
 #include "Import/TensorReader.h"
 
 namespace mlir::norm::importer {
@@ -58,8 +59,10 @@ Item evaluateGather(Node &node) {
 ArrayRef<Rule> hostRules() {
   static constexpr Rule kRules[] = {
       {"Constant", nullptr, evaluateConstant, "Dense tensors of numbers"},
+      {"Equal", nullptr, [](Node &node) -> Item { return evaluateEqual(node); }},
       {"Gather", nullptr, evaluateGather, "The indices are constant"},
       {"Shape", evaluateShape, evaluateShape, "The result is not an output of the model"},
+      {"Where", nullptr, [](Node &node) -> Item { return evaluateWhere(node); }},
   };
   return kRules;
 }

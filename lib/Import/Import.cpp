@@ -125,7 +125,8 @@ private:
     require(input.type().has_tensor_type(), "it is not a tensor");
     require(!items.contains(input.name()), "it is listed twice");
     int32_t type = input.type().tensor_type().elem_type();
-    require(type != onnx::TensorProto::UINT8, "it is uint8, but a quantised input must be int8");
+    require(type != onnx::TensorProto::UINT8,
+            "it is uint8, but an input must be of floats, or of int8 codes for a DequantizeLinear");
     Type element =
         type == onnx::TensorProto::INT8 ? builder.getI8Type() : toFloatType(type, builder);
     Shape shape = inputShape(input, shapes);

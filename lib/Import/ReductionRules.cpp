@@ -1,23 +1,38 @@
 // The Reduce ops, global pooling and Softmax.
 #include "Import/Rules.h"
 
+#include "Import/HostArithmetic.h"
+
 namespace mlir::norm::importer {
 namespace {
 
-template <ReduceKind Kind> Item buildReduce(Node &node) {
-  Value input = node.tensor(0);
-  int64_t rank = tensorType(input).getRank();
+Shape reducedAxes(Node &node) {
+  int64_t rank = std::ssize(node.sizesOf(0));
   Shape axes = Node::axes(node.integersOrInput("axes", 1).value_or(Shape()), rank);
   if (node.integer("noop_with_empty_axes", 0) == 0 && axes.empty())
     axes = llvm::to_vector(llvm::seq(rank));
   llvm::sort(axes);
-  Value reduced = node.build<ReduceOp>(input, input, Kind, axes);
+  return axes;
+}
+
+Item dropAxesUnlessKept(Node &node, Item reduced, const Shape &axes) {
   if (node.integer("keepdims", 1) != 0)
     return reduced;
   SmallVector<Size> sizes = node.sizesOf(0);
   for (int64_t axis : llvm::reverse(axes))
     sizes.erase(sizes.begin() + axis);
   return node.reshape(reduced, sizes);
+}
+
+template <ReduceKind Kind> Item buildReduce(Node &node) {
+  Value input = node.tensor(0);
+  Shape axes = reducedAxes(node);
+  return dropAxesUnlessKept(node, node.build<ReduceOp>(input, input, Kind, axes), axes);
+}
+
+Item evaluateReduceProd(Node &node) {
+  Shape axes = reducedAxes(node);
+  return dropAxesUnlessKept(node, evaluateProduct(node, node.host(0), axes), axes);
 }
 
 template <ReduceKind Kind> Item buildGlobalPool(Node &node) {
@@ -49,6 +64,7 @@ ArrayRef<Rule> reductionRules() {
       {"ReduceL2", buildReduce<ReduceKind::l2>},
       {"ReduceMax", buildReduce<ReduceKind::max>},
       {"ReduceMean", buildReduce<ReduceKind::mean>},
+      {"ReduceProd", nullptr, evaluateReduceProd},
       {"ReduceSum", buildReduce<ReduceKind::sum>},
       {"Softmax", buildSoftmax},
   };

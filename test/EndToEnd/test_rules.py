@@ -319,6 +319,33 @@ def test_returns_inputs_constants_and_a_value_twice(normc):
     normc.check(graph, x, y, graph.op("Identity", y), constant, *views)
 
 
+@pytest.mark.parametrize("dynamic", [(), (0, 2, 3)])
+def test_expands_to_a_shape_in_which_minus_one_keeps_a_size(normc, dynamic):
+    """As TorchScript writes `mean.expand(n, -1, h, w)`."""
+    graph = Graph()
+    op, x = graph.op, graph.input(PLANE, dynamic=dynamic)
+    sizes = op("Shape", x)
+    wanted = op("Concat", op("Gather", sizes, [0]), [-1], op("Gather", sizes, [2, 3]), axis=0)
+    shape = op("Where", op("Equal", wanted, [-1]), [1], wanted)
+    op("Mul", op("Expand", op("GlobalAveragePool", x), shape), x)
+    normc.check(graph)
+
+
+@pytest.mark.parametrize("dynamic", [(), (0, 2, 3)])
+@pytest.mark.parametrize("width", [PLANE[3], PLANE[3] + 1])
+def test_chooses_and_multiplies_sizes(normc, dynamic, width):
+    graph = Graph()
+    op, x = graph.op, graph.input(PLANE, dynamic=dynamic)
+    plane = op("Gather", op("Shape", x), [2, 3])
+    rows = op("Reshape", x, op("Concat", [-1], op("ReduceProd", plane), axis=0))
+    reals = op("Cast", plane, to=TensorProto.FLOAT)
+    repeats = [
+        op("Where", op("Equal", sizes, number), [3], [2])
+        for sizes, number in [(plane, [width]), (reals, floats([width]))]
+    ]
+    normc.check(graph, *(op("Tile", rows, each) for each in repeats))
+
+
 def test_folds_constants(normc):
     graph = Graph()
     op, table = graph.op, graph.random(3, 4, 5)
@@ -337,6 +364,8 @@ def test_folds_constants(normc):
         op("Cast", whole, to=TensorProto.FLOAT),
         op("Cast", op("Cast", floats([1.9, -1.9]), to=TensorProto.INT32), to=TensorProto.FLOAT),
         op("Unsqueeze", op("Relu", table), [0]),
+        op("Where", op("Equal", [[1], [2], [1], [0]], [1, 0, 2, 1, 1]), table, floats(9)),
+        op("ReduceProd", table, axes=[2, 0], keepdims=0),
     ]
     x = graph.input(())
     normc.check(graph, *(op("Add", x, value) for value in folded))
