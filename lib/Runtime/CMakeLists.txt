@@ -96,6 +96,11 @@ if(NORM_WITH_CUDA)
     CUDA/L2Normalize/ShortRows.cu)
   target_compile_definitions(NormRuntime PRIVATE NORM_WITH_CUDA)
   target_include_directories(NormRuntime SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  # The loader does not know the folder of a cuDNN from pip.
+  cmake_path(GET CUDNN_INCLUDE_DIR PARENT_PATH cudnn_root)
+  if(EXISTS ${cudnn_root}/lib/libcudnn.so.9)
+    set_target_properties(NormRuntime PROPERTIES BUILD_RPATH ${cudnn_root}/lib)
+  endif()
   # wgmma exists on sm_90 alone.
   add_library(NormHopper OBJECT CUDA/FusedConvolution/Kernel.cu)
   set_target_properties(NormHopper PROPERTIES CUDA_ARCHITECTURES 90a-real CUDA_VISIBILITY_PRESET hidden)
