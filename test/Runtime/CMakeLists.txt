@@ -57,7 +57,7 @@ endif()
 
 # The frozen model has convolutions.
 if(NORM_ONEDNN)
-  target_compile_definitions(runtime-tests PRIVATE NORM_WITH_ONEDNN)
+  target_compile_definitions(RuntimeTestHarness PUBLIC NORM_WITH_ONEDNN)
   add_runtime_test(model-tests MemoryTest.cpp ThreadTest.cpp)
   # A program of its own, because it replaces the allocator.
   add_runtime_test(entry-point-tests

@@ -18,16 +18,8 @@ struct Problem {
   std::optional<NormType> filterType;
 };
 
-class Convolution : public DeviceTest {
+class Convolution : public ProductTest {
 protected:
-  void SetUp() override {
-#ifndef NORM_WITH_ONEDNN
-    if (!isCuda())
-      GTEST_SKIP() << "the runtime was built without oneDNN";
-#endif
-    DeviceTest::SetUp();
-  }
-
   Case makeCase(const Problem &problem) {
     Format input = problem.format;
     input.layout = problem.inputLayout.value_or(input.layout);

@@ -6,16 +6,8 @@
 namespace normtest {
 namespace {
 
-class DirectConvolution : public DeviceTest {
+class DirectConvolution : public ProductTest {
 protected:
-  void SetUp() override {
-#ifndef NORM_WITH_ONEDNN
-    if (!isCuda())
-      GTEST_SKIP() << "the runtime was built without oneDNN";
-#endif
-    DeviceTest::SetUp();
-  }
-
   /// With constant weights.
   Case randomCase(const NormConvolutionDesc &desc, const Shape &input, const Shape &filter,
                   const Format &format, bool hasBias = true) {

@@ -25,16 +25,8 @@ std::vector<std::string> tilings() {
   return all;
 }
 
-class FusedConvolution : public DeviceTest {
+class FusedConvolution : public ProductTest {
 protected:
-  void SetUp() override {
-#ifndef NORM_WITH_ONEDNN
-    if (!isCuda())
-      GTEST_SKIP() << "the runtime was built without oneDNN";
-#endif
-    DeviceTest::SetUp();
-  }
-
   bool isHopper() const { return normDeviceArch(context()) == 90; }
 
   Op tryForce(const Case &test, const std::string &choice) {

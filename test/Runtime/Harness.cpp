@@ -153,6 +153,14 @@ void DeviceTest::SetUp() {
   poolKeeper.emplace(created, 1);
 }
 
+void ProductTest::SetUp() {
+#ifndef NORM_WITH_ONEDNN
+  if (!isCuda())
+    GTEST_SKIP() << "the runtime was built without oneDNN";
+#endif
+  DeviceTest::SetUp();
+}
+
 void DeviceTest::setOption(const char *name, const std::string &value) const {
   requireOk(normSetOption(context(), name, value.c_str()));
 }

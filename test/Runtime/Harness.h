@@ -113,6 +113,12 @@ private:
   int failedCases = 0;
 };
 
+/// For convolutions and matmuls, which on the CPU need oneDNN.
+class ProductTest : public DeviceTest {
+protected:
+  void SetUp() override;
+};
+
 std::string deviceName(const testing::TestParamInfo<NormDevice> &info);
 
 #define NORM_TEST_ON(Suite, ...)                                                                   \

@@ -11,16 +11,8 @@ Shape matrices(Shape leading, int64_t rows, int64_t columns, int32_t isTranspose
   return leading;
 }
 
-class Matmul : public DeviceTest {
+class Matmul : public ProductTest {
 protected:
-  void SetUp() override {
-#ifndef NORM_WITH_ONEDNN
-    if (!isCuda())
-      GTEST_SKIP() << "the runtime was built without oneDNN";
-#endif
-    DeviceTest::SetUp();
-  }
-
   /// With an f32 bias if `biases` is not 0.
   Case randomCase(const NormMatmulDesc &desc, const Shape &a, const Shape &b, NormType type,
                   int64_t biases = 0) {
