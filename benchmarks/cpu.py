@@ -12,7 +12,7 @@ from torch import Tensor
 
 from . import compiler, networks, reference
 from .harness import Bench, Result, Row, Table
-from .runtime import DEFAULT_BUILD, Context, Model
+from .runtime import Context, Model
 from .timing import Call, wall_seconds
 
 THREADS, ROUNDS, ERROR_LIMIT = 2, 5, 1e-3
@@ -86,8 +86,7 @@ def _measure(network: networks.Network, bench: Bench) -> Result:
 
 
 def _measure_mosaic(bench: Bench) -> Result:
-    models = os.environ.get("NORM_TEST_MODELS", DEFAULT_BUILD / "../../shared/models")
-    path = Path(models).resolve() / "style_mosaic.onnx"
+    path = Path(os.environ.get("NORM_TEST_MODELS", ".")).resolve() / "style_mosaic.onnx"
     if not path.exists():
         return {"notes": [f"skipped: no {path.name} in $NORM_TEST_MODELS"]}
     with compiler.folder(bench.keep) as folder:

@@ -1,4 +1,4 @@
-// A convolution with a bias, and a relu, in linalg. docs/linalg.md raises and runs this.
+// A convolution with a bias, and a relu, in linalg. docs/linalg.md raises this.
 
 !image = tensor<1x8x32x32xf32>
 !padded = tensor<1x8x34x34xf32>

@@ -26,8 +26,6 @@ NB_MODULE(_runtime, module) {
   nb::register_exception_translator(translateError, error);
   module.attr("VERSION") = NORM_VERSION;
   module.attr("ALIGNMENT") = int{NORM_ALIGNMENT};
-  module.def("cache_directory",
-             [] { return nb::steal<nb::str>(PyUnicode_DecodeFSDefault(normCacheDirectory())); });
   bindModels(module);
   bindDlpack(module);
   bindScans(module);

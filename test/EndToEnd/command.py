@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("NORM_BUILD_DIR", ROOT / "build")).resolve()
+BUILD = ROOT / "build"
 
 # A target is where a model runs. "cuda-plan" is a library compiled for cuda, run on the CPU.
 CPU_TARGETS = ("cpu", "cuda-plan")
