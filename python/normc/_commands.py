@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from normc import _runtime
+from normc._arguments import read_integers
 from normc._runtime import Error
 
 BIN = Path(_runtime.__file__).parent / "bin"
@@ -19,7 +20,14 @@ Shapes = Mapping[str, Sequence[int]]
 
 
 def shape_options(shapes: Shapes | None) -> list[str]:
-    return [f"--shape={name}={'x'.join(map(str, sizes))}" for name, sizes in (shapes or {}).items()]
+    if shapes is None:
+        return []
+    if not isinstance(shapes, Mapping):
+        raise Error(f"shapes must be a dict from inputs' names to their sizes, not {shapes!r}")
+    return [
+        f"--shape={name}={'x'.join(map(str, read_integers(f'shapes[{name!r}]', sizes)))}"
+        for name, sizes in shapes.items()
+    ]
 
 
 def run_normc(*arguments: str | Path, folder: str) -> str:

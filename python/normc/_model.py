@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, overload
 
 from normc import _arrays, _runtime
+from normc._arguments import read_flag
 from normc._commands import Shapes, run_normc, shape_options
 from normc._device import Device, device_name
 from normc._ports import Port, describe, shape_text
@@ -105,7 +106,7 @@ class Model:
     ) -> dict[str, Any]: ...
     def explain(self, shapes: Shapes | None = None, *, as_json: bool = False) -> Any:
         """What `normc explain` prints. `shapes` choose dynamic sizes for the workspace figure."""
-        options = shape_options(shapes) + (["--json"] if as_json else [])
+        options = shape_options(shapes) + (["--json"] if read_flag("as_json", as_json) else [])
         with tempfile.TemporaryDirectory(prefix="normc") as folder:
             path = Path(folder, "model.so")
             path.write_bytes(self._library.content)

@@ -76,6 +76,9 @@ def test_auto_takes_a_gpu_if_there_is_one(why_no_gpu):
         ({"device": "cuda:-1"}, "not 'cuda:-1'"),
         ({"precision": "f64"}, "not 'f64'"),
         ({"shapes": {"absent": (1, 2)}}, "absent"),
+        ({"shapes": (2, 3, 9, 9)}, "shapes must be a dict"),
+        ({"shapes": {"x0": 9}}, r"shapes\['x0'\] must be a sequence of integers"),
+        ({"shapes": {"x0": (None, 3, 9, 9)}}, r"shapes\['x0'\] must be a sequence of integers"),
         ({"device": "cuda", "arch": "hopper"}, "hopper"),
     ],
 )

@@ -70,7 +70,7 @@ def test_random_scans_give_the_same_bits_under_any_budget(device, seed):
         "output_shape": tuple(random.integers(1, 30, rank).tolist()) if seed % 5 else None,
     }
     expected = plain_loop(networks, volume, patch, **options)
-    options |= {"patch_size": patch, "batch_size": int(random.choice([1, 1, 2, 3]))}
+    options |= {"patch_size": patch, "batch_size": random.choice([1, 1, 2, 3])}
     results = scan(models, volume, **options)
     assert_matches(results, expected)
     least = least_budget(models, volume, **options)
@@ -150,6 +150,15 @@ def test_labels_of_many_classes_and_of_regions(device):
 
 
 @on_both_devices
+def test_a_single_logit_labels_where_it_is_positive(device):
+    model, picture = Network(2, channels=1, classes=1).model(device), noise(20, 30)
+    for given, label in [(None, 1), ([7], 7)]:
+        labels, [logits] = scan(model, picture, patch_size=(16, 16), region_labels=given)
+        assert set(labels.flat) == {0, label}
+        np.testing.assert_array_equal(labels, label * (logits > 0))
+
+
+@on_both_devices
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_logits_that_are_not_finite_are_an_error(device, value):
     _, models = folds(3, 1, device)
@@ -213,6 +222,18 @@ def test_threads_share_a_model():
                 ({"spacing": (1, 1, 1)}, "both spacing and output_spacing"),
                 ({"spacing": (1, 0, 1), "output_spacing": (1, 1, 1)}, "3 positive distances"),
                 ({"region_labels": [1, 2]}, "2 region_labels for 3 classes"),
+                ({"step": (0.5, 0.5)}, "step is a share .* each of its 3 axes"),
+                ({"step": (0.5, 0.5, 2)}, "step is a share"),
+                ({"step": "1"}, "step is a share"),
+                ({"gaussian": "constant"}, "gaussian must be True or False"),
+                ({"return_logits": "no"}, "return_logits must be True or False"),
+                ({"progress": None}, "progress must be True or False"),
+                ({"mirror_axes": (True, False, True)}, "mirror_axes must be a sequence of int"),
+                ({"pad_mode": ["reflect"]}, "pad_mode must be one of"),
+                ({"pad_value": "x"}, "pad_value must be a finite number"),
+                ({"spacing": 1.5, "output_spacing": (1, 1, 1)}, "^spacing must be 3 positive"),
+                ({"memory_budget": "8GB"}, "memory_budget must be a positive number"),
+                ({"batch_size": 1.5}, "batch_size must be a positive integer"),
                 ({"batch_size": 0}, "batch_size must be a positive integer"),
                 ({"memory_budget": float("nan")}, "memory_budget must be a positive number"),
             ]

@@ -139,6 +139,8 @@ def test_the_coarse_axis_is_nnunets():
             ((5, 20, 6), (8, 9, 11), {"pad_mode": mode}, {"padding_mode": mode})
             for mode in ("reflect", "replicate", "circular")
         ],
+        ((14, 19, 23), (8, 10, 12), {"step": (0.25, 1, 0.5)}, {"overlap": (0.75, 0, 0.5)}),
+        ((33, 41), (16, 12), {"step": np.array([0.75, 0.25])}, {"overlap": (0.25, 0.75)}),
         ((33, 41), (16, 12), {"gaussian": True}, {"mode": "gaussian"}),
     ],
 )

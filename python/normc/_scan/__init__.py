@@ -1,9 +1,10 @@
 """Segments a whole volume, window by window."""
 
-import math
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from normc._arguments import as_integer, as_number, read_flag
 from normc._runtime import Error
 from normc._scan.budget import default_budget, lay_out
 from normc._scan.folds import Fold, choose_patch, default_batch, list_folds, prepare_folds
@@ -18,7 +19,7 @@ def sliding_window(
     *,
     patch_size: Sequence[int] | None = None,
     convention: Literal["nnunet", "monai"] = "nnunet",
-    step: float | None = None,
+    step: float | Sequence[float] | None = None,
     gaussian: bool | None = None,
     mirror_axes: Sequence[int] | None = None,
     pad_mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
@@ -38,20 +39,22 @@ def sliding_window(
     slice. Results are arrays of the volume's library, on its device.
 
     `convention` places and weights the windows, and sets the defaults of `step`, a share of the
-    patch, and of `gaussian`: 0.5 and True for nnU-Net, 0.75 and False for MONAI. Logits are
-    averaged over every combination of `mirror_axes`, which count the patch's axes from 0.
+    patch or of each of its axes, and of `gaussian`: 0.5 and True for nnU-Net, 0.75 and False for
+    MONAI. Logits are averaged over every combination of `mirror_axes`, which count the patch's axes
+    from 0.
 
     They are resampled to `output_shape` before the argmax. With `spacing` and `output_spacing`, an
     anisotropic axis takes the nearest slice, as in nnU-Net. With `region_labels`, one per class, a
-    voxel gets the label of its last positive logit.
+    voxel gets the label of its last positive logit. A single class has the label 1 by default.
 
     `memory_budget` bounds the bytes that the call allocates on the model's device. A tight one
     makes some windows run more than once, and changes no result.
     """
-    if memory_budget is not None and not 0 < memory_budget < math.inf:
+    if memory_budget is not None and (as_number(memory_budget) or 0) < 1:
         raise Error(f"memory_budget must be a positive number of bytes, not {memory_budget!r}")
-    if batch_size is not None and not (isinstance(batch_size, int) and batch_size > 0):
+    if batch_size is not None and (as_integer(batch_size) or 0) < 1:
         raise Error(f"batch_size must be a positive integer, not {batch_size!r}")
+    progress = read_flag("progress", progress)
     budget = None if memory_budget is None else int(memory_budget)
     models = list_folds(model)
     patch = choose_patch(models[0], patch_size)
@@ -70,8 +73,11 @@ def sliding_window(
         region_labels=region_labels,
         return_logits=return_logits,
     )
-    batch = batch_size or default_batch(models[0], job, budget)
+    batch = as_integer(batch_size) or default_batch(models[0], job, budget)
     with prepare_folds(models, job, (batch, job.channels, *patch)) as folds:
+        if folds.classes == 1 and job.region_labels is None:
+            # The argmax of one logit is 0 everywhere.
+            job = dataclasses.replace(job, region_labels=(1,))
         source = read_volume(volume, folds.input_type, folds.device)
         is_staged = folds.device.is_cuda and not source.is_on_gpu
         # Measured only now, when the folds' weights have taken their part.

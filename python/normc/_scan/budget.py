@@ -29,7 +29,6 @@ class Layout:
 
     tiling: Tiling
     windows_per_round: int
-    batches_per_round: int
     slots: int
     # The bytes of each buffer.
     sizes: Mapping[str, int]
@@ -87,4 +86,4 @@ def lay_out(job: Job, folds: Folds, budget: int, is_staged: bool) -> Layout:
         )
     slots = max(least_slots, min(useful_slots, least_slots + spare // slot_bytes))
     sizes["predictions"] = slots * slot_bytes
-    return Layout(tiling, windows, batches, slots, sizes | results if is_staged else sizes)
+    return Layout(tiling, windows, slots, sizes | results if is_staged else sizes)

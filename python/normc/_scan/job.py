@@ -1,13 +1,13 @@
 """A scan's arguments, checked and brought to three spatial axes."""
 
 import math
-import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
+from normc._arguments import as_number, as_sequence, read_choice, read_flag, read_integers
 from normc._ports import Shape, shape_text
 from normc._runtime import Error
 from normc._scan.resampling import Taps, coarse_axis
@@ -29,17 +29,8 @@ def lift(values: Sequence[T], filler: T) -> tuple[T, T, T]:
     return z, y, x
 
 
-def _choose(name: str, value: str, choices: Mapping[str, T]) -> T:
-    if value not in choices:
-        raise Error(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return choices[value]
-
-
 def _integers(name: str, values: Iterable[int], allowed: range) -> Shape:
-    try:
-        integers = tuple(map(operator.index, values))
-    except TypeError:
-        raise Error(f"{name} must be a sequence of integers, not {values!r}") from None
+    integers = read_integers(name, values)
     if any(value not in allowed for value in integers):
         raise Error(f"{name} must be from {allowed[0]} to {allowed[-1]}, not {integers}")
     return integers
@@ -53,10 +44,20 @@ def read_sizes(name: str, values: Iterable[int], ranks: Sequence[int]) -> Shape:
 
 
 def _distances(name: str, values: Sequence[float], rank: int) -> tuple[float, ...]:
-    distances = tuple(map(float, values))
-    if len(distances) != rank or not all(0 < distance < math.inf for distance in distances):
-        raise Error(f"{name} must be {rank} positive distances, not {distances}")
+    distances = as_sequence(values, as_number) or ()
+    if len(distances) != rank or min(distances) <= 0:
+        raise Error(f"{name} must be {rank} positive distances, not {values!r}")
     return distances
+
+
+def _steps(step: float | Sequence[float], rank: int) -> tuple[float, ...]:
+    steps = as_sequence(step, as_number) or as_sequence([step] * rank, as_number) or ()
+    if len(steps) != rank or not all(_LEAST_STEP <= share <= 1 for share in steps):
+        raise Error(
+            f"step is a share of the patch from {_LEAST_STEP} to 1, "
+            f"or one for each of its {rank} axes, not {step!r}"
+        )
+    return steps
 
 
 def split_shape(shape: Shape, patch_rank: int) -> tuple[int, Shape]:
@@ -125,7 +126,7 @@ def describe_job(
     patch: Shape,
     *,
     convention: str,
-    step: float | None,
+    step: float | Sequence[float] | None,
     gaussian: bool | None,
     mirror_axes: Sequence[int] | None,
     pad_mode: str,
@@ -139,10 +140,10 @@ def describe_job(
     channels, sizes = split_shape(shape, len(patch))
     if math.prod(patch) > _MOST_PATCH_VOXELS:
         raise Error(f"patch_size has more than {_MOST_PATCH_VOXELS} voxels: {shape_text(patch)}")
-    rules = _choose("convention", convention, CONVENTIONS)
-    step = rules.default_step if step is None else step
-    if not _LEAST_STEP <= step <= 1:
-        raise Error(f"step is a share of the patch from {_LEAST_STEP} to 1, not {step!r}")
+    rules = read_choice("convention", convention, CONVENTIONS)
+    steps = lift(_steps(rules.default_step if step is None else step, len(patch)), 1)
+    if (padding := as_number(pad_value)) is None:
+        raise Error(f"pad_value must be a finite number, not {pad_value!r}")
     mirrored = _integers(
         "mirror_axes", () if mirror_axes is None else mirror_axes, range(len(patch))
     )
@@ -151,9 +152,11 @@ def describe_job(
     axes = []
     for axis, (size, extent) in enumerate(zip(lift(sizes, 1), lift(patch, 1), strict=True)):
         # A 2D model sees each slice once.
-        starts = range(size) if axis < 3 - len(patch) else rules.starts(size, extent, step)
+        starts = range(size) if axis < 3 - len(patch) else rules.starts(size, extent, steps[axis])
         axes.append(Axis(size, extent, starts, halo=int(taps[axis].interpolates) if taps else 0))
-    is_gaussian = rules.is_gaussian_by_default if gaussian is None else gaussian
+    is_gaussian = (
+        rules.is_gaussian_by_default if gaussian is None else read_flag("gaussian", gaussian)
+    )
     if region_labels is not None:
         region_labels = _integers("region_labels", region_labels, range(MOST_LABELS))
     return Job(
@@ -163,9 +166,9 @@ def describe_job(
         axes=axes,
         mirrorings=[mirroring for mirroring in range(8) if mirroring & ~bits == 0],
         weights=rules.gaussian(patch) if is_gaussian else np.ones(patch, np.float32),
-        pad_mode=_choose("pad_mode", pad_mode, _PAD_MODES),
-        pad_value=float(pad_value),
+        pad_mode=read_choice("pad_mode", pad_mode, _PAD_MODES),
+        pad_value=padding,
         taps=taps,
         region_labels=region_labels,
-        returns_logits=return_logits,
+        returns_logits=read_flag("return_logits", return_logits),
     )
