@@ -16,6 +16,8 @@ from normc._runtime import Error
 if TYPE_CHECKING:
     import torch
 
+    from normc._torch import StandIn
+
 PRECISIONS = ("f32", "tf32", "f16", "bf16")
 
 
@@ -38,7 +40,7 @@ def compile(
     precision: str | None = None,
     shapes: Shapes | None = None,
     arch: str | None = None,
-) -> "torch.nn.Module": ...
+) -> "StandIn": ...
 def compile(
     model: Any,
     example_inputs: Any = None,

@@ -4,6 +4,7 @@ Each builder imports its package, so that exports kept in NORM_TEST_EXPORTS need
 """
 
 import contextlib
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from command import BUILD
 from graphs import noise, random_boxes
 from torch import nn
 
@@ -223,14 +225,6 @@ NETWORKS = {
 }
 
 
-def _roi_pool(features, boxes, scale: float, height: int, width: int):
-    from onnxscript import opset18
-
-    pooled = opset18.MaxRoiPool(features, boxes, pooled_shape=(height, width), spatial_scale=scale)
-    # The second result, the maxima's positions, is for gradients and goes unused.
-    return pooled, opset18.Identity(pooled)
-
-
 def _dynamo_options(network, axes):
     def size(axis):
         # torch.export cannot solve for the sizes at which a pool and a strided convolution agree.
@@ -240,8 +234,10 @@ def _dynamo_options(network, axes):
 
     options = {"dynamic_shapes": [{axis: size(axis) for axis in each} for each in axes.values()]}
     if network.takes_boxes:
-        # onnxscript's own translation expects other arguments than the op has.
-        options["custom_translation_table"] = {torch.ops.torchvision.roi_pool.default: _roi_pool}
+        sys.path.append(str(BUILD / "python"))
+        from normc._torch.roi_pool import translations
+
+        options["custom_translation_table"] = translations()
     return options
 
 

@@ -110,6 +110,12 @@ def test_leaves_a_graph_that_it_cannot_follow():
         assert_same(compiled(module)(image()), module(image()))
 
 
+def test_says_how_to_pass_monais_tensors():
+    x, module = pytest.importorskip("monai.data").MetaTensor(image()), layers()
+    with pytest.warns(UserWarning, match=r"MetaTensor; pass its \.as_tensor\(\)"):
+        assert_same(compiled(module)(x).as_tensor(), module(image()))
+
+
 def test_keeps_mutation_and_aliasing():
     def function(self, x):
         y = self.first(x.relu_())

@@ -88,9 +88,11 @@ def _segment(predictor):
     "replace",
     [
         lambda network: normc.compile(network, torch.zeros(1, 1, *PATCH)),
+        # As the predictor leaves it if nnUNet_compile is set.
+        lambda network: normc.compile(torch.compile(network)),
         lambda network: torch.compile(network, backend="normc"),
     ],
-    ids=["stand-in", "backend"],
+    ids=["stand-in", "stand-in of a compiled network", "backend"],
 )
 def test_gives_the_labels_of_its_own_network(replace):
     _write_model_folder(Path("model"))

@@ -3,6 +3,7 @@ import gc
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -103,6 +104,98 @@ def test_notices_changed_weights(shared, change):
     change(module)
     assert error(module(image()), before) > 0.01
     assert_same(stand_in(image()), module(image()))
+
+
+class Indirect(nn.Module):
+    """Reaches each of its layers in another way."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Conv2d(4, 4, 1) for _ in range(6))
+        outside, bias = nn.Conv2d(4, 4, 1), self.layers[0].bias
+        self.method = self.apply_layer
+        self.partial = partial(Indirect.apply_layer, self, at=1)
+        self.closure = lambda x: outside(self.layers[2](x)) + bias[:, None, None]
+        self.listed = [[self.layers[3], nn.Conv2d(4, 4, 1)]]
+        self.config = SimpleNamespace(layer=self.layers[4], outside=outside)
+        self.wrapped = torch.compile(self.layers[5], backend="eager")
+        scales = [torch.ones(1)]
+        self.scale, self.scales = lambda x: x * scales[0], scales
+
+    def apply_layer(self, x, at=0):
+        self.last = self.layers[at](x)
+        return self.last
+
+    def forward(self, x):
+        steps = self.method, self.partial, self.closure, *self.listed[0], self.config.layer
+        return self.scale(sum(step(x) for step in (*steps, self.wrapped)))
+
+
+@torch.no_grad()
+def test_follows_weights_however_forward_reaches_them():
+    module, x = seeded(Indirect), image()
+    stand_in = normc.compile(module, x)
+    assert not hasattr(module, "last")
+    for layer in (*module.layers, module.listed[0][1], module.config.outside):
+        layer.load_state_dict(nn.Conv2d(4, 4, 1).state_dict(), assign=True)
+        result = stand_in(x)
+        assert_same(result, module(x))
+        # Running the module has set this, which alone would cause a new trace.
+        del module.last
+    module.scales[0] = torch.ones(1)
+    stand_in(x)
+    module.scales[0].neg_()
+    assert_same(stand_in(x), -result)
+    module.listed[0][1] = module.layers[0]
+    assert_same(stand_in(x), module(x))
+
+
+def test_traces_again_only_for_a_change():
+    traces = []
+
+    def function(self, x):
+        traces.append(stand_in.training)
+        return x * self.first.bias * self.factor
+
+    module, x = layers(function), image(1, 4, 4, 4)
+    module.factor = 1000.0
+    stand_in = normc.compile(module)
+    stand_in(x)
+    module.factor = float("1000")
+    stand_in.eval().load_state_dict(layers(seed=1).state_dict(), assign=True)
+    assert_same(stand_in(x), x * module.first.bias * 1000)
+    assert len(traces) == 1
+    module.first.bias.data = module.first.bias.data.view(4, 1, 1)
+    assert_same(stand_in(x), x * module.first.bias * 1000)
+
+
+def test_saves_the_latest_call_with_the_present_weights():
+    module, x, other = layers(), image(), image(1, 4, 5, 7)
+    with pytest.raises(normc.Error, match="call it, or give it example_inputs"):
+        normc.compile(module).save("model.so")
+    stand_in = pickle.loads(pickle.dumps(normc.compile(module.train(), x)))
+    stand_in.save("model.so")
+    assert_same(normc.load("model.so", "cpu")(x), module(x))
+    with torch.autocast("cpu"):
+        stand_in(other)
+    module = layers(seed=1)
+    stand_in.load_state_dict(module.state_dict())
+    stand_in.save("model.so")
+    with torch.autocast("cpu"):
+        assert_same(normc.load("model.so", "cpu")(other), module(other))
+    stand_in.bfloat16().save("model.so")
+    assert normc.load("model.so", "cpu").inputs[0].dtype == "bfloat16"
+
+
+def test_warns_of_what_it_hides():
+    module = layers()
+    wrapper = torch.compile(module)
+    wrapper.register_forward_hook(lambda *_: None)
+    with pytest.warns(UserWarning, match="hooks on the module's compiled wrapper"):
+        normc.compile(wrapper)
+    module.save = print
+    with pytest.warns(UserWarning, match=r"save\(\) of its own"):
+        normc.compile(module)
 
 
 def test_evicts_the_least_recently_used_weights(monkeypatch):

@@ -164,6 +164,8 @@ def _require_plain(graph: fx.Graph, inputs: Sequence[Any]) -> None:
             raise Error("it uses a transform of torch.func")
     for value in inputs:
         if isinstance(value, Tensor) and type(value) not in (Tensor, nn.Parameter):
-            raise Error(f"an input is a {type(value).__name__}")
+            # As MONAI's MetaTensor has.
+            advice = "; pass its .as_tensor()" if hasattr(value, "as_tensor") else ""
+            raise Error(f"an input is a {type(value).__name__}{advice}")
         if isinstance(value, Tensor) and value.layout is not torch.strided:
             raise Error(f"an input's layout is {value.layout}")

@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from normc._torch.modes import autocast_type, tracing
+from normc._torch.roi_pool import drop_unused_argmax, is_roi_pool, uses_argmax
 
 # A larger constant that grows out of small ones is left for the compiler to broadcast.
 MOST_GROWN_ELEMENTS = 1 << 16
@@ -101,6 +102,8 @@ class _Observer(fx.Interpreter):
         else:
             with _Effects(fact):
                 value = super().run_node(node)
+        if is_roi_pool(node) and not uses_argmax(node):
+            value = value[:1]
         fact.value = tree_map_only(Tensor, Tensor.detach, value)
         fact.storages = storages_of(value)
         fact.creates = fact.storages - storages_of(operands)
@@ -151,6 +154,7 @@ def observe(
 
     `weights` are placeholders. `numbers` has what `.item()` gives for some others.
     """
+    drop_unused_argmax(module.graph)
     observer = _Observer(module, numbers)
     with (
         tracing(autocast=True, gradients=torch.is_grad_enabled()),

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import torch
 
@@ -19,6 +19,19 @@ def autocast_type(device_type: str) -> torch.dtype | None:
 
 
 @contextlib.contextmanager
+def autocast_as(types: Mapping[str, torch.dtype | None]) -> Iterator[None]:
+    """For each type of device; None turns it off. Whatever is set meanwhile is undone too."""
+    with contextlib.ExitStack() as stack:
+        for name, dtype in types.items():
+            stack.callback(torch.set_autocast_enabled, name, torch.is_autocast_enabled(name))
+            stack.callback(torch.set_autocast_dtype, name, torch.get_autocast_dtype(name))
+            torch.set_autocast_enabled(name, dtype is not None)
+            if dtype is not None:
+                torch.set_autocast_dtype(name, dtype)
+        yield
+
+
+@contextlib.contextmanager
 def tracing(*, autocast: bool, gradients: bool = False) -> Iterator[None]:
     """Keeps the caller's autocast or turns it off, and undoes what a failed trace leaves set."""
     with _tracer, contextlib.ExitStack() as stack:
@@ -27,9 +40,6 @@ def tracing(*, autocast: bool, gradients: bool = False) -> Iterator[None]:
         # The cache would keep fake tensors until the caller's autocast ends.
         stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
         torch.set_autocast_cache_enabled(False)
-        for name in DEVICE_TYPES:
-            is_enabled = torch.is_autocast_enabled(name)
-            stack.callback(torch.set_autocast_enabled, name, is_enabled)
-            stack.callback(torch.set_autocast_dtype, name, torch.get_autocast_dtype(name))
-            torch.set_autocast_enabled(name, autocast and is_enabled)
+        types = {name: autocast_type(name) if autocast else None for name in DEVICE_TYPES}
+        stack.enter_context(autocast_as(types))
         yield

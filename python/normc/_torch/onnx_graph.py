@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from normc._compiler import compile
 from normc._model import Model
 from normc._runtime import Error
+from normc._torch import roi_pool
 from normc._torch.modes import tracing
 from normc._torch.weights import raw_bytes
 
@@ -72,7 +73,13 @@ def _export(function: Callable[..., Any], examples: Sequence[Tensor]) -> onnx.Mo
         )
         exported = torch.export.export(_Function(function).eval(), tensors, strict=False)
         # The full optimiser changes results: it drops the addition of a small epsilon.
-        program = torch.onnx.export(exported, dynamo=True, optimize=False, verbose=False)
+        program = torch.onnx.export(
+            exported,
+            dynamo=True,
+            optimize=False,
+            verbose=False,
+            custom_translation_table=roi_pool.translations(),
+        )
         assert program is not None
         onnxscript.optimizer.inline(program.model)
         onnxscript.optimizer.fold_constants(program.model, onnx_shape_inference=True)

@@ -18,6 +18,7 @@ from normc._torch.facts import Fact, Facts, has_unknown_size, is_item_of_tuple, 
 from normc._torch.modes import DEVICE_TYPES
 from normc._torch.onnx_graph import Refusal
 from normc._torch.region import HALF_PRECISIONS, Region, Workshop
+from normc._torch.roi_pool import is_roi_pool, uses_argmax
 
 FLOATS = [getattr(torch, name) for name in TYPES if "float" in name]
 NEEDS_GRADIENT = "gradients are needed; call the module under torch.no_grad()"
@@ -37,7 +38,8 @@ def _obstacle(node: fx.Node, facts: Facts) -> str | None:
         return "it draws random numbers"
     if has_unknown_size(fact):
         return "a shape depends on data"
-    if foreign := sorted(str(op) for op in fact.ops if op.namespace not in ("aten", "prim")):
+    foreign = sorted(str(op) for op in fact.ops if op.namespace not in ("aten", "prim"))
+    if foreign and (not is_roi_pool(node) or uses_argmax(node)):
         return f"{foreign[0]} is a custom op"
     data = [value for operand, value in fact.operands.items() if not _is_known(facts[operand])]
     if not all(map(tensors_in, data)):
@@ -79,6 +81,8 @@ class Partition:
             node
             for node, fact in facts.items()
             if not _is_known(fact) and node.op not in ("placeholder", "get_attr")
+            # Each of torchvision's ops starts with this, which would end a run.
+            if node.target is not torch._C._log_api_usage_once
         ]
         self.left = {
             node: reason for node in self._nodes if (reason := _obstacle(node, facts)) is not None

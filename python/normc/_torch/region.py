@@ -11,8 +11,9 @@ from torch.utils._pytree import tree_map_only
 from normc._model import Model
 from normc._torch.facts import Facts, tensors_in
 from normc._torch.modes import tracing
-from normc._torch.onnx_graph import OnnxGraph, mark_step
+from normc._torch.onnx_graph import OnnxGraph, Refusal, mark_step
 from normc._torch.recent import Recent
+from normc._torch.roi_pool import is_roi_pool, uses_argmax
 from normc._torch.weights import Digests
 
 MOST_GRAPHS = 256
@@ -83,6 +84,8 @@ class Region:
         device: str,
         workshop: Workshop,
     ) -> None:
+        if any(map(uses_argmax, filter(is_roi_pool, nodes))):
+            raise Refusal("the argmax of roi_pool is not supported")
         self.nodes, self.inputs, self.outputs = nodes, inputs, outputs
         self._facts, self._device, self._workshop = facts, device, workshop
         self._precision = workshop.precision or _autocast_precision(nodes, facts)
@@ -109,7 +112,7 @@ class Region:
         )
         self._strides = [_strides_to_restore(facts[node].value) for node in outputs]
 
-    def model(self, weights: Sequence[Tensor], digest: bytes) -> Model:
+    def model(self, weights: Iterable[Tensor], digest: bytes) -> Model:
         key = self._key, self._device, self._precision, digest
         return self._workshop.models.get(key, lambda: self._compile(weights), self._cost)
 
@@ -171,7 +174,7 @@ class Region:
             values[node] = self._call(node, values)
         return [values[node].to(self._facts[node].value.dtype, copy=True) for node in self.outputs]
 
-    def _compile(self, weights: Sequence[Tensor]) -> Model:
+    def _compile(self, weights: Iterable[Tensor]) -> Model:
         with tracing(autocast=False):
             values = {
                 node: self._widened(weight.detach().cpu())

@@ -1,8 +1,7 @@
 """A module's whole forward, for one kind of arguments, as one region."""
 
-import contextlib
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -74,8 +73,10 @@ class TracedModule:
             require_plain(self._results, "an output")
             return tensors_in(self._results)
 
+        # What torch.compile has wrapped then runs as it was written.
+        uncompiled = torch._dynamo.config.patch(error_on_nested_fx_trace=False)
         with tracing(autocast=workshop.precision is None):
-            with FakeTensorMode(allow_non_fake_inputs=True):
+            with uncompiled, FakeTensorMode(allow_non_fake_inputs=True):
                 fakes = [fake_like(tensor) for tensor in (*weights, *inputs)]
                 try:
                     traced = make_fx(forward, pre_dispatch=True)(*fakes)
@@ -89,6 +90,7 @@ class TracedModule:
         # Tensors that forward found elsewhere, such as in a global.
         found = traced.graph.find_nodes(op="get_attr")
         self._found = [operator.attrgetter(node.target)(traced) for node in found]
+        state.pin(self._found)
         sources = [*placeholders[: len(weights)], *found]
         _refuse_effects(facts, sources)
         nodes = [
@@ -99,29 +101,31 @@ class TracedModule:
         outputs = tree_leaves(traced.graph.output_node().args)
         if not inputs or not outputs:
             raise Error("a stand-in needs a module that takes and returns at least one tensor")
-        with _with_advice():
+        try:
             self._region = Region(
                 nodes, placeholders[len(weights) :], outputs, facts, device, workshop
             )
+        except Refusal as refusal:
+            raise _with_advice(refusal) from refusal.__cause__
         self._used = [sources.index(node) for node in self._region.weights]
 
     def model(self, weights: Sequence[Tensor]) -> Model:
         sources = [*weights, *self._found]
         # Unused ones count too: batch norm counts its batches, but not its statistics' updates.
         digest = self._digests.of(sources)
-        with _with_advice():
-            return self._region.model([sources[at] for at in self._used], digest)
+        try:
+            return self._region.model(map(sources.__getitem__, self._used), digest)
+        except Refusal as refusal:
+            raise _with_advice(refusal) from refusal.__cause__
 
     def run(self, weights: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
         return self._region.run(self.model(weights), inputs)
 
     def nest(self, outputs: Sequence[Tensor]) -> Any:
+        if self._structure.is_leaf():
+            return outputs[0]
         return tree_unflatten(_replace_tensors(self._results, outputs), self._structure)
 
 
-@contextlib.contextmanager
-def _with_advice() -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        raise Error(f"{refusal}\n{ADVICE}") from refusal.__cause__
+def _with_advice(refusal: Refusal) -> Error:
+    return Error(f"{refusal}\n{ADVICE}")

@@ -3,6 +3,7 @@
 import hashlib
 import weakref
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ from normc._torch.recent import Recent
 
 # Each part of a graph has a set, for each module that runs through it.
 MOST_SETS = 4096
+
+_version = attrgetter("_version")
 
 
 def raw_bytes(tensor: Tensor) -> memoryview:
@@ -39,10 +42,14 @@ class _Reading:
         _all_readings.add(self)
         self._digest = b""
         self._versions: list[int] = []
+        self._are_all_versioned = False
         self._unversioned: Tensor | None = None
         self._storages: list[weakref.ref[torch.UntypedStorage]] = []
 
     def digest(self, weights: Sequence[Tensor]) -> bytes:
+        can_count = self._storages and self._are_all_versioned
+        if can_count and list(map(_version, weights)) == self._versions:
+            return self._digest
         # A tensor that was made or moved in inference mode does not count its updates.
         unversioned = list(filter(Tensor.is_inference, weights))
         versioned = [w for w in weights if not w.is_inference()] if unversioned else weights
@@ -53,6 +60,7 @@ class _Reading:
         for weight in weights:
             content.update(raw_bytes(weight))
         self._digest, self._versions = content.digest(), versions
+        self._are_all_versioned = not unversioned
         if unversioned:
             self._unversioned = _joined(unversioned)
         # Once a weight is freed, another may get its address.

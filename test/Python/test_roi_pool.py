@@ -1,0 +1,47 @@
+"""torchvision's roi_pool, by both ways in from PyTorch."""
+
+import pytest
+import torch
+from graphs import random_boxes
+from modules import DEVICES, assert_same, compilations, image, layers, pytorch_ops
+
+import normc
+
+ops = pytest.importorskip("torchvision.ops")
+
+WAYS = {"stand-in": normc.compile, "backend": lambda module: torch.compile(module, backend="normc")}
+
+
+@pytest.fixture(autouse=True)
+def _fresh():
+    torch.compiler.reset()
+
+
+def _pool_both_forms(self, x, boxes, lists):
+    return [ops.roi_pool(x.relu(), each, (2, 3), 1 / 64) for each in (boxes, lists)]
+
+
+@pytest.mark.filterwarnings("error:normc")
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("way", WAYS)
+def test_gives_torchvisions_results(way, device):
+    module, x = layers(_pool_both_forms).to(device), image(device=device)
+    boxes = torch.from_numpy(random_boxes(20, 2, 512)).to(device)
+    arguments = x, boxes, [boxes[:7, 1:].clone(), boxes[7:, 1:].clone()]
+    fast = WAYS[way](module)
+    with compilations() as calls:
+        results = fast(*arguments)
+    assert len(calls) == 1
+    assert all(map(torch.equal, results, module(*arguments)))
+    with pytorch_ops() as ran:
+        fast(*arguments)
+    assert set(ran) == {"empty"}
+
+
+def test_the_argmax_is_not_compiled():
+    module = layers(lambda self, *inputs: torch.ops.torchvision.roi_pool(*inputs, 1.0, 2, 2))
+    arguments = image(), torch.tensor([[0.0, 1, 1, 6, 6]])
+    with pytest.raises(normc.Error, match="argmax of roi_pool"):
+        normc.compile(module, arguments)
+    with pytest.warns(UserWarning, match="roi_pool"):
+        assert_same(WAYS["backend"](module)(*arguments), module(*arguments))
