@@ -1,5 +1,6 @@
 """What a call from Python adds to the runtime's own, on models so small that little else counts."""
 
+import copy
 import statistics
 import time
 from functools import partial
@@ -9,12 +10,15 @@ import torch
 
 from . import compiler, reference
 from .harness import Bench, Result, Row, Table
+from .models import UNet, seeded
 from .timing import Call
 
 TARGET_MICROSECONDS, ERROR_LIMIT = 50, 1e-5
 # Few enough that CUDA's queue of launches never fills.
 CALLS_PER_ROUND, ROUNDS = 100, 200
 SIZES = (1, 8, 4, 4)
+# nnU-Net's six stages have as many modules and weights without their strides and widths.
+PATCH = (1, 1, 2, 2, 2)
 
 TYPE = f"tensor<{'x'.join(map(str, SIZES))}xf32>"
 # The number of inputs, and of outputs.
@@ -63,16 +67,32 @@ def _measure(count: int, library: str, bench: Bench) -> Result:
     outputs = model(*inputs)
     last = torch.as_tensor(outputs[-1] if count > 1 else outputs)
     error = reference.error(last, torch.nn.functional.hardswish(tensors[-1].double()))
+    return _compare(model, partial(model, *inputs), tensors, error, bench)
 
+
+def _measure_stand_in(bench: Bench) -> Result:
+    import normc
+
+    module, x = seeded(lambda: UNet(width=1, strides=[1] * 6)), torch.randn(PATCH)
+    stand_in = normc.compile(module, x)
+    with torch.no_grad():
+        error = reference.error(stand_in(x), copy.deepcopy(module).double()(x.double()))
+        return _compare(stand_in.compiled([PATCH]), partial(stand_in, x), [x], error, bench)
+
+
+def _compare(
+    model: Any, call: Call, tensors: list[torch.Tensor], error: float, bench: Bench
+) -> Result:
+    device = tensors[0].device
     with model._session() as session:
-        plan = session.prepare((SIZES,) * count)
-    results = [torch.empty_like(tensor) for tensor in tensors]
+        plan = session.prepare(tuple(tuple(tensor.shape) for tensor in tensors))
+    results = [torch.empty(shape, device=device) for shape in plan.output_shapes]
     workspace = torch.empty(plan.workspace_bytes, dtype=torch.uint8, device=device)
     sources, targets = ([tensor.data_ptr() for tensor in each] for each in (tensors, results))
     # normPlanRun on buffers that exist, through its binding.
-    calls = partial(plan.run, sources, targets, workspace.data_ptr(), 0), partial(model, *inputs)
+    calls = partial(plan.run, sources, targets, workspace.data_ptr(), 0), call
     rounds = [
-        [_host_microseconds(call, device) for call in calls]
+        [_host_microseconds(each, device) for each in calls]
         for _ in range(2 if bench.quick else ROUNDS)
     ]
     bare, whole = map(statistics.median, zip(*rounds, strict=True))
@@ -91,4 +111,5 @@ def tables() -> list[Table]:
         for library, name in libraries.items()
         for count in MODELS
     ]
+    rows.append(Row("The stand-in of nnU-Net, on the CPU", _measure_stand_in))
     return [Table("Calls from Python, µs of the host's time", COLUMNS, rows)]
