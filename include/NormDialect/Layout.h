@@ -25,6 +25,10 @@ StringRef layoutName(RankedTensorType type);
 bool canHaveLayout(RankedTensorType type, Layout layout);
 RankedTensorType withLayout(RankedTensorType type, Layout layout);
 
+/// Whether the channels are cut into blocks, which are an axis in memory.
+inline bool isBlocked(Layout layout) {
+  return layout == Layout::Blocked4 || layout == Layout::Blocked32;
+}
 /// How many channels are neighbours in memory.
 int64_t laneCount(int64_t channels, Layout layout);
 /// Whether every element of a tensor of this shape has the same offset in both layouts.

@@ -10,10 +10,7 @@
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Quant/IR/Quant.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -40,8 +37,10 @@ void buildUnoptimizedPipeline(OpPassManager &manager, const norm::PipelineOption
 
 struct Program::State {
   explicit State(std::string file) : path(std::move(file)) {
-    context.loadDialect<norm::NormDialect, arith::ArithDialect, func::FuncDialect,
-                        quant::QuantDialect, tensor::TensorDialect>();
+    DialectRegistry registry;
+    norm::registerDialect(registry);
+    context.appendDialectRegistry(registry);
+    context.loadAllAvailableDialects();
     context.printOpOnDiagnostic(false);
     context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) { record(diagnostic); });
   }

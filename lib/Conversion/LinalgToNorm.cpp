@@ -1,5 +1,5 @@
-#include "Conversion/DeadOps.h"
 #include "Conversion/Raiser.h"
+#include "Dialect/DeadOps.h"
 #include "NormDialect/Conversion/Passes.h"
 
 namespace mlir::norm {

@@ -7,14 +7,6 @@
 namespace mlir::norm {
 namespace {
 
-template <class Op> Window filterWindow(Op op) {
-  return {op, op.getFilter().getType().getShape().drop_front(2)};
-}
-
-int64_t spanOf(const Window &window, size_t axis) {
-  return (window.taps[axis] - 1) * window.dilations[axis] + 1;
-}
-
 /// One entry for each axis of an image, from those of a window.
 SmallVector<Size> perAxis(const Window &window, const int64_t *spatial, int64_t leading = 0) {
   SmallVector<Size> entries(2, leading);
@@ -115,7 +107,7 @@ Value convolveTransposed(Lowering &emit, Window window, Value input, Value filte
   SmallVector<Size> sizes = emit.sizesOf(input), whole = sizes, read = sizes;
   SmallVector<Size> margins(sizes.size(), 0);
   for (size_t axis = 0; axis < window.taps.size(); ++axis) {
-    margins[2 + axis] = spanOf(window, axis) - 1;
+    margins[2 + axis] = window.span(axis) - 1;
     read[2 + axis] = emit.resultSizes[2 + axis] + margins[2 + axis];
     whole[2 + axis] = read[2 + axis] + (window.padBefore[axis] + window.padAfter[axis]);
   }
@@ -169,7 +161,7 @@ Value poolWindows(PoolOp op, Lowering &emit, const Window &window) {
   SmallVector<Size> after = perAxis(window, window.padAfter);
   for (size_t axis = 0; op.getCeil() && axis < spatial; ++axis) {
     Size end = (emit.resultSizes[2 + axis] - 1) * window.strides[axis] +
-               (spanOf(window, axis) - window.padBefore[axis]);
+               (window.span(axis) - window.padBefore[axis]);
     after[2 + axis] = max(end - sizes[2 + axis], 0);
   }
   Value input = emit.pad(emit.operand(op.getInput()).value, perAxis(window, window.padBefore),
@@ -201,7 +193,7 @@ Scalar countTaps(PoolOp op, Lowering &emit, const Window &window) {
     Scalar start = emit.position(2 + axis) * double(window.strides[axis]) - double(before);
     auto tapsBefore = [&](const Size &limit) {
       auto dilation = double(window.dilations[axis]);
-      Scalar distance = clamp(emit.index(limit) - start, 0, double(spanOf(window, axis)));
+      Scalar distance = clamp(emit.index(limit) - start, 0, double(window.span(axis)));
       return (distance + (dilation - 1)) / dilation;
     };
     Scalar end = tapsBefore(sizes[2 + axis] + (countsPadding ? after : 0));
@@ -224,12 +216,12 @@ bool mayMissInput(const Window &window) {
 
 Value lower(ConvolutionOp op, Lowering &emit) {
   return finishConvolution(op, emit,
-                           convolve(emit, filterWindow(op), emit.operand(op.getInput()).value,
+                           convolve(emit, windowOf(op), emit.operand(op.getInput()).value,
                                     emit.operand(op.getFilter()).value, int64_t(op.getGroups())));
 }
 
 Value lower(ConvolutionTransposeOp op, Lowering &emit) {
-  Value sums = convolveTransposed(emit, filterWindow(op), emit.operand(op.getInput()).value,
+  Value sums = convolveTransposed(emit, windowOf(op), emit.operand(op.getInput()).value,
                                   emit.operand(op.getFilter()).value, int64_t(op.getGroups()));
   return finishConvolution(op, emit, sums);
 }
@@ -242,10 +234,9 @@ SmallVector<Value> lower(FusedConvolutionOp op, Lowering &emit) {
   Value input = sources.size() == 1
                     ? sources[0]
                     : tensor::ConcatOp::create(emit, int64_t{1}, sources).getResult();
-  Value sums = op.getTransposed()
-                   ? convolveTransposed(emit, filterWindow(op), input, filter.value, 1)
-                   : convolve(emit, filterWindow(op), input, filter.value, 1,
-                              op.getPadMode().value_or(PadMode::constant));
+  Value sums = op.getTransposed() ? convolveTransposed(emit, windowOf(op), input, filter.value, 1)
+                                  : convolve(emit, windowOf(op), input, filter.value, 1,
+                                             op.getPadMode().value_or(PadMode::constant));
   SmallVector<Value> results{finishConvolution(op, emit, sums)};
   if (op.getCoefficients())
     results.push_back(emitStatistics(emit, results[0], emit.operand(op.getNormScale()),

@@ -1,6 +1,6 @@
-#include "Conversion/DeadOps.h"
 #include "Conversion/Lowering.h"
 #include "Conversion/PhysicalTensors.h"
+#include "Dialect/DeadOps.h"
 #include "NormDialect/Constants.h"
 #include "NormDialect/Conversion/Passes.h"
 

@@ -53,8 +53,8 @@ SmallVector<LayoutChoice> ConcatOp::getLayoutChoices(const CostModel &costs) {
   SmallVector<LayoutChoice> choices = costs.streamingChoices(*this, KernelClass::Concat);
   // The runtime would convert inputs whose blocks straddle.
   llvm::erase_if(choices, [&](const LayoutChoice &choice) {
-    bool isBlocked = choice.results == Layout::Blocked4 || choice.results == Layout::Blocked32;
-    return getAxis() == 1 && isBlocked && llvm::any_of(getInputs().drop_back(), [&](Value input) {
+    return getAxis() == 1 && isBlocked(choice.results) &&
+           llvm::any_of(getInputs().drop_back(), [&](Value input) {
              return tensorType(input).getDimSize(1) % laneCount(1, choice.results) != 0;
            });
   });

@@ -35,10 +35,11 @@ struct Window : NormWindow {
     fill(padAfter, op.getPadAfter(), 0);
   }
 
+  /// From the first tap to the last.
+  int64_t span(size_t axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
+
   /// How much longer the window is than the padding.
-  int64_t reach(size_t axis) const {
-    return (taps[axis] - 1) * dilations[axis] + 1 - padBefore[axis] - padAfter[axis];
-  }
+  int64_t reach(size_t axis) const { return span(axis) - padBefore[axis] - padAfter[axis]; }
 
   /// Sizes too small for one window give zero or less.
   Size count(size_t axis, const Size &size, bool ceil) const {
@@ -51,6 +52,11 @@ struct Window : NormWindow {
 
   ArrayRef<int64_t> taps;
 };
+
+/// Of an op with a filter.
+template <class Op> Window windowOf(Op op) {
+  return {op, op.getFilter().getType().getShape().drop_front(2)};
+}
 
 template <class Op> LogicalResult verifyWindow(Op op, ArrayRef<int64_t> taps) {
   return success(succeeded(verifyList(op, "the window", taps, 1)) &&

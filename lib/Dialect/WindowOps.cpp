@@ -16,10 +16,6 @@ LogicalResult verifyFits(ComputeOp op) {
 
 template <class Op> constexpr bool kIsTransposed = std::is_same_v<Op, ConvolutionTransposeOp>;
 
-template <class Op> Window windowOf(Op op) {
-  return {op, op.getFilter().getType().getShape().drop_front(2)};
-}
-
 template <class Op> int64_t resultChannels(Op op) {
   ArrayRef<int64_t> filter = op.getFilter().getType().getShape();
   return kIsTransposed<Op> ? filter[1] * int64_t(op.getGroups()) : filter[0];
@@ -64,7 +60,7 @@ template <class Op> SmallVector<LayoutChoice> convolutionChoices(Op op, const Co
     products *= double(size);
   SmallVector<LayoutChoice> choices;
   for (Layout layout : costs.possibleLayouts(op))
-    if (layout != Layout::Blocked4 && layout != Layout::Blocked32)
+    if (!isBlocked(layout))
       choices.push_back({layout, layout,
                          costs.convolutionTime(op.getInput(), op.getResult(), layout, products,
                                                int64_t(op.getGroups()), op.getTf32())});

@@ -1,5 +1,6 @@
 #include "Import/Import.h"
 
+#include "Dialect/DeadOps.h"
 #include "Import/Schedule.h"
 #include "Import/TensorReader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -203,9 +204,7 @@ private:
     function.setAllArgAttrs(llvm::map_to_vector(inputNames, named));
     function.setAllResultAttrs(resultNames);
     // Sizes were worked out for every tensor, in case a Shape node asked.
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
-      if (isOpTriviallyDead(&op))
-        op.erase();
+    eraseDeadOps(function);
   }
 
   const onnx::GraphProto &graph;

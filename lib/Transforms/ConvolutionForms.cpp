@@ -22,7 +22,7 @@ template <class Op> std::optional<Convolution> readConvolution(Op op) {
   Type element = op.getType().getElementType();
   if (op.getGroups() != 1 || !(element.isF16() || element.isBF16()))
     return std::nullopt;
-  Window window(op, op.getFilter().getType().getShape().drop_front(2));
+  Window window = windowOf(op);
   auto list = [&](const int64_t *entries) {
     return SmallVector<int64_t>(entries, entries + window.taps.size());
   };

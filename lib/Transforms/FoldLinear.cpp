@@ -1,10 +1,10 @@
+#include "Dialect/DeadOps.h"
 #include "Dialect/Window.h"
 #include "NormDialect/Passes.h"
 #include "Transforms/ChannelAffine.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Iterators.h"
 
 namespace mlir::norm {
 #define GEN_PASS_DEF_NORMFOLDLINEAR
@@ -16,7 +16,7 @@ void foldPadding(ConvolutionOp op) {
   auto pad = op.getInput().getDefiningOp<PadOp>();
   if (!pad || pad.getMode() != PadMode::constant || !pad.getValue().isZero())
     return;
-  Window window(op, op.getFilter().getType().getShape().drop_front(2));
+  Window window = windowOf(op);
   auto addTo = [](const int64_t *own,
                   ArrayRef<int64_t> amounts) -> std::optional<SmallVector<int64_t>> {
     SmallVector<int64_t> sums;
@@ -161,11 +161,7 @@ struct FoldLinear : impl::NormFoldLinearBase<FoldLinear> {
       transposeAfterUnflattening(op, rewriter, sizes);
     for (MatmulOp op : all<MatmulOp>())
       foldTransposes(op, rewriter, sizes);
-    // Users first, so that one sweep is enough.
-    getOperation().getBody().walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-      if (isOpTriviallyDead(op))
-        rewriter.eraseOp(op);
-    });
+    eraseDeadOps(getOperation());
   }
 };
 

@@ -50,8 +50,6 @@ void askForPhysicalAxis(tensor::DimOp dim) {
 
 } // namespace
 
-bool isBlocked(Layout layout) { return layout == Layout::Blocked4 || layout == Layout::Blocked32; }
-
 Type storageType(Type element) {
   return isInt8(element) ? IntegerType::get(element.getContext(), 8) : element;
 }

@@ -6,9 +6,6 @@
 
 namespace mlir::norm {
 
-/// Whether the channels are cut into blocks, which are an axis in memory.
-bool isBlocked(Layout layout);
-
 /// `i8` for int8, and any other type itself.
 Type storageType(Type element);
 
