@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 PRECISIONS = ("f32", "tf32", "f16", "bf16")
 
 
+def check_precision(precision: str | None) -> None:
+    if precision not in (None, *PRECISIONS):
+        raise Error(f"the precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+
+
 @overload
 def compile(
     model: StrPath,
@@ -56,8 +61,7 @@ def compile(
     `precision` is the float type inside the network: "f32", "tf32", "f16" or "bf16".
     `shapes` fix or override inputs' sizes by name. `arch`, such as "sm_80", is the GPU to plan for.
     """
-    if precision not in (None, *PRECISIONS):
-        raise Error(f"the precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+    check_precision(precision)
     if isinstance(model, str | os.PathLike):
         if example_inputs is not None:
             raise TypeError("example_inputs are for a torch.nn.Module; for a file, give shapes=")

@@ -11,7 +11,6 @@ from torch.utils._pytree import tree_flatten
 from benchmarks.models import seeded
 from normc._torch import onnx_graph
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
 
 

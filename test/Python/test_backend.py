@@ -3,8 +3,8 @@ import warnings
 
 import pytest
 import torch
+from command import on_both_devices
 from modules import (
-    DEVICES,
     assert_same,
     compilations,
     error,
@@ -49,7 +49,7 @@ def ops_of(function, *inputs):
     return set(ops)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@on_both_devices
 @pytest.mark.parametrize(
     ("build", "sizes"),
     [
@@ -68,7 +68,7 @@ def test_takes_a_whole_network(build, sizes, device):
     assert len(calls) == 1
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@on_both_devices
 def test_leaves_unsupported_ops_to_pytorch_with_one_warning(device):
     def function(self, x):
         y = self.norm(self.first(x)).cumsum(1).cumsum(2).sort(3).values
@@ -156,7 +156,7 @@ def test_follows_dynamic_sizes_and_scalars():
     assert len(calls) == 3
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@on_both_devices
 def test_takes_any_strides_and_gives_pytorchs(device):
     module, x = layers(lambda self, x: self.first(x)).to(device), image(device=device)
     fast = compiled(module)
@@ -165,7 +165,7 @@ def test_takes_any_strides_and_gives_pytorchs(device):
         assert fast(given).stride() == module(given).stride()
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@on_both_devices
 def test_honours_autocast_and_its_exceptions(device):
     def function(self, x):
         with torch.autocast(device, enabled=False):
@@ -180,7 +180,7 @@ def test_honours_autocast_and_its_exceptions(device):
     assert [call["precision"] for call in calls] == [None, low, None]
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@on_both_devices
 def test_notices_changed_weights(device):
     module, x = layers().to(device), image(device=device)
     fast, other = compiled(module), layers(seed=1).to(device)
@@ -196,7 +196,7 @@ def test_notices_changed_weights(device):
     assert_same(fast(x), module(x))
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@on_both_devices
 @torch.inference_mode()
 def test_notices_changes_to_weights_that_have_no_version(device):
     module, x = layers().to(device), image(device=device)

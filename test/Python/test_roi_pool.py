@@ -2,8 +2,9 @@
 
 import pytest
 import torch
+from command import on_both_devices
 from graphs import random_boxes
-from modules import DEVICES, assert_same, compilations, image, layers, pytorch_ops
+from modules import assert_same, compilations, image, layers, pytorch_ops
 
 import normc
 
@@ -22,7 +23,7 @@ def _pool_both_forms(self, x, boxes, lists):
 
 
 @pytest.mark.filterwarnings("error:normc")
-@pytest.mark.parametrize("device", DEVICES)
+@on_both_devices
 @pytest.mark.parametrize("way", WAYS)
 def test_gives_torchvisions_results(way, device):
     module, x = layers(_pool_both_forms).to(device), image(device=device)

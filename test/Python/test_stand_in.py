@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from command import on_both_devices
 from modules import (
-    DEVICES,
     assert_same,
     compilations,
     error,
@@ -64,7 +64,7 @@ def test_has_the_modules_state_and_attributes(shared):
     assert_same(parent(image()), other(image()))
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@on_both_devices
 def test_compiles_each_fold_once(device):
     folds, x = [layers(seed=seed).to(device) for seed in (1, 2, 3)], image(device=device)
     stand_in = normc.compile(layers())
@@ -265,7 +265,7 @@ def test_keeps_a_small_epsilon_and_folds_what_depends_on_weights_alone():
         assert_same(normc.compile(module, image())(image()), module(image()))
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@on_both_devices
 def test_honours_autocast_and_half(device):
     module, x = layers().to(device), image(device=device)
     stand_in, low = normc.compile(module), torch.get_autocast_dtype(device)

@@ -373,34 +373,34 @@ TEST_P(Scan, LargeOffsetsAreNotTruncated) {
 }
 
 TEST_P(Scan, RefusesWhatWouldLeaveItsBuffers) {
-  const auto expectRefusal = [](NormStatus status, const char *cause) {
-    EXPECT_EQ(status, NORM_INVALID_ARGUMENT);
-    EXPECT_PRED_FORMAT2(testing::IsSubstring, cause, normLastError());
-  };
   const Tile small = makeTile(2, {}, {1, 1, 4}), wide = makeTile(257, {}, {1, 1, 4});
   NormScanTile tile = small.describe(), other = wide.describe();
   NormScanFinishDesc desc{sizeof desc, 1, {1, 1, 5}, {}, {1, 1, 6}};
   desc.labels = tile.sums;
-  expectRefusal(normScanFinish(context(), &desc, &tile, nullptr), "not within the result's axis 2");
+  EXPECT_TRUE(
+      fails(normScanFinish(context(), &desc, &tile, nullptr), "not within the result's axis 2"));
   desc.end[2] = 5;
-  expectRefusal(normScanFinish(context(), &desc, &tile, nullptr), "not within the tile's axis 2");
-  expectRefusal(normScanFinish(context(), &desc, &other, nullptr), "257 classes do not fit");
-  expectRefusal(normScanClear(context(), &tile, desc.begin, &desc.end[1], nullptr),
-                "not within the tile's axis 1");
+  EXPECT_TRUE(
+      fails(normScanFinish(context(), &desc, &tile, nullptr), "not within the tile's axis 2"));
+  EXPECT_TRUE(fails(normScanFinish(context(), &desc, &other, nullptr), "257 classes do not fit"));
+  EXPECT_TRUE(fails(normScanClear(context(), &tile, desc.begin, &desc.end[1], nullptr),
+                    "not within the tile's axis 1"));
 
   const NormScanAddDesc addition{
       sizeof addition, NORM_F32, {1, 1, 4}, tile.sums, reinterpret_cast<int32_t *>(tile.sums)};
   const NormScanWindow windows[]{{tile.sums, {0, 0, 0}}, {tile.sums, {0, 0, 1}}};
-  expectRefusal(normScanAdd(context(), &addition, windows, 2, &tile, nullptr), "differ in their");
+  EXPECT_TRUE(
+      fails(normScanAdd(context(), &addition, windows, 2, &tile, nullptr), "differ in their"));
   const NormScanCutDesc cut{.structSize = sizeof cut, .volumeType = NORM_I8};
-  expectRefusal(normScanCut(context(), &cut, windows, 1, nullptr), "must have a float type");
+  EXPECT_TRUE(fails(normScanCut(context(), &cut, windows, 1, nullptr), "must have a float type"));
   tile.end[1] = 0;
-  expectRefusal(normScanClear(context(), &tile, desc.begin, desc.end, nullptr), "has a size of 0");
+  EXPECT_TRUE(
+      fails(normScanClear(context(), &tile, desc.begin, desc.end, nullptr), "has a size of 0"));
   ++other.sums;
-  expectRefusal(normScanClear(context(), &other, desc.begin, desc.end, nullptr),
-                "not aligned to 16");
-  expectRefusal(normScanClear(nullptr, &other, desc.begin, desc.end, nullptr),
-                "the context is null");
+  EXPECT_TRUE(
+      fails(normScanClear(context(), &other, desc.begin, desc.end, nullptr), "not aligned to 16"));
+  EXPECT_TRUE(
+      fails(normScanClear(nullptr, &other, desc.begin, desc.end, nullptr), "the context is null"));
 }
 
 TEST_P(Scan, KnowsItsMemoryAndWaitsForAMarker) {

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
-from normc._compiler import PRECISIONS
+from normc._compiler import check_precision
 from normc._runtime import Error
 from normc._torch.facts import Facts, is_item_of_tuple, observe
 from normc._torch.partition import NEEDS_GRADIENT, Partition
@@ -34,8 +34,8 @@ def backend(
     options = options or {}
     if unknown := [name for name in options if name not in OPTIONS]:
         raise Error(f"there is no option {unknown[0]!r}; the options are {', '.join(OPTIONS)}")
-    if (precision := options.get("precision")) not in (None, *PRECISIONS):
-        raise Error(f"the precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+    precision = options.get("precision")
+    check_precision(precision)
     key = precision, options.get("arch")
     return _CompiledGraph(module, example_inputs, _workshops.setdefault(key, Workshop(*key))).run
 
