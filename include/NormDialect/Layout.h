@@ -31,6 +31,10 @@ inline bool isBlocked(Layout layout) {
 }
 /// How many channels are neighbours in memory.
 int64_t laneCount(int64_t channels, Layout layout);
+/// The transpose from [N, C, spatial...] to [N, spatial..., C].
+SmallVector<int64_t> channelLastAxes(int64_t rank);
+/// Its inverse.
+SmallVector<int64_t> channelFirstAxes(int64_t rank);
 /// Whether every element of a tensor of this shape has the same offset in both layouts.
 bool haveSameOffsets(ArrayRef<int64_t> shape, Layout first, Layout second);
 

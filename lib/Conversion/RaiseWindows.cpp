@@ -99,10 +99,8 @@ private:
 
   /// From [N, spatial..., C] to [N, C, spatial...] if the op is channel-last.
   SmallVector<int64_t> logicalOrder() const {
-    auto axes = llvm::to_vector(llvm::seq(spatial + 2));
-    if (form.isChannelLast)
-      std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
-    return axes;
+    const int64_t rank = spatial + 2;
+    return form.isChannelLast ? channelFirstAxes(rank) : llvm::to_vector(llvm::seq(rank));
   }
 
   Value toLogicalImage(Value image) {

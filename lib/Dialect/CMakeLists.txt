@@ -18,4 +18,5 @@ add_library(NormDialect STATIC
   WindowOps.cpp)
 set_target_properties(NormDialect PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(NormDialect PUBLIC
-  NormHeaders NormTiling MLIRArithDialect MLIRIR MLIRQuantDialect MLIRTensorDialect)
+  NormHeaders NormTiling
+  MLIRArithDialect MLIRDialectUtils MLIRIR MLIRQuantDialect MLIRTensorDialect)

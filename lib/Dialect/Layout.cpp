@@ -1,6 +1,7 @@
 #include "NormDialect/NormDialect.h"
 
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <cmath>
 
@@ -69,6 +70,16 @@ RankedTensorType withLayout(RankedTensorType type, Layout layout) {
 int64_t laneCount(int64_t channels, Layout layout) {
   const std::array<int64_t, kLayoutCount> lanes{1, channels, (channels + 7) / 8 * 8, 4, 32};
   return lanes[size_t(layout)];
+}
+
+SmallVector<int64_t> channelLastAxes(int64_t rank) {
+  auto axes = llvm::to_vector(llvm::seq(rank));
+  std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
+  return axes;
+}
+
+SmallVector<int64_t> channelFirstAxes(int64_t rank) {
+  return invertPermutationVector(channelLastAxes(rank));
 }
 
 bool haveSameOffsets(ArrayRef<int64_t> shape, Layout first, Layout second) {

@@ -6,12 +6,11 @@ namespace {
 
 /// The axes that are not of size 1, outermost in memory first. Absent with blocks or padding.
 std::optional<SmallVector<int64_t>> axesInMemory(ArrayRef<int64_t> shape, Layout layout) {
-  auto axes = llvm::to_vector(llvm::seq(std::ssize(shape)));
-  if (layout != Layout::Linear) {
-    if (laneCount(shape[1], layout) != shape[1])
-      return std::nullopt;
-    std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
-  }
+  const bool isLinear = layout == Layout::Linear;
+  if (!isLinear && laneCount(shape[1], layout) != shape[1])
+    return std::nullopt;
+  const int64_t rank = std::ssize(shape);
+  auto axes = isLinear ? llvm::to_vector(llvm::seq(rank)) : channelLastAxes(rank);
   llvm::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
   return axes;
 }

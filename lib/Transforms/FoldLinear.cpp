@@ -60,13 +60,6 @@ bool swapsChannels(TransposeOp op) {
   return isLinearTranspose(op) && op.getAxes() == ArrayRef<int64_t>{0, 2, 1};
 }
 
-/// The order of an image's axes in channel-last memory.
-SmallVector<int64_t> channelLastAxes(int64_t rank) {
-  auto axes = llvm::to_vector(llvm::seq(rank));
-  std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
-  return axes;
-}
-
 // Attention turns an image into rows of channels, and back. If the transpose has the image's rank
 // and the reshape is on the side of the rows, neither moves an element of a channel-last image.
 
@@ -96,8 +89,7 @@ void transposeAfterUnflattening(ReshapeOp view, RewriterBase &rewriter, const Kn
   // The channels are static, so the dynamic sizes keep their order.
   Value pixels = ReshapeOp::create(rewriter, view.getLoc(), view.getType().clone(shape),
                                    op.getInput(), view.getSizes());
-  auto back = llvm::to_vector(llvm::seq(view.getType().getRank()));
-  std::rotate(back.begin() + 1, back.end() - 1, back.end());
+  SmallVector<int64_t> back = channelFirstAxes(view.getType().getRank());
   rewriter.replaceOp(view,
                      TransposeOp::create(rewriter, op.getLoc(), view.getType(), pixels, back));
 }
