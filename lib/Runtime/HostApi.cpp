@@ -90,7 +90,7 @@ public:
       for (const std::optional<Tensor> &tensor : *ports) {
         require(tensor->empty() || buffers[bytes.size()], "buffer ", bytes.size(), " is null");
         bytes.push_back(tensor->bytes());
-        offsets.push_back(roundUp(end, kCopyAlignment));
+        offsets.push_back(roundUp(int64_t(end), kBufferAlignment));
         end = offsets.back() + bytes.back();
       }
     char *workspace = reserve(end);
@@ -104,9 +104,6 @@ public:
   }
 
 private:
-  /// That of cudaMalloc, for which the kernels are tuned.
-  static constexpr size_t kCopyAlignment = 256;
-
   char *reserve(size_t bytes) {
     if (bytes > capacity || !memory) {
       memory.reset();

@@ -8,7 +8,15 @@ import weakref
 
 from normc._runtime import Context, Error, Memory
 
+# That of cudaMalloc, for which the kernels are tuned.
+BUFFER_ALIGNMENT = 256
+
 _devices: "weakref.WeakValueDictionary[str, Device]" = weakref.WeakValueDictionary()
+
+
+def aligned(size: int) -> int:
+    """What a buffer takes up among others in one block of memory."""
+    return size + -size % BUFFER_ALIGNMENT
 
 
 def device_name(device: object) -> str:

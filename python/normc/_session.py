@@ -6,11 +6,10 @@ import itertools
 from collections.abc import Sequence
 
 from normc import _runtime
-from normc._device import Device
+from normc._device import Device, aligned
 from normc._ports import Port, Shape, bytes_of, check_shape
 
 MOST_PLANS = 32
-STAGING_ALIGNMENT = 256
 
 
 class Plan:
@@ -43,7 +42,7 @@ class Plan:
             self.run_and_wait(inputs, outputs)
             return
         sizes = (self.workspace_bytes, *self.input_bytes, *self.output_bytes)
-        *offsets, total = itertools.accumulate(size + -size % STAGING_ALIGNMENT for size in sizes)
+        *offsets, total = itertools.accumulate(map(aligned, sizes))
         workspace, context = self._device.scratch(total), self._device.context
         staged = [workspace + offset for offset in offsets]
         sources, results = staged[: len(inputs)], staged[len(inputs) :]

@@ -7,20 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from normc._device import Device
+from normc._device import BUFFER_ALIGNMENT, Device, aligned
 from normc._ports import ITEM_BYTES
 from normc._runtime import Error, available_memory
 from normc._scan.folds import Folds
 from normc._scan.job import Job
 from normc._scan.tiles import Tiling, plan_tiles
 
-_ALIGNMENT = 256
 # One pass over the sums adds this many, so keeping more would save nothing.
 _PREDICTIONS_PER_PASS = 8
-
-
-def aligned(size: int) -> int:
-    return size + -size % _ALIGNMENT
 
 
 @dataclass(frozen=True)
@@ -75,7 +70,7 @@ def lay_out(job: Job, folds: Folds, budget: int, is_staged: bool) -> Layout:
     if is_staged:
         sizes["volume"] = job.channels * math.prod(job.sizes) * ITEM_BYTES[folds.input_type]
     room = budget - sum(map(aligned, (sizes | results).values()))
-    tiling = plan_tiles(job.axes, folds.classes, room - room % _ALIGNMENT)
+    tiling = plan_tiles(job.axes, folds.classes, room - room % BUFFER_ALIGNMENT)
     sizes["sums"] = tiling.total_bytes
     spare = room - aligned(tiling.total_bytes)
     if spare < 0:

@@ -10,9 +10,10 @@ import numpy.typing as npt
 from tqdm import tqdm
 
 from normc import _runtime
+from normc._device import aligned
 from normc._ports import TYPES
 from normc._runtime import Error, address_of
-from normc._scan.budget import Layout, aligned, result_bytes
+from normc._scan.budget import Layout, result_bytes
 from normc._scan.folds import Folds
 from normc._scan.job import Job, lift
 from normc._scan.tiles import Step, Triple
