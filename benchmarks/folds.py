@@ -3,8 +3,6 @@
 import contextlib
 import os
 import statistics
-import time
-from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -13,6 +11,7 @@ from torch import Tensor, nn
 from . import compiler, reference
 from .harness import Bench, Result, Row, Table
 from .models import UNet, seeded
+from .timing import finished_seconds
 
 FOLDS, ROUNDS, TARGET_SECONDS, ERROR_LIMIT = 5, 3, 0.5, 0.01
 
@@ -23,14 +22,6 @@ COLUMNS = {
     "Target": ("target_seconds", ".1f"),
     "A patch": ("patch_seconds", ".3f"),
 }
-
-
-def _seconds(call: Callable[[], object], device: torch.device) -> float:
-    start = time.perf_counter()
-    call()
-    if device.type == "cuda":
-        torch.cuda.synchronize()
-    return time.perf_counter() - start
 
 
 def _measure(uses_backend: bool, bench: Bench) -> Result:
@@ -65,8 +56,8 @@ def _measure(uses_backend: bool, bench: Bench) -> Result:
         os.environ["NORM_CACHE_DIR"] = str(cache)
         visits, patches = [], []
         for fold in folds * (1 + ROUNDS):
-            visits.append(_seconds(partial(visit, fold), device))
-            patches.append(_seconds(predict, device))
+            visits.append(finished_seconds(partial(visit, fold), device))
+            patches.append(finished_seconds(predict, device))
     added = [whole - patch for whole, patch in zip(visits, patches, strict=True)]
     later = statistics.median(added[len(folds) :])
     result: Result = {

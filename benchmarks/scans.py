@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from . import compiler, models, peers, reference
 from .harness import Bench, Result, Row, Table, shape_name
 from .networks import ERROR_LIMIT, SMALL_VOLUME, VOLUME
-from .timing import Call, wall_seconds
+from .timing import Call, finished_seconds, wall_seconds
 
 SIZES, SMALL_SIZES, CLASSES, BATCH = (280, 290, 290), (40, 32, 70), 25, 4
 LARGE_SIZES, SMALL_LARGE_SIZES, MANY_CLASSES = (512, 512, 600), (48, 64, 96), 118
@@ -59,15 +59,9 @@ def _scanner(bench: Bench, classes: int, batch: int) -> Callable[..., Any]:
 
 
 def _seconds(bench: Bench, call: Call) -> float:
-    """The median after a first call, each until the device has finished."""
-
-    def finish() -> None:
-        call()
-        if bench.device.type == "cuda":
-            torch.cuda.synchronize()
-
-    finish()
-    return statistics.median(wall_seconds(finish) for _ in range(1 if bench.quick else 3))
+    """The median after a first call."""
+    _, *times = (finished_seconds(call, bench.device) for _ in range(2 if bench.quick else 4))
+    return statistics.median(times)
 
 
 def _compiled(bench: Bench) -> Callable[[Tensor], Tensor]:

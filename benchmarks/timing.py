@@ -81,3 +81,9 @@ def wall_seconds(call: Call) -> float:
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
+
+
+def finished_seconds(call: Call, device: torch.device) -> float:
+    """Until the device has finished what the call enqueued."""
+    synchronize = torch.get_device_module(device).synchronize
+    return wall_seconds(lambda: (call(), synchronize()))

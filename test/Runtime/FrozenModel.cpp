@@ -100,14 +100,7 @@ ModelLaunch::ModelLaunch(NormContext *context, const NormModel *model,
 }
 
 NormBuffers ModelLaunch::buffers(void *stream) const {
-  return {.structSize = sizeof(NormBuffers),
-          .inputCount = uint32_t(inputPointers.size()),
-          .inputs = inputPointers.data(),
-          .outputCount = uint32_t(outputPointers.size()),
-          .outputs = outputPointers.data(),
-          .workspace = workspace.data(),
-          .workspaceBytes = workspace.size(),
-          .stream = stream};
+  return describeBuffers(inputPointers, outputPointers, workspace, stream);
 }
 
 std::vector<Array> ModelLaunch::run(void *stream) const {

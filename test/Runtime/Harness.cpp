@@ -106,6 +106,19 @@ NormOperands Operands::described() const {
           .constants = constantPointers.data()};
 }
 
+NormBuffers describeBuffers(const std::vector<const void *> &inputs,
+                            const std::vector<void *> &outputs, const Buffer &workspace,
+                            void *stream) {
+  return {.structSize = sizeof(NormBuffers),
+          .inputCount = uint32_t(inputs.size()),
+          .inputs = inputs.data(),
+          .outputCount = uint32_t(outputs.size()),
+          .outputs = outputs.data(),
+          .workspace = workspace.data(),
+          .workspaceBytes = workspace.size(),
+          .stream = stream};
+}
+
 Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
     : op(op), inputs(allocateInputs(context, test)),
       output(test.overwrittenInput
@@ -128,14 +141,7 @@ void Launch::load(const Case &test, uint8_t poison) const {
 }
 
 NormBuffers Launch::buffers(void *stream) const {
-  return {.structSize = sizeof(NormBuffers),
-          .inputCount = uint32_t(inputPointers.size()),
-          .inputs = inputPointers.data(),
-          .outputCount = uint32_t(outputPointers.size()),
-          .outputs = outputPointers.data(),
-          .workspace = workspace.data(),
-          .workspaceBytes = workspace.size(),
-          .stream = stream};
+  return describeBuffers(inputPointers, outputPointers, workspace, stream);
 }
 
 NormStatus Launch::enqueue(void *stream) const {

@@ -42,6 +42,10 @@ private:
   std::shared_ptr<char> memory;
 };
 
+NormBuffers describeBuffers(const std::vector<const void *> &inputs,
+                            const std::vector<void *> &outputs, const Buffer &workspace,
+                            void *stream);
+
 /// What creating an op for a case takes, besides its descriptor.
 struct Operands {
   explicit Operands(const Case &test);
