@@ -87,4 +87,8 @@ template <class Body> NORM_HOST_DEVICE auto withType(NormType type, Body body) {
   return withConstant<NORM_F16, NORM_BF16, NORM_I8, NORM_F32>(type, body);
 }
 
+template <class Body> auto withFloatType(NormType type, Body body) {
+  return withConstant<NORM_F16, NORM_BF16, NORM_F32>(type, body);
+}
+
 } // namespace normrt::cuda

@@ -69,10 +69,6 @@ template <class Step> void launchStep(void (*kernel)(Step, Grid), const Step &st
   launch(kernel, {ceilDiv(grid.count, kBlockSize)}, stream, step, grid);
 }
 
-template <NormType Type> void addAs(const ScanAdd &step, void *stream) {
-  launchStep(step.vectorSize == 1 ? scanAdd<Type, 1> : scanAdd<Type, kScanVector>, step, stream);
-}
-
 class CudaScanBackend final : public ScanBackend {
 public:
   void cut(const ScanCut &step, void *stream) const override { launchStep(scanCut, step, stream); }
@@ -82,12 +78,11 @@ public:
   }
 
   void add(const ScanAdd &step, void *stream) const override {
-    if (step.desc.type == NORM_F32)
-      addAs<NORM_F32>(step, stream);
-    else if (step.desc.type == NORM_F16)
-      addAs<NORM_F16>(step, stream);
-    else
-      addAs<NORM_BF16>(step, stream);
+    auto *kernel = withFloatType(step.desc.type, [&](auto type) {
+      constexpr NormType kType = decltype(type)::value;
+      return step.vectorSize == 1 ? scanAdd<kType, 1> : scanAdd<kType, kScanVector>;
+    });
+    launchStep(kernel, step, stream);
   }
 
   void finish(const ScanFinish &step, void *stream) const override {

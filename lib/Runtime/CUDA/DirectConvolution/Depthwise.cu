@@ -109,7 +109,7 @@ Kernel depthwiseConvolution(const DirectProblem &problem) {
                               problem.activation};
   const int taps =
       p.height.taps == p.width.taps && (p.width.taps == 3 || p.width.taps == 5) ? p.width.taps : 0;
-  auto *kernel = withConstant<NORM_F16, NORM_BF16, NORM_F32>(problem.type, [&](auto type) {
+  auto *kernel = withFloatType(problem.type, [&](auto type) {
     constexpr NormType kType = decltype(type)::value;
     return taps == 3   ? depthwiseKernel<kType, 3>
            : taps == 5 ? depthwiseKernel<kType, 5>

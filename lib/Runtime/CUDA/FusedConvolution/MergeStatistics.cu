@@ -13,11 +13,7 @@ struct MergeParameters {
 
 __device__ double2 sumBlock(double2 sums) {
   __shared__ double2 perWarp[kBlockSize / kWarpSize];
-#pragma unroll
-  for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-    sums.x += __shfl_xor_sync(~0U, sums.x, distance);
-    sums.y += __shfl_xor_sync(~0U, sums.y, distance);
-  }
+  sums = sumAcross(sums, kWarpSize);
   if (threadIdx.x % kWarpSize == 0)
     perWarp[threadIdx.x / kWarpSize] = sums;
   __syncthreads();

@@ -4,6 +4,7 @@
 #include "CUDA/Activation.cuh"
 #include "CUDA/InstanceNorm/Kernels.h"
 #include "CUDA/Vectors.cuh"
+#include "CUDA/WarpSum.cuh"
 
 namespace normrt::cuda {
 
@@ -32,14 +33,6 @@ __device__ __forceinline__ void operator+=(Moments &total, Moments part) {
 __device__ __forceinline__ void accumulate(Moments &total, float distance) {
   total.x += distance;
   total.y = fmaf(distance, distance, total.y);
-}
-
-/// The sum over each aligned group of `threads` of a warp, in all of them.
-__device__ __forceinline__ Moments sumAcross(Moments moments, int threads) {
-  for (int distance = threads / 2; distance > 0; distance /= 2)
-    moments +=
-        {__shfl_xor_sync(~0U, moments.x, distance), __shfl_xor_sync(~0U, moments.y, distance)};
-  return moments;
 }
 
 /// `share` is one over the size of the group.

@@ -3,6 +3,7 @@
 #include "CUDA/Divisor.h"
 #include "CUDA/L2Normalize/Kernels.h"
 #include "CUDA/Vectors.cuh"
+#include "CUDA/WarpSum.cuh"
 #include "L2Factor.h"
 
 namespace normrt::cuda {
@@ -28,16 +29,5 @@ struct L2Operands {
   const float *weights;
   void *output;
 };
-
-/// The sum over each aligned group of `threads` of a warp, in all of them.
-__device__ __forceinline__ float sumAcross(float value, int threads) {
-  for (int distance = threads / 2; distance > 0; distance /= 2)
-    value += __shfl_xor_sync(~0U, value, distance);
-  return value;
-}
-
-template <class Body> auto withFloatType(NormType type, Body body) {
-  return withConstant<NORM_F16, NORM_BF16, NORM_F32>(type, body);
-}
 
 } // namespace normrt::cuda
