@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
+#include "mlir/Transforms/InliningUtils.h"
 
 namespace mlir::norm {
 namespace {
@@ -45,6 +46,15 @@ struct Versioning : BytecodeDialectInterface {
   }
 };
 
+struct Inlining : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation * /*op*/, Region * /*destination*/, bool /*wouldBeCloned*/,
+                       IRMapping & /*mapping*/) const override {
+    return true;
+  }
+};
+
 } // namespace
 
 void NormDialect::initialize() {
@@ -53,7 +63,7 @@ void NormDialect::initialize() {
 #define GET_OP_LIST
 #include "NormDialect/NormOps.cpp.inc"
       >();
-  addInterfaces<Versioning>();
+  addInterfaces<Inlining, Versioning>();
 }
 
 Operation *NormDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type,

@@ -1,3 +1,4 @@
 add_executable(norm-opt norm-opt.cpp)
 target_link_libraries(norm-opt PRIVATE NormConversion MLIRLinalgDialect MLIROptLib MLIRSCFDialect
-  MLIRAffineDialect MLIRControlFlowDialect MLIRMathDialect MLIRVectorDialect)
+  MLIRAffineDialect MLIRControlFlowDialect MLIRMathDialect MLIRVectorDialect
+  MLIRFuncInlinerExtension MLIRLLVMIRTransforms)
