@@ -3,6 +3,7 @@
 #include "NormDialect/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -23,6 +24,19 @@ bool computesSize(Operation *op) {
   }
   return isa_and_nonnull<arith::ArithDialect>(op->getDialect()) && op->getNumResults() == 1 &&
          op->getResult(0).getType().isIntOrIndexOrFloat() && isMemoryEffectFree(op);
+}
+
+/// Bufferisation does not copy for `to_tensor`, so a tensor changes with the memref behind it.
+bool mayChangeBuffers(Operation *op) {
+  auto changes = [](Operation *nested) {
+    bool takesBuffer = llvm::any_of(nested->getOperandTypes(), llvm::IsaPred<BaseMemRefType>);
+    return isa<bufferization::MaterializeInDestinationOp>(nested) ||
+                   (takesBuffer &&
+                    mightHaveEffect<MemoryEffects::Write, MemoryEffects::Free>(nested))
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return op->walk(changes).wasInterrupted();
 }
 
 /// Norm ops of one block that can be called as one, where the last of them stands.
@@ -179,11 +193,10 @@ void outlineRuns(Block &block, SymbolTable &symbols, FunctionOpInterface parent)
   };
   // Outlining changes only what comes before `op`.
   for (Operation &op : block) {
-    if (!isa<ComputeOp>(op) && !run.isReadBy(&op))
-      continue;
-    if (isa<ComputeOp>(op) || run.canTakeSize(&op))
+    const bool readsRun = run.isReadBy(&op);
+    if (isa<ComputeOp>(op) || (readsRun && run.canTakeSize(&op)))
       run.ops.insert(&op);
-    else
+    else if (readsRun || mayChangeBuffers(&op))
       finish();
   }
   finish();

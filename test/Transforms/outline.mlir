@@ -126,3 +126,43 @@ func.func @unused_run(%x: tensor<4xf32>) {
   %a = norm.relu %x : tensor<4xf32>
   return
 }
+
+// -----
+
+!x = tensor<4xf32>
+
+func.func private @overwrite(memref<4xf32>)
+
+// A read does not end a run. A store, a call with the buffer and freeing it do.
+// CHECK-LABEL: func.func @buffer_changes(
+// CHECK: memref.load
+// CHECK-NEXT: call @buffer_changes_norm(
+// CHECK-NEXT: memref.store
+// CHECK-NEXT: call @buffer_changes_norm_
+// CHECK-NEXT: call @overwrite
+// CHECK-NEXT: call @buffer_changes_norm_
+// CHECK-NEXT: memref.dealloc
+// CHECK-NEXT: call @buffer_changes_norm_
+func.func @buffer_changes(%buffer: memref<4xf32>, %i: index) -> !x {
+  %x = bufferization.to_tensor %buffer restrict : memref<4xf32> to !x
+  %a = norm.relu %x : !x
+  %value = memref.load %buffer[%i] : memref<4xf32>
+  %b = norm.tanh %a : !x
+  memref.store %value, %buffer[%i] : memref<4xf32>
+  %c = norm.tanh %b : !x
+  call @overwrite(%buffer) : (memref<4xf32>) -> ()
+  %d = norm.tanh %c : !x
+  memref.dealloc %buffer : memref<4xf32>
+  %y = norm.tanh %d : !x
+  return %y : !x
+}
+
+// CHECK-LABEL: func.func @tensor_is_overwritten(
+// CHECK-NEXT: call @tensor_is_overwritten_norm(
+// CHECK-NEXT: materialize_in_destination
+func.func @tensor_is_overwritten(%x: !x, %other: !x) -> !x {
+  %a = norm.relu %x : !x
+  %b = bufferization.materialize_in_destination %other in %x : (!x, !x) -> !x
+  %y = norm.sub %a, %b : (!x, !x) -> !x
+  return %y : !x
+}
