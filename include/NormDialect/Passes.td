@@ -120,9 +120,9 @@ def NormExportLibrary : Pass<"norm-export-library", "::mlir::ModuleOp"> {
 def NormOutline : Pass<"norm-outline", "::mlir::ModuleOp"> {
   let summary = "Move each maximal run of norm ops into a function of its own";
   let description = [{
-    A run lies in one block, and ends where an op of another dialect needs one of its tensors. Its
-    function is private and marked `norm.outlined`. Constants, and arithmetic on the sizes of the
-    run's tensors, go with it. Any other `index` becomes an argument.
+    A run lies in one block, and ends where an op of another dialect needs one of its tensors, or
+    may change or free a memref. Its function is private and marked `norm.outlined`. Constants, and
+    arithmetic on the sizes of the run's tensors, go with it. Any other `index` becomes an argument.
   }];
   let dependentDialects = ["::mlir::func::FuncDialect"];
 }
@@ -131,8 +131,8 @@ def NormLowerOutlined : Pass<"norm-lower-outlined", "::mlir::ModuleOp"> {
   let summary = "Compile each outlined function as a model, and call it through the runtime";
   let description = [{
     The function then takes and returns memrefs in host memory, and calls NormHost.h. A tensor with
-    a layout becomes the linear tensor of its buffer, so that nothing of the dialect is left for
-    the upstream passes that lower the rest.
+    a layout becomes the linear tensor of its buffer, and int8 becomes `i8`, so that nothing of the
+    dialect is left for the upstream passes that lower the rest.
   }];
   let options = [deviceOption, archOption, precisionOption];
   let dependentDialects = ["::mlir::bufferization::BufferizationDialect",

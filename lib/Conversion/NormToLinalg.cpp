@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -25,10 +26,6 @@ template <class TypeOrAttribute> bool mentionsStorage(TypeOrAttribute root) {
       .wasInterrupted();
 }
 
-Type loweredType(Type type) {
-  return isRuntimeTensor(type) ? storedType(cast<RankedTensorType>(type)) : type;
-}
-
 bool isNormOp(Operation *op) { return isa_and_nonnull<NormDialect>(op->getDialect()); }
 
 bool isNormAttribute(NamedAttribute attribute) {
@@ -41,15 +38,6 @@ bool describesLogicalTensor(Operation *op) {
     return mentionsStorage(Type(dim.getSource().getType()));
   auto constant = dyn_cast<arith::ConstantOp>(op);
   return constant && mentionsStorage(constant.getType()) && constantOf(constant);
-}
-
-/// The values that an op defines.
-SmallVector<Value> definedValues(Operation *op) {
-  SmallVector<Value> values(op->getResults());
-  for (Region &region : op->getRegions())
-    for (Block &block : region)
-      llvm::append_range(values, block.getArguments());
-  return values;
 }
 
 LogicalResult checkForeignOp(Operation *op) {
@@ -66,7 +54,7 @@ LogicalResult checkForeignOp(Operation *op) {
     if (!isRuntimeTensor(type))
       return op->emitOpError() << "has the type " << type
                                << ", which is no tensor of the norm dialect and cannot be lowered";
-    if (!passesTensorsOn(op) && !describesLogicalTensor(op))
+    if (!passesTensorsOn(op) && !describesLogicalTensor(op) && !isa<quant::StorageCastOp>(op))
       return op->emitOpError() << "works on " << type
                                << ", which cannot be lowered; give it a linear float tensor, with "
                                   "norm.convert_layout or norm.dequantize";
@@ -75,9 +63,7 @@ LogicalResult checkForeignOp(Operation *op) {
 }
 
 void lowerSignature(FunctionOpInterface function) {
-  function.setType(
-      function.cloneTypeWith(llvm::map_to_vector(function.getArgumentTypes(), loweredType),
-                             llvm::map_to_vector(function.getResultTypes(), loweredType)));
+  giveSignatureStoredTypes(function);
   auto others = [](ArrayRef<NamedAttribute> attributes) {
     return llvm::filter_to_vector(attributes, std::not_fn(isNormAttribute));
   };
@@ -121,16 +107,17 @@ public:
       original.replaceAllUsesWith(replacement);
     for (Operation *op : kept) {
       for (Value value : definedValues(op))
-        value.setType(loweredType(value.getType()));
+        value.setType(storedTypeOrSelf(value.getType()));
       if (auto function = dyn_cast<FunctionOpInterface>(op))
         lowerSignature(function);
       for (NamedAttribute attribute :
            llvm::filter_to_vector(op->getDiscardableAttrs(), isNormAttribute))
         op->removeDiscardableAttr(attribute.getName());
     }
-    for (UnrealizedConversionCastOp bridge : bridges) {
-      bridge->replaceAllUsesWith(bridge.getInputs());
-      bridge.erase();
+    llvm::copy_if(kept, std::back_inserter(bridges), llvm::IsaPred<quant::StorageCastOp>);
+    for (Operation *bridge : bridges) {
+      bridge->replaceAllUsesWith(bridge->getOperands());
+      bridge->erase();
     }
   }
 
@@ -154,7 +141,7 @@ private:
     if (declared == physical)
       return original;
     bridges.push_back(UnrealizedConversionCastOp::create(emit, TypeRange{physical}, original));
-    return toLogical(emit, bridges.back().getResult(0), declared);
+    return toLogical(emit, bridges.back()->getResult(0), declared);
   }
 
   void define(Emitter &emit, Value original, Value lowered) {
@@ -168,7 +155,7 @@ private:
   SmallVector<std::pair<Value, Value>> replacements;
   SmallVector<Operation *> kept;
   /// Each stands for the physical tensor that its operand will become.
-  SmallVector<UnrealizedConversionCastOp> bridges;
+  SmallVector<Operation *> bridges;
 };
 
 struct NormToLinalg : impl::NormToLinalgBase<NormToLinalg> {

@@ -5,8 +5,8 @@
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace mlir::norm {
@@ -18,7 +18,9 @@ namespace {
 LogicalResult verifyAllIsOutlined(ModuleOp module) {
   WalkResult result = module.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
     if (isa<ComputeOp>(op))
-      return op->emitOpError("is not in a function that --norm-outline made in this module");
+      return op->emitOpError(
+          "is not in a function that --norm-outline made in this module; a nested "
+          "module needs a pipeline of its own");
     auto function = dyn_cast<func::FuncOp>(op);
     if (!function || op->getParentOp() != module || !op->hasAttr(kOutlinedAttribute))
       return WalkResult::advance();
@@ -79,11 +81,10 @@ LLVM::GlobalOp mergeLibrary(ModuleOp library, StringRef prefix, SymbolTable &hos
   return table;
 }
 
-/// Upstream has no memref of a quantised type. Where the host has a cast too, the two fold.
-Value withElements(ImplicitLocOpBuilder &builder, Value tensor, Type element) {
-  RankedTensorType type = tensorType(tensor).clone(element);
-  return type == tensor.getType() ? tensor
-                                  : builder.createOrFold<quant::StorageCastOp>(type, tensor);
+bool takesOrGivesCodes(func::FuncOp function) {
+  return llvm::any_of(
+      llvm::concat<const Type>(function.getArgumentTypes(), function.getResultTypes()),
+      [](Type type) { return isInt8(getElementTypeOrSelf(type)); });
 }
 
 void callWithBuffers(func::CallOp call, func::FuncOp callee) {
@@ -91,17 +92,12 @@ void callWithBuffers(func::CallOp call, func::FuncOp callee) {
   SmallVector<Value> arguments(call.getOperands());
   for (auto [argument, type] : llvm::zip_equal(arguments, callee.getArgumentTypes()))
     if (auto buffer = dyn_cast<MemRefType>(type))
-      argument = bufferization::ToBufferOp::create(
-          builder, buffer, withElements(builder, argument, buffer.getElementType()),
-          /*read_only=*/true);
+      argument = bufferization::ToBufferOp::create(builder, buffer, argument,
+                                                   /*read_only=*/true);
   auto lowered = func::CallOp::create(builder, callee, arguments);
-  for (auto [result, buffer] : llvm::zip_equal(call.getResults(), lowered.getResults())) {
-    RankedTensorType type = tensorType(result);
-    Value tensor = bufferization::ToTensorOp::create(
-        builder, type.clone(cast<MemRefType>(buffer.getType()).getElementType()), buffer,
-        /*restrict=*/true, /*writable=*/true);
-    result.replaceAllUsesWith(withElements(builder, tensor, type.getElementType()));
-  }
+  for (auto [result, buffer] : llvm::zip_equal(call.getResults(), lowered.getResults()))
+    result.replaceAllUsesWith(bufferization::ToTensorOp::create(
+        builder, result.getType(), buffer, /*restrict=*/true, /*writable=*/true));
   call.erase();
 }
 
@@ -134,9 +130,11 @@ struct LowerOutlined : impl::NormLowerOutlinedBase<LowerOutlined> {
     HostCalls calls(symbols, target->isCuda ? NORM_CUDA : NORM_CPU);
     OpPassManager pipeline = modelPipeline();
     DenseSet<Operation *> lowered;
+    bool exchangesCodes = false;
     for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>())) {
       if (!function->removeDiscardableAttr(kOutlinedAttribute))
         continue;
+      exchangesCodes |= takesOrGivesCodes(function);
       ModuleOp model = extractModel(function);
       if (failed(runPipeline(pipeline, model)))
         return failure();
@@ -145,6 +143,8 @@ struct LowerOutlined : impl::NormLowerOutlinedBase<LowerOutlined> {
     }
 
     makeLayoutsPhysical(module);
+    if (exchangesCodes)
+      passCodesAsIntegers(module);
     module.walk([&](func::CallOp call) {
       auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
       if (lowered.contains(callee) && SymbolTable::getNearestSymbolTable(call) == module)

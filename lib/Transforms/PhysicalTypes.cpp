@@ -2,10 +2,11 @@
 
 #include "NormDialect/NormDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
-#include "mlir/Interfaces/FunctionInterfaces.h"
 
 namespace mlir::norm {
 namespace {
@@ -48,6 +49,24 @@ void askForPhysicalAxis(tensor::DimOp dim) {
   }
 }
 
+void castAround(Operation *op) {
+  ImplicitLocOpBuilder builder(op->getLoc(), op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (Type stored = storedTypeOrSelf(operand.get().getType()); stored != operand.get().getType())
+      operand.set(quant::StorageCastOp::create(builder, stored, operand.get()));
+  for (Value value : definedValues(op)) {
+    Type declared = value.getType(), stored = storedTypeOrSelf(declared);
+    if (stored == declared)
+      continue;
+    value.setType(stored);
+    builder.setInsertionPointAfterValue(value);
+    auto cast = quant::StorageCastOp::create(builder, declared, value);
+    value.replaceAllUsesExcept(cast, cast);
+  }
+  if (auto function = dyn_cast<FunctionOpInterface>(op))
+    giveSignatureStoredTypes(function);
+}
+
 } // namespace
 
 Type storageType(Type element) {
@@ -58,7 +77,14 @@ RankedTensorType storedType(RankedTensorType type) {
   return physicalType(type).clone(storageType(type.getElementType()));
 }
 
+Type storedTypeOrSelf(Type type) {
+  return isRuntimeTensor(type) ? storedType(cast<RankedTensorType>(type)) : type;
+}
+
 bool passesTensorsOn(Operation *op) {
+  // What --canonicalize makes of a plain scf.if.
+  if (auto select = dyn_cast<arith::SelectOp>(op))
+    return select.getCondition().getType().isInteger();
   return isa<FunctionOpInterface, CallOpInterface, BranchOpInterface, RegionBranchOpInterface,
              RegionBranchTerminatorOpInterface>(op) ||
          op->hasTrait<OpTrait::ReturnLike>();
@@ -77,6 +103,23 @@ LogicalResult verifyLayoutsArePassedOn(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
+SmallVector<Value> definedValues(Operation *op) {
+  SmallVector<Value> values(op->getResults());
+  for (Region &region : op->getRegions())
+    for (Block &block : region)
+      llvm::append_range(values, block.getArguments());
+  return values;
+}
+
+void giveSignatureStoredTypes(FunctionOpInterface function) {
+  auto arguments = llvm::map_to_vector(function.getArgumentTypes(), storedTypeOrSelf);
+  auto results = llvm::map_to_vector(function.getResultTypes(), storedTypeOrSelf);
+  // Some kinds of function, such as a void llvm.func, cannot be given even their own types.
+  if (ArrayRef(arguments) != function.getArgumentTypes() ||
+      ArrayRef(results) != function.getResultTypes())
+    function.setType(function.cloneTypeWith(arguments, results));
+}
+
 void makeLayoutsPhysical(ModuleOp module) {
   module.walk([](tensor::DimOp dim) {
     if (hasLayout(dim.getSource().getType()))
@@ -86,6 +129,22 @@ void makeLayoutsPhysical(ModuleOp module) {
   replacer.addReplacement([](RankedTensorType type) { return physicalType(type); });
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
+}
+
+void passCodesAsIntegers(ModuleOp module) {
+  module.walk([](Operation *op) {
+    if (passesTensorsOn(op) || isa<tensor::DimOp>(op))
+      castAround(op);
+  });
+  module.walk([](quant::StorageCastOp outer) {
+    auto inner = outer.getInput().getDefiningOp<quant::StorageCastOp>();
+    if (inner && inner.getInput().getType() == outer.getType())
+      outer.replaceAllUsesWith(inner.getInput());
+  });
+  module.walk<WalkOrder::PostOrder, ReverseIterator>([](quant::StorageCastOp cast) {
+    if (cast.use_empty())
+      cast.erase();
+  });
 }
 
 } // namespace mlir::norm

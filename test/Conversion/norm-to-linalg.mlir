@@ -95,3 +95,28 @@ func.func @unrelated_sizes_may_broadcast(%x: !linear, %z: !linear) -> !linear {
   %y = norm.add %x, %z : (!linear, !linear) -> !linear
   return %y : !linear
 }
+
+// CHECK-LABEL: llvm.func @exit(i32){{$}}
+llvm.func @exit(i32)
+
+// CHECK-LABEL: @select_passes_a_layout_on
+// CHECK-NEXT: arith.select {{.*}} : tensor<?x?x7x8xf16>
+func.func @select_passes_a_layout_on(%flag: i1, %a: !hwc8, %b: !hwc8) -> !hwc8 {
+  %y = arith.select %flag, %a, %b : !hwc8
+  return %y : !hwc8
+}
+
+!codes = tensor<4x!quant.uniform<i8:f32, 0.5>>
+
+// CHECK-LABEL: @storage_casts_go
+// CHECK: %[[CODES:.*]] = linalg.generic
+// CHECK: %[[SUM:.*]] = arith.addi %[[CODES]], %[[CODES]]
+// CHECK: linalg.generic {{.*}} ins(%[[SUM]] : tensor<4xi8>)
+func.func @storage_casts_go(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %q = norm.quantize %x : tensor<4xf32> to !codes
+  %bytes = quant.scast %q : !codes to tensor<4xi8>
+  %sum = arith.addi %bytes, %bytes : tensor<4xi8>
+  %r = quant.scast %sum : tensor<4xi8> to !codes
+  %y = norm.dequantize %r : !codes to tensor<4xf32>
+  return %y : tensor<4xf32>
+}

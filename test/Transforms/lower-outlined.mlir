@@ -53,3 +53,34 @@ func.func @clash(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = norm.relu %x : tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// -----
+
+!q = tensor<4x!quant.uniform<i8:f32, 0.5>>
+
+// An op that reads int8 keeps its type, and the signature does not.
+// CHECK-LABEL: func.func @codes(
+// CHECK-SAME: tensor<4xi8>) -> (tensor<4xi8>, tensor<4xf32>)
+// CHECK-NOT: quant.scast
+// CHECK: %[[CODES:.*]] = bufferization.to_tensor
+// CHECK-NEXT: %[[CAST:.*]] = quant.scast %[[CODES]]
+// CHECK-NEXT: %[[REAL:.*]] = quant.dcast %[[CAST]]
+// CHECK-NEXT: return %[[CODES]], %[[REAL]]
+func.func @codes(%q: !q) -> (!q, tensor<4xf32>) {
+  %r = norm.hardswish %q : !q
+  %y = quant.dcast %r : !q to tensor<4xf32>
+  return %r, %y : !q, tensor<4xf32>
+}
+
+// -----
+
+!q = tensor<4x!quant.uniform<i8:f32, 0.5>>
+
+// CHECK-LABEL: func.func @codes_of_the_host_alone(
+// CHECK-SAME: quant.uniform
+// CHECK-NEXT: quant.dcast
+func.func @codes_of_the_host_alone(%q: !q) -> tensor<4xf32> {
+  %x = quant.dcast %q : !q to tensor<4xf32>
+  %y = norm.relu %x : tensor<4xf32>
+  return %y : tensor<4xf32>
+}
