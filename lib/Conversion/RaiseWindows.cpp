@@ -244,13 +244,16 @@ private:
                                                 : raiser.binary<MinOp>(minima, logicalInit()));
     }
     auto count = float(countElements(taps));
-    Value means =
-        pool(readInput([](float value) { return value == 0; }), PoolKind::average_with_padding);
-    Value sums = times(means, count);
+    Value input = readInput([](float value) { return value == 0; });
+    Value means = pool(input, PoolKind::average_with_padding);
+    // A mean that was rounded to 16 bits would not give the sum back.
+    Value wide = raiser.converted(input, raiser.getF32Type());
+    Value sums = times(wide == input ? means : pool(wide, PoolKind::average_with_padding), count);
     if (start != 0)
-      return fromLogicalImage(raiser.binary<AddOp>(sums, logicalInit()));
-    sums = fromLogicalImage(sums);
-    raiser.averages[sums] = {fromLogicalImage(means), count};
+      sums = raiser.binary<AddOp>(sums, logicalInit());
+    sums = fromLogicalImage(raiser.converted(sums, element));
+    if (start == 0)
+      raiser.averages[sums] = {fromLogicalImage(means), count};
     return sums;
   }
 

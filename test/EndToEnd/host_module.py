@@ -49,13 +49,13 @@ def describe(array):
 class HostModule:
     """@f takes arrays and integers, and returns one array. The files go in the current folder."""
 
-    def __init__(self, text, target="cpu", options="", upstream=()):
+    def __init__(self, text, target="cpu", options="", first=()):
         device = "cpu" if target == "cpu" else "cuda"
         self.target, self.path = target, Path("host.so").resolve()
         lowered = pipe(
             text.encode(),
-            [BUILD / "bin/norm-opt", f"--norm-host-pipeline=device={device} {options}"],
-            [LLVM / "bin/mlir-opt", *upstream, "--llvm-request-c-wrappers"],
+            [BUILD / "bin/norm-opt", *first, f"--norm-host-pipeline=device={device} {options}"],
+            [LLVM / "bin/mlir-opt", "--llvm-request-c-wrappers"],
             [LLVM / "bin/mlir-opt", f"--pass-pipeline={TO_LLVM}"],
         )
         Path("counter.c").write_text(COUNTER)

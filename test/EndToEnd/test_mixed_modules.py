@@ -156,9 +156,43 @@ def test_int8_codes_cross_the_boundary():
         %positive = norm.relu %real : tensor<4xf32>
         %r = norm.quantize %positive : tensor<4xf32> to {quantized}
         %y = quant.scast %r : {quantized} to {codes}"""
-    module = compile_body(f"%x: {codes}", body, result=codes, upstream=["--canonicalize"])
+    module = compile_body(f"%x: {codes}", body, result=codes)
     x = np.array([-128, 1, 3, 127], np.int8)
     assert module(x, like=x).tolist() == [2, 2, 3, 127]
+
+
+def test_int8_goes_through_a_loop_and_a_select():
+    real, quantized = "tensor<?xf32>", "tensor<?x!quant.uniform<i8:f32, 0.5:2>>"
+    body = f"""
+        %q = norm.quantize %x : {real} to {quantized}
+        %r = scf.for %i = %zero to %two step %one iter_args(%current = %q) -> {quantized} {{
+          %a = norm.dequantize %current : {quantized} to {real}
+          %b = norm.add %a, %a : ({real}, {real}) -> {real}
+          %next = norm.quantize %b : {real} to {quantized}
+          scf.yield %next : {quantized}
+        }}
+        %size = tensor.dim %r, %zero : {quantized}
+        %is_long = arith.cmpi sgt, %size, %two : index
+        %chosen = arith.select %is_long, %r, %q : {quantized}
+        %y = norm.dequantize %chosen : {quantized} to {real}"""
+    module, x = compile_body(f"%x: {real}", body, result=real), np.float32([-1.1, 0.4, 30])
+    assert module(x, like=x).tolist() == [-4, 2, 62.5]
+    assert module(x[:2], like=x).tolist() == [-1, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("element", "dtype", "total"), [("f16", torch.float16, 1183), ("bf16", torch.bfloat16, 175)]
+)
+def test_raised_sum_of_16_bit_numbers_is_rounded_once(element, dtype, total):
+    row, taps, one = (f"tensor<{sizes}x{element}>" for sizes in ("1x1x9", "9", "1x1x1"))
+    body = f"""
+        %taps = tensor.empty() : {taps}
+        %init = arith.constant dense<0.0> : {one}
+        %y = linalg.pooling_ncw_sum ins(%x, %taps : {row}, {taps}) outs(%init : {one}) -> {one}"""
+    module = compile_body(f"%x: {row}", body, result=one, first=["--linalg-to-norm"])
+    bits = torch.tensor([[[total - 8] + [1] * 8]], dtype=dtype).view(torch.int16).numpy()
+    assert torch.tensor(module(bits, like=bits)).view(dtype).item() == total
+    assert module.prepared_steps > 0
 
 
 def test_module_at_the_address_of_an_unloaded_one():
