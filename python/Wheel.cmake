@@ -1,7 +1,7 @@
 # What a wheel holds beside the Python sources: normc/{bin,include,lib}, and the licences.
-set(nvidia $ORIGIN/../../nvidia)
-set_target_properties(NormRuntime PROPERTIES
-  INSTALL_RPATH "$ORIGIN;${nvidia}/cudnn/lib;${nvidia}/cu${CUDAToolkit_VERSION_MAJOR}/lib;${nvidia}/cublas/lib")
+set(nvidia_folders cudnn cu${CUDAToolkit_VERSION_MAJOR} cublas cuda_nvrtc)
+list(TRANSFORM nvidia_folders REPLACE ".+" "$ORIGIN/../../nvidia/\\0/lib")
+set_target_properties(NormRuntime PROPERTIES INSTALL_RPATH "$ORIGIN;${nvidia_folders}")
 set_target_properties(NormPython PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 set_target_properties(normc norm-opt PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 foreach(target NormRuntime NormPython normc norm-opt)

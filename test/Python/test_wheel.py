@@ -92,7 +92,7 @@ def assert_finds_nvidia_packages(packages):
     # PyTorch has brought NVIDIA's packages into the tests' own environment.
     ours = Path(np.__file__).parents[1]
     runtime = (packages / "normc/lib/libnormrt.so.1").read_bytes()
-    for name in ("libcudnn.so.", "libcublasLt.so."):
+    for name in ("libcudnn.so.", "libcublasLt.so.", "libnvrtc.so."):
         for library in ours.glob(f"nvidia/*/lib/{name}*") if name.encode() in runtime else []:
             assert packages / library.parent.relative_to(ours) in searched
 

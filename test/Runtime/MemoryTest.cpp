@@ -40,22 +40,20 @@ TEST_P(Memory, StaysFlatOverALargeNumberOfShapes) {
   constexpr int kRunsPerShape = 10, kCounts = 100;
   // The first shapes fill oneDNN's cache of 1,024 primitives, two to an image, and then replace its
   // entries once, after which the heap's fragmentation has settled.
-  // cuDNN takes milliseconds to build a plan, and far longer to time one for a new image.
-  const int filling = isCuda() ? 100 : 1200, measured = isCuda() ? 200 : 1000;
-  const int shapes = filling + measured;
+  // On CUDA they make cuDNN and cuBLAS load their kernels.
+  constexpr int kFilling = 1200, kShapes = kFilling + 1000;
   const Model model = loadModel();
   Usage settled{};
-  for (int index = 0; index < shapes; ++index) {
-    if (index == filling)
+  for (int index = 0; index < kShapes; ++index) {
+    if (index == kFilling)
       settled = measure();
     // Large and small alternate, so that the plans in the cache stay alike in size.
-    const int image = isCuda() ? 0 : index * 389 % shapes,
-              count = index * kCounts / shapes * 37 % kCounts;
+    const int image = index * 389 % kShapes, count = index * kCounts / kShapes * 37 % kCounts;
     const ModelLaunch launch(context(), model.get(),
                              randomInputs(random, {1, 4, 4 + image / 40, 4 + image % 40},
                                           {1 + count, 2, 1 + index % 3, 8}));
     const NormBuffers buffers = launch.buffers();
-    for (int run = 0; run < (index < filling ? 1 : kRunsPerShape); ++run)
+    for (int run = 0; run < (index < kFilling ? 1 : kRunsPerShape); ++run)
       requireOk(normPlanRun(launch.plan(), &buffers));
   }
   const Usage last = measure();

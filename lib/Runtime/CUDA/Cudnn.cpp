@@ -11,6 +11,7 @@ namespace {
 struct Functions {
   LoadedLibrary library{"libcudnn.so.9", "convolutions", "cuDNN 9"};
   NORM_LOAD(cudnnGetVersion);
+  NORM_LOAD(cudnnGetCudartVersion);
   NORM_LOAD(cudnnGetErrorString);
   NORM_LOAD(cudnnGetLastErrorString);
   NORM_LOAD(cudnnCreate);
@@ -22,6 +23,10 @@ struct Functions {
   NORM_LOAD(cudnnBackendGetAttribute);
   NORM_LOAD(cudnnBackendFinalize);
   NORM_LOAD(cudnnBackendExecute);
+  /// Unless it is held open, cuDNN loads and unloads NVRTC whenever it lists engines, and each load
+  /// leaks 73 KB. cuDNN also works without it.
+  void *nvrtc =
+      dlopen(join("libnvrtc.so.", cudnnGetCudartVersion() / 1000).c_str(), RTLD_NOW | RTLD_LOCAL);
 };
 
 const Functions &api() {
