@@ -71,6 +71,7 @@ if(NORM_WITH_CUDA)
     CUDA/Copy.cu
     CUDA/CudaBackend.cpp
     CUDA/Cudnn.cpp
+    CUDA/DeviceScope.cpp
     CUDA/Elementwise.cu
     CUDA/Matmul.cpp
     CUDA/Reduce.cu

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <dlfcn.h>
+#include <thread>
 #include <utility>
 
 namespace normtest {
@@ -327,6 +329,34 @@ TEST_P(BadArguments, FieldsOfAScan) {
   }
   for (size_t index : {2, 3})
     expectCheckedRanges<std::array<int64_t, 2>>("normScanClear", index, 0, 2 * sizeof(int64_t));
+}
+
+class CallersThread : public EntryPointTest {};
+NORM_TEST_ON(CallersThread, NORM_CUDA);
+
+// Otherwise a program that uses only GPU 1 would get a context on GPU 0.
+TEST_P(CallersThread, IsLeftWithoutACudaContext) {
+  auto *getCurrent = reinterpret_cast<int (*)(void **)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxGetCurrent"));
+  ASSERT_NE(getCurrent, nullptr);
+  auto expectNoContextAfter = [&](const std::string &name, const std::function<void()> &calls) {
+    std::thread([&] {
+      calls();
+      void *current = nullptr;
+      EXPECT_EQ(getCurrent(&current), 0);
+      EXPECT_EQ(current, nullptr) << name;
+    }).join();
+  };
+  for (const EntryPoint &entry : entryPoints)
+    if (entry.role == Role::Action)
+      expectNoContextAfter(entry.name, [&] { EXPECT_EQ(attempt(entry, entry.good), NORM_OK); });
+
+  Context other;
+  expectNoContextAfter("a first run", [&] {
+    other = createContext(NORM_CUDA);
+    EXPECT_TRUE(givesFrozenResults(other.get(), loadModel().get()));
+  });
+  expectNoContextAfter("normDestroyContext", [&] { other.reset(); });
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 #include "CUDA/CudaBackend.h"
 
 #include "CUDA/Check.h"
+#include "CUDA/DeviceScope.h"
 
 #include <algorithm>
 
@@ -13,23 +14,6 @@ template <auto Destroy> struct Destroyer {
 };
 template <class Handle, auto Destroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
-
-class DeviceScope {
-public:
-  explicit DeviceScope(int ordinal) : wanted(ordinal) {
-    check(cudaGetDevice(&previous), "find the current device");
-    check(cudaSetDevice(wanted), "select the device");
-  }
-  DeviceScope(const DeviceScope &) = delete;
-  DeviceScope &operator=(const DeviceScope &) = delete;
-  ~DeviceScope() {
-    if (previous != wanted)
-      cudaSetDevice(previous);
-  }
-
-private:
-  int previous = 0, wanted;
-};
 
 Owned<cudaGraphExec_t, cudaGraphExecDestroy> capture(const std::function<void(void *)> &work,
                                                      cudaStream_t stream) {
@@ -75,7 +59,7 @@ CudaBackend::CudaBackend(int ordinal) : deviceOrdinal(ordinal) {
   DeviceScope scope(ordinal);
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-  ownStream.reset(stream, cudaStreamDestroy);
+  ownStream = ownOnDevice(stream, cudaStreamDestroy);
 }
 
 DeviceLimits CudaBackend::limits() const {
@@ -103,7 +87,7 @@ Memory CudaBackend::allocate(size_t bytes) const {
   void *memory = nullptr;
   const std::string action = join("allocate ", bytes, " bytes");
   check(cudaMalloc(&memory, std::max<size_t>(bytes, 1)), action.c_str());
-  return {memory, cudaFree};
+  return ownOnDevice(memory, cudaFree);
 }
 
 void CudaBackend::copyToDevice(void *device, const void *host, size_t bytes) const {

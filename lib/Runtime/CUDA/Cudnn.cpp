@@ -1,5 +1,6 @@
 #include "CUDA/Cudnn.h"
 
+#include "CUDA/DeviceScope.h"
 #include "CUDA/LoadedLibrary.h"
 
 #include <algorithm>
@@ -50,7 +51,11 @@ void check(cudnnStatus_t status, const char *action) {
 CudnnDescriptor::CudnnDescriptor(cudnnBackendDescriptorType_t type) {
   cudnnBackendDescriptor_t created = nullptr;
   check(api().cudnnBackendCreateDescriptor(type, &created), "create a descriptor");
-  handle.reset(created, api().cudnnBackendDestroyDescriptor);
+  auto *destroy = api().cudnnBackendDestroyDescriptor;
+  // Only a plan holds anything of a device.
+  handle = type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR
+               ? ownOnDevice(created, destroy)
+               : std::shared_ptr<void>(created, destroy);
 }
 
 CudnnDescriptor &CudnnDescriptor::set(cudnnBackendAttributeName_t name,
@@ -100,7 +105,7 @@ int64_t CudnnDescriptor::getArray(cudnnBackendAttributeName_t name,
 CudnnHandle::CudnnHandle() {
   cudnnHandle_t created = nullptr;
   check(api().cudnnCreate(&created), "start");
-  handle.reset(created, api().cudnnDestroy);
+  handle = ownOnDevice(created, api().cudnnDestroy);
 }
 
 size_t CudnnHandle::version() { return api().cudnnGetVersion(); }

@@ -2,6 +2,7 @@
 
 #include "Backend.h"
 #include "CUDA/Check.h"
+#include "CUDA/DeviceScope.h"
 
 #include <type_traits>
 
@@ -62,9 +63,8 @@ void launch(void (*kernel)(Parameters...), LaunchShape shape, void *stream,
 
 /// Allows all that the device has: plans share the kernel, so none may lower its limit.
 template <class... Parameters> void allowLargeSharedMemory(void (*kernel)(Parameters...)) {
-  int device = 0, bytes = 0;
-  check(cudaGetDevice(&device), "find the current device");
-  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
+  int bytes = 0;
+  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, currentDevice()),
         "describe the device");
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
         "give a kernel its shared memory");

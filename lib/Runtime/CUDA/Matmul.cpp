@@ -1,5 +1,6 @@
 // Matrix products through cuBLASLt. The algorithm is chosen once, so every run gives the same bits.
 #include "CUDA/CudaBackend.h"
+#include "CUDA/DeviceScope.h"
 #include "CUDA/LoadedLibrary.h"
 
 #include <algorithm>
@@ -46,7 +47,7 @@ std::shared_ptr<Object> make(Create create, cublasStatus_t (*destroy)(Object *),
                              Arguments... arguments) {
   Object *object = nullptr;
   check(create(&object, arguments...), "create an object");
-  return {object, destroy};
+  return ownOnDevice(object, destroy);
 }
 
 template <class Setter, class Object, class Name, class Value>

@@ -98,9 +98,12 @@ public:
   std::function<void()> mark(void *stream) const override {
     cudaEvent_t created = nullptr;
     check(cudaEventCreateWithFlags(&created, cudaEventDisableTiming), "create an event");
-    const std::shared_ptr<CUevent_st> event(created, cudaEventDestroy);
+    const auto event = ownOnDevice(created, cudaEventDestroy);
     check(cudaEventRecord(created, static_cast<cudaStream_t>(stream)), "record an event");
-    return [event] { check(cudaEventSynchronize(event.get()), "finish its work"); };
+    return [event, ordinal = currentDevice()] {
+      const DeviceScope scope(ordinal);
+      check(cudaEventSynchronize(event.get()), "finish its work");
+    };
   }
 };
 
