@@ -24,7 +24,7 @@ func.func @name_with_another_meaning(%x: tensor<4xf32>) -> tensor<4xf32> {
 module {
   module {
     func.func @in_a_nested_module(%x: tensor<4xf32>) -> tensor<4xf32> {
-      // expected-error @+1 {{made in this module; a nested module needs a pipeline of its own}}
+      // expected-error @+1 {{is not in a function that --norm-outline made in this module; a nested module needs a pipeline of its own}}
       %y = norm.relu %x : tensor<4xf32>
       return %y : tensor<4xf32>
     }
