@@ -103,6 +103,9 @@ NORM_API void normDestroyContext(NormContext *context);
 NORM_API const char *normDeviceName(const NormContext *context);
 /* The compute capability, 90 for sm_90, or 0 for the CPU. */
 NORM_API int32_t normDeviceArch(const NormContext *context);
+/* One line on the device, its limits and its libraries, for people to read. It lasts until the
+ * thread's next such call. */
+NORM_API const char *normDeviceSummary(const NormContext *context);
 
 /* Steers the choice of kernels for ops created later, for tests and tuning. An empty value restores
  * the default. docs/runtime.md lists the options. */
@@ -502,6 +505,9 @@ NORM_API NormStatus normPrepare(NormContext *context, const NormModel *model,
 NORM_API void normReleasePlan(NormPlan *plan);
 
 NORM_API size_t normPlanWorkspace(const NormPlan *plan);
+/* For people to read: a line for each kind of convolution whose kernel was chosen by timing, with
+ * its shapes and the microseconds of each way. It names nothing else of the model. */
+NORM_API const char *normPlanTimings(const NormPlan *plan);
 NORM_API NormStatus normPlanOutput(const NormPlan *plan, uint32_t index, NormTensor *tensor);
 /* Keeps the promises of normOpRun. */
 NORM_API NormStatus normPlanRun(NormPlan *plan, const NormBuffers *buffers);

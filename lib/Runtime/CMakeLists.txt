@@ -82,6 +82,7 @@ if(NORM_WITH_CUDA)
     CUDA/DeviceScope.cpp
     CUDA/Digest.cu
     CUDA/Elementwise.cu
+    CUDA/Imitation.cpp
     CUDA/Matmul.cpp
     CUDA/Reduce.cu
     CUDA/RoiPool.cu
@@ -89,6 +90,7 @@ if(NORM_WITH_CUDA)
     CUDA/Scan.cu
     CUDA/Transpose.cu
     CUDA/TuningCache.cpp
+    CUDA/Convolution/Contest.cpp
     CUDA/Convolution/Direct/Depthwise.cu
     CUDA/Convolution/Direct/Dispatch.cpp
     CUDA/Convolution/Direct/Pointwise.cu
@@ -96,10 +98,12 @@ if(NORM_WITH_CUDA)
     CUDA/Convolution/Fused/Dispatch.cpp
     CUDA/Convolution/Fused/MergeStatistics.cu
     CUDA/Convolution/Fused/PackFilter.cu
+    CUDA/Convolution/Fused/Warp/Kernel.cu
     CUDA/Convolution/Library/ConvolutionProbe.cpp
     CUDA/Convolution/Library/Cudnn.cpp
     CUDA/Convolution/Library/EngineSearch.cpp
     CUDA/Convolution/Library/EngineTrial.cpp
+    CUDA/Convolution/Standings.cpp
     CUDA/InstanceNorm/Dispatch.cpp
     CUDA/InstanceNorm/Estimate.cpp
     CUDA/InstanceNorm/Resident.cu
@@ -110,6 +114,8 @@ if(NORM_WITH_CUDA)
     CUDA/L2Normalize/LongRows.cu
     CUDA/L2Normalize/ShortRows.cu)
   target_compile_definitions(NormRuntime PRIVATE NORM_WITH_CUDA)
+  set_property(SOURCE CUDA/Convolution/Contest.cpp
+    PROPERTY COMPILE_DEFINITIONS NORM_VERSION="${PROJECT_VERSION}")
   target_include_directories(NormRuntime SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
   # The loader does not know the folder of a cuDNN from pip.
   cmake_path(GET CUDNN_INCLUDE_DIR PARENT_PATH cudnn_root)

@@ -15,7 +15,9 @@ int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 class Tiler {
 public:
   Tiler(const Gpu &gpu, const ConvolutionShape &shape, Variant variant, bool isLine)
-      : gpu(gpu), shape(shape), tiling{.variant = variant, .isLine = isLine} {}
+      : gpu(gpu), shape(shape), tiling{.usesWarpgroups = gpu.features.warpgroupProducts,
+                                       .variant = variant,
+                                       .isLine = isLine} {}
 
   std::optional<ConvolutionTiling> tile() {
     if (!assignAxes() || !layOutStage() || !listStages() || !fitSharedMemory() || !shareOutUnits())
@@ -159,9 +161,10 @@ private:
                     rowPhase,
                     columnPhase};
         stage.table = findTable(stage);
-        for (int row : down)
-          for (int column : across)
-            for (int chunk = 0; chunk < stage.chunks; chunk += kProductChunks, ++stage.products) {
+        for (int column : across)
+          for (int chunk = 0; chunk < stage.chunks; chunk += kProductChunks)
+            for (int row : down) {
+              ++stage.products;
               int channel = (first + chunk) * shape.chunkChannels();
               const int64_t start = findChunk(row, column, chunk);
               tiling.products.push_back({int16_t(start),
@@ -176,13 +179,50 @@ private:
     }
   }
 
+  int spareBytes() const { return int(gpu.sharedPerBlock) - tiling.sharedBytes(); }
+
+  bool dividesStages(int products) const {
+    return std::ranges::all_of(tiling.stages,
+                               [&](const Stage &stage) { return stage.products % products == 0; });
+  }
+
+  int productBytes() const {
+    return tiling.variant.marchTaps * tiling.variant.width * kProductChunks * kChunkBytes;
+  }
+
   bool fitSharedMemory() {
-    const Variant variant = tiling.variant;
-    tiling.weightBytes = int(tiling.products.size()) * variant.marchTaps * variant.width *
-                         kProductChunks * kChunkBytes;
-    int room = int(gpu.sharedPerBlock) - tiling.sharedBytes();
-    tiling.ring = std::min(room / tiling.stageBytes, kMaxRing);
+    tiling.weightBytes = tiling.pageBytes = int(tiling.products.size()) * productBytes();
+    return tiling.usesWarpgroups ? fitWarpgroups() : fitWarps();
+  }
+
+  bool fitWarpgroups() {
+    tiling.loaders = kWarpgroupLoaders;
+    tiling.rowTaps = 1;
+    tiling.batch = (dividesStages(3) ? 3 : 1) * (dividesStages(2) ? 2 : 1);
+    tiling.ring = std::min(spareBytes() / tiling.stageBytes, kMaxRing);
     return tiling.ring >= 2;
+  }
+
+  bool fitWarps() {
+    const bool isBoundByLoads = tiling.products.size() < 8 * tiling.stages.size();
+    tiling.loaders = countWarpLoaders(tiling.variant, isBoundByLoads);
+    const bool hasThreeRows = rows().taps == 3 && rows().stride == 1 && rows().dilation == 1;
+    tiling.rowTaps = hasThreeRows && sharesRows(tiling.variant, tiling.loaders) ? 3 : 1;
+    tiling.ring = 2;
+    const int largest = gpu.features.asynchronousCopies ? kMaxPageBytes : kMaxHeldPageBytes;
+    const bool streams = spareBytes() < 0;
+    const int room =
+        streams ? std::min((spareBytes() + tiling.weightBytes) / 2, largest) : tiling.weightBytes;
+    const int unrolled = tiling.rowTaps == 3 ? 3 * countRowRepeats(tiling.variant) : kLoneRepeats;
+    tiling.batch =
+        dividesStages(unrolled) && unrolled * productBytes() <= room ? unrolled : tiling.rowTaps;
+    tiling.pageBytes = room - room % (tiling.batch * productBytes());
+    if (tiling.pageBytes <= 0)
+      return false;
+    // On sm_75 each slot belongs to one group of loaders.
+    tiling.ring = std::min(2 + spareBytes() / tiling.stageBytes, kMaxRing);
+    tiling.ring -= tiling.ring % tiling.loaders;
+    return true;
   }
 
   bool shareOutUnits() {
@@ -214,7 +254,7 @@ private:
 
 std::vector<ConvolutionTiling> tileConvolution(const Gpu &gpu, const ConvolutionShape &shape) {
   std::vector<ConvolutionTiling> tilings;
-  if (!hasFusedKernel(gpu) || shape.groups != 1 || (shape.transposed && shape.isPadded))
+  if (shape.groups != 1 || (shape.transposed && shape.isPadded))
     return tilings;
   for (Variant variant : kVariants)
     for (bool isLine : {false, true})

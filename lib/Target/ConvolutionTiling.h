@@ -1,6 +1,6 @@
 // How the fused convolution kernel divides its work.
 //
-// A block holds one slice of the filter in shared memory, and marches a tile of 256 pixels along
+// A block computes one slice of the output's channels, and marches a tile of 256 pixels along
 // one axis. Each step loads a few stages, each up to four chunks of one plane with its halo, runs
 // the products of each stage, and retires one plane of the output.
 #pragma once
@@ -34,6 +34,25 @@ struct Variant {
 inline constexpr int kMaxWidth = 64;
 inline constexpr Variant kVariants[]{{3, 32}, {3, 16}, {1, 64}, {1, 32}, {9, 8}, {7, 8}};
 
+/// The groups of warps that load. With mma.sync all warps have the same number of registers, so
+/// many sums leave room for only one.
+inline constexpr int kWarpgroupLoaders = 2;
+constexpr int countWarpLoaders(Variant variant, bool isBoundByLoads) {
+  const int width = variant.marchTaps * variant.width;
+  return width <= 48 || (width == 64 && isBoundByLoads) ? 2 : 1;
+}
+/// Whether mma.sync's kernel has the code, and the registers, for three taps that share rows.
+constexpr bool sharesRows(Variant variant, int loaders) {
+  return variant.marchTaps <= 3 && (variant.width < 64 || loaders == 1);
+}
+/// How often it unrolls those three, or else a lone product. More would spill sums.
+constexpr int countRowRepeats(Variant variant) {
+  return variant.marchTaps * variant.width <= 32 ? 3 : 1;
+}
+inline constexpr int kLoneRepeats = 2;
+/// Without asynchronous copies, a page of the filter waits in registers.
+inline constexpr int kMaxPageBytes = 28 << 10, kMaxHeldPageBytes = 12 << 10;
+
 struct Stage {
   int source, firstChunk, chunks;
   /// From the window's start, in the input. A stride splits rows and columns into phases, so that
@@ -54,6 +73,8 @@ struct Product {
 };
 
 struct ConvolutionTiling {
+  /// wgmma, or else mma.sync.
+  bool usesWarpgroups;
   Variant variant;
   /// A tile is a patch of 16 rows, or one line. Lines march down the height.
   bool isLine;
@@ -64,9 +85,16 @@ struct ConvolutionTiling {
   int rowPitch, slots, chunkPitch;
   /// Stages that shared memory holds at once.
   int ring;
-  /// Each of the two groups of loaders has its own copy of each table.
-  int tables, tableBytes;
-  int stageBytes, weightBytes;
+  /// Each group of loaders has its own copy of each table.
+  int loaders, tables, tableBytes;
+  int stageBytes;
+  /// A slice of the filter, and as much of it as shared memory holds in one piece. Only mma.sync's
+  /// loop streams a slice, through two pages.
+  int weightBytes, pageBytes;
+  /// So many neighbouring products share their loads of pixels, each a row further down: 3 or 1.
+  int rowTaps;
+  /// The products that the loop has unrolled. Stages and pages hold whole batches.
+  int batch;
   std::vector<Stage> stages;
   std::vector<Product> products;
 
@@ -75,15 +103,14 @@ struct ConvolutionTiling {
   int slices, blocksPerSlice;
   double microseconds;
 
-  int tablesOffset() const { return kHeaderBytes + weightBytes + ring * stageBytes; }
-  int sharedBytes() const { return tablesOffset() + 2 * tables * tableBytes; }
+  bool streamsFilter() const { return pageBytes < weightBytes; }
+  int stagesOffset() const { return kHeaderBytes + (streamsFilter() ? 2 : 1) * pageBytes; }
+  int tablesOffset() const { return stagesOffset() + ring * stageBytes; }
+  int sharedBytes() const { return tablesOffset() + loaders * tables * tableBytes; }
 };
 
-/// The ways to run the shape, the fastest first. There are none if the GPU has no product loop. The
-/// kernel reads and writes any float type in linear layout, and sums statistics unless it is
-/// transposed or writes linear layout.
+/// The ways to run the shape, the fastest first. The kernel reads and writes any float type in
+/// linear layout, and sums statistics unless it is transposed or writes linear layout.
 std::vector<ConvolutionTiling> tileConvolution(const Gpu &gpu, const ConvolutionShape &shape);
-
-inline bool hasFusedKernel(const Gpu &gpu) { return gpu.features.warpgroupProducts; }
 
 } // namespace normtarget

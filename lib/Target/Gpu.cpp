@@ -16,9 +16,10 @@ constexpr Gpu card(int arch, int multiprocessors, int64_t sharedKilobytes, int64
           features};
 }
 
-constexpr Features kAmpere{.wideProducts = true};
-constexpr Features kHopper{.wideProducts = true, .clusters = true, .warpgroupProducts = true};
-constexpr Features kBlackwell{.wideProducts = true, .clusters = true};
+constexpr Features kAmpere{.wideProducts = true, .asynchronousCopies = true};
+constexpr Features kHopper{
+    .wideProducts = true, .asynchronousCopies = true, .clusters = true, .warpgroupProducts = true};
+constexpr Features kBlackwell{.wideProducts = true, .asynchronousCopies = true, .clusters = true};
 
 constexpr Gpu kH100 = card(90, 132, 228, 50, 3350, 989, kHopper);
 constexpr Gpu kGpus[]{

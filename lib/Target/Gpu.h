@@ -6,13 +6,13 @@
 namespace normtarget {
 
 inline constexpr int kOldestArch = 75;
-/// Of a block, on any GPU from that one on.
-inline constexpr int64_t kLeastSharedBytes = 64 << 10;
 
 /// A kernel is chosen by these, and never by an architecture's number.
 struct Features {
   /// Tensor cores that multiply bf16 and TensorFloat-32.
   bool wideProducts = false;
+  /// cp.async.
+  bool asynchronousCopies = false;
   bool clusters = false;
   /// wgmma.
   bool warpgroupProducts = false;
@@ -20,8 +20,8 @@ struct Features {
 
   /// Those that both have.
   Features operator&(const Features &other) const {
-    return {wideProducts && other.wideProducts, clusters && other.clusters,
-            warpgroupProducts && other.warpgroupProducts,
+    return {wideProducts && other.wideProducts, asynchronousCopies && other.asynchronousCopies,
+            clusters && other.clusters, warpgroupProducts && other.warpgroupProducts,
             cooperativeLaunch && other.cooperativeLaunch};
   }
 };

@@ -74,6 +74,9 @@ double storedBytes(const ConvolutionShape &shape) {
   return bytes;
 }
 
+/// What a kernel is assumed to reach where the tensor cores are slow beside everything else.
+constexpr double kBestShareOfPeak = 0.9;
+
 /// Of cuDNN's convolution alone, which reads and writes this many bytes channel-last.
 double libraryMicroseconds(const Gpu &gpu, const ConvolutionShape &shape, double bytes) {
   auto windows = double(shape.batch);
@@ -86,12 +89,30 @@ double libraryMicroseconds(const Gpu &gpu, const ConvolutionShape &shape, double
                               : outputs <= 64 ? 0.4348 // NOLINT(*-use-std-numbers)
                                               : 0.6269) *
                              (inputs < 32 ? 0.55 : 1);
-  const double computing = windows * countTaps(shape) * inputs * outputs / double(shape.groups) /
-                           (shareOfPeak * gpu.productsPerMicrosecond);
+  // What limits it there is a multiprocessor's memory, which is as fast on a card with a lower
+  // peak.
+  const double peak = gpu.productsPerMicrosecond,
+               measuredPeak = measuredGpu().productsPerMicrosecond * gpu.multiprocessors /
+                              measuredGpu().multiprocessors;
+  const double computing =
+      windows * countTaps(shape) * inputs * outputs / double(shape.groups) /
+      std::min(shareOfPeak * std::max(peak, measuredPeak), kBestShareOfPeak * peak);
   const double moving = (bytes + filterBytes(shape)) / streamedBytesPerMicrosecond(gpu) *
                         (shape.transposed ? 2 : 1.1);
   constexpr double kStart = 6;
   return kStart + std::max(computing, moving);
+}
+
+/// Of one product of a block's whole tile.
+double productMicroseconds(const Gpu &gpu, const ConvolutionTiling &tiling) {
+  const int width = tiling.variant.marchTaps * tiling.variant.width;
+  // Either waits for shared memory unless it is wide. sm_75's instruction is half as deep.
+  const double measured = tiling.usesWarpgroups
+                              ? std::max(0.068 + 6.8e-4 * width, 1.4e-3 * width)
+                              : (0.035 + 2e-3 * width) * (gpu.features.wideProducts ? 1 : 1.3);
+  const int products = kTilePixels * width * kProductChunks * kChunkBytes / 2;
+  return std::max(measured,
+                  products * gpu.multiprocessors / (kBestShareOfPeak * gpu.productsPerMicrosecond));
 }
 
 } // namespace
@@ -137,21 +158,23 @@ double composedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape) {
 
 double fusedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape,
                          const ConvolutionTiling &tiling) {
-  const int taps = tiling.variant.marchTaps, width = taps * tiling.variant.width;
-  // A product waits for shared memory unless it is wide. The three parts of a step run side by
-  // side, but share the schedulers.
-  double multiplying =
-      double(tiling.products.size()) * std::max(0.068 + 6.8e-4 * width, 1.4e-3 * width);
-  double loading = 0.9 * double(tiling.stages.size());
+  const int taps = tiling.variant.marchTaps;
+  // The three parts of a step run side by side, but share the schedulers.
+  double multiplying = double(tiling.products.size()) * productMicroseconds(gpu, tiling);
+  double loading = (tiling.loaders == 1 ? 1.3 : 0.9) * double(tiling.stages.size());
   double storing =
       0.025 * (shape.transposed
                    ? tiling.variant.width
                    : std::min<double>(tiling.variant.width,
                                       roundUp(double(shape.output.channels), kOutputLanes)));
-  double step = std::hypot(multiplying, loading, storing) * (tiling.ring < 3 ? 1.15 : 1);
+  double step = std::hypot(multiplying, loading, storing) *
+                (tiling.usesWarpgroups && tiling.ring < 3 ? 1.15 : 1);
   auto units = double(tiling.unitsPerBlock);
   double marches = std::ceil(1 + (units - 1) / double(tiling.axes[0].positions));
-  double computing = units * step + marches * ((taps - 1) * step + 0.5 + 0.2 * tiling.tables);
+  // With shared rows, mma.sync's loop runs a third of the products in a march's first and last
+  // steps.
+  const double extraSteps = (taps - 1) * (tiling.rowTaps == 3 ? 0.45 : 1);
+  double computing = units * step + marches * (extraSteps * step + 0.5 + 0.2 * tiling.tables);
   // Lines are longer runs in memory.
   double moving = storedBytes(shape) / streamedBytesPerMicrosecond(gpu) *
                   (shape.isPointwise() && !tiling.isLine ? 1.7 : 1.1);

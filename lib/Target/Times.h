@@ -1,4 +1,5 @@
-// The estimates of kernels' times, in microseconds. They were fitted to an H100.
+// The estimates of kernels' times, in microseconds. They were fitted to an H100, and are scaled to
+// another card by its description.
 #pragma once
 
 #include "NormRuntime/NormRuntime.h"

@@ -197,6 +197,14 @@ def test_bench(normc, device):
     assert (report["device"], report["input_shapes"]) == (device, {"x0": [2, 3, 9, 9]})
 
 
+def test_bench_reports_in_text_and_in_json(normc, graph):
+    arguments = ("bench", "model.onnx", *CPU, "--runs", "1")
+    report = json.loads(normc(*arguments, "--report", "--json"))["report"]
+    assert re.fullmatch(r"normc [\d.]+ on .+\nNo convolution was chosen by timing.\n", report)
+    assert normc(*arguments, "--report").endswith(report)
+    assert report not in normc(*arguments)
+
+
 def cached(folder):
     return {file.name: file.stat().st_ino for file in Path(folder).glob("models/*.so")}
 

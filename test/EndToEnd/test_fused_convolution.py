@@ -2,6 +2,8 @@
 
 import copy
 import random
+import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -194,10 +196,40 @@ def test_style_transfer_leaves_no_pad_or_resize_at_full_size(normc):
     assert steps[-1]["fused"] == ["instance_norm", "relu", "pad", "bias", "cast"]
 
 
-@pytest.mark.parametrize("options", [("--device", "cpu"), ("--device", "cuda", "--arch", "sm_80")])
-def test_other_targets_fuse_no_convolution(normc, options):
-    found = plan(normc, lambda: UNet(2), (1, 1, 4, 4, 4), (1, 1, 128, 128, 128), *options)
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_120"])
+def test_every_card_applies_nnunets_large_norms_in_convolutions(normc, arch):
+    options = ("--device", "cuda", "--arch", arch)
+    steps = plan(normc, lambda: UNet(4), (1, 1, 16, 16, 16), (1, 1, 128, 128, 128), *options)[
+        "steps"
+    ]
+    assert sum("instance_norm" in step["fused"] for step in steps) >= 7
+    assert {step["op"] for step in steps if step["shape"][2] == 128} == {"fused_convolution"}
+
+
+@pytest.mark.parametrize("options", ["cpu --precision f16", "cuda --arch sm_75 --precision bf16"])
+def test_targets_without_the_kernel_fuse_no_convolution(normc, options):
+    model = export(seeded(lambda: UNet(2)), (1, 1, 4, 4, 4), dynamic=(2, 3, 4))
+    found = normc.explain(model, "--device", *options.split())
     assert not {"fused_convolution", "statistics", "apply"} & set(ops(found["steps"]))
+
+
+@pytest.mark.gpu
+def test_a_second_process_takes_the_firsts_times_and_gives_its_bits(normc, monkeypatch):
+    monkeypatch.setenv("NORM_CACHE_DIR", "cache")
+    x = noise(1, 1, 32, 32, 32)
+    library = normc.compile(export(seeded(lambda: UNet(2)), x.shape), "cuda", "--precision", "f16")
+
+    def records():
+        return {file: file.stat().st_mtime_ns for file in Path("cache/fused-v1").iterdir()}
+
+    [first], written = normc.run(library, [x], "cuda"), records()
+    [second] = normc.run(library, [x], "cuda")
+    assert first.tobytes() == second.tobytes()
+    report = normc("bench", library, "--device", "cuda", "--runs", "1", "--report")
+    assert records() == written
+    assert len(re.findall(r"(?m)^.* \* .* -> .*: timed .*library \d", report)) == len(written) > 0
+    assert re.search(r"normc [\d.]+ on .*, sm_\d+.* multiprocessors .* driver for CUDA", report)
+    assert "encoder" not in report
 
 
 def test_names_the_convolution_whose_sources_do_not_match(normc):

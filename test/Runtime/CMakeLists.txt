@@ -79,8 +79,8 @@ set_target_properties(internal-tests PROPERTIES UNITY_BUILD ${NORM_UNITY})
 add_test(NAME internal-tests COMMAND internal-tests)
 
 if(NORM_WITH_CUDA)
-  target_sources(internal-tests PRIVATE ConvolutionFamiliesTest.cpp)
-  target_sources(runtime-tests PRIVATE StreamTest.cpp)
+  target_sources(internal-tests PRIVATE ConvolutionFamiliesTest.cpp TuningTest.cpp)
+  target_sources(runtime-tests PRIVATE ContestTest.cpp StreamTest.cpp)
 endif()
 
 # The frozen model has convolutions.

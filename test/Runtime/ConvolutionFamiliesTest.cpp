@@ -1,8 +1,10 @@
 // Which kernel each card gets. The choice is made on the host, so these need no GPU.
-#include "CUDA/Convolution/Families.h"
+#include "CUDA/Convolution/Contest.h"
 #include "Core/Error.h"
 
+#include <algorithm>
 #include <gtest/gtest.h>
+#include <set>
 
 namespace normrt::cuda {
 namespace {
@@ -30,7 +32,9 @@ std::string chosen(const Convolution &convolution, int arch, const std::string &
 TEST(Families, FollowTheCardsFeatures) {
   for (const int arch : {75, 80, 86, 87, 89, 90, 100, 120, 121}) {
     SCOPED_TRACE(arch);
-    EXPECT_EQ(chosen(layer(32, 512, 3), arch), arch == 90 ? "fused,3,32,line" : "composed");
+    EXPECT_EQ(chosen(layer(8, 1024, 7), arch), "fused,7,8,line");
+    EXPECT_EQ(chosen(layer(8, 1024, 7, 1, NORM_BF16), arch),
+              arch >= 80 ? "fused,7,8,line" : "composed");
     EXPECT_EQ(chosen(layer(32, 512, 3, 1, NORM_F32), arch), "composed");
     EXPECT_EQ(chosen(layer(96, 56, 5, 96, NORM_F32), arch), "depthwise");
     EXPECT_EQ(chosen(layer(96, 14, 1), arch), "pointwise");
@@ -64,8 +68,39 @@ TEST(Families, AForcedChoiceIsTakenOrRefused) {
   const Convolution small = layer(32, 4, 3);
   EXPECT_EQ(chosen(small, 90, "fused,1,64,patch"), "fused,1,64,patch");
   EXPECT_EQ(chosen(layer(96, 14, 1), 90, "library"), "composed");
-  EXPECT_THROW(chosen(small, 86, "fused"), Error);
+  EXPECT_THROW(chosen(layer(32, 4, 3, 1, NORM_BF16), 75, "fused"), Error);
   EXPECT_THROW(chosen(small, 90, "fused,9,8,line"), Error);
+}
+
+TEST(Families, TheComposedCallIsTimedAgainstAnyFusedOne) {
+  for (const int arch : {75, 86, 90, 100}) {
+    const normtarget::Gpu gpu = normtarget::describeGpu(arch);
+    for (const Convolution &fusable : {layer(32, 512, 3), layer(256, 8, 3)}) {
+      const Standings entrants = listEntrants(fusable, gpu);
+      ASSERT_TRUE(entrants.size() >= 2 && entrants.size() <= 4) << toText(entrants);
+      EXPECT_EQ(std::ranges::count(entrants, kComposed, &Standing::name), 1);
+      EXPECT_EQ(chosen(fusable, arch, entrants[0].name), chosen(fusable, arch));
+    }
+    for (const Convolution &other : {layer(32, 512, 3, 1, NORM_F32), layer(96, 14, 1)})
+      EXPECT_TRUE(listEntrants(other, gpu).empty());
+  }
+}
+
+TEST(Families, ARecordsKeyTellsConvolutionsApart) {
+  std::vector<Convolution> all(10, layer(32, 512, 3));
+  all[1] = layer(32, 511, 3);
+  all[2] = layer(32, 512, 3, 1, NORM_BF16);
+  all[3].sources[0].coefficients = all[3].epilogue.bias;
+  all[4].sources[0].upsampling = {1, 2, 2};
+  all[5].padMode = NORM_PAD_REFLECT;
+  all[6].window.axes[2].dilation = 2;
+  all[7].epilogue.bias.reset();
+  all[8].epilogue.activation.kind = NORM_SILU;
+  all[9].window.transposed = true;
+  std::set<std::string> keys;
+  for (const Convolution &each : all)
+    keys.insert(describe(each));
+  EXPECT_EQ(keys.size(), all.size());
 }
 
 } // namespace

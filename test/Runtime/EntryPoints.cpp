@@ -76,6 +76,7 @@ void EntryPointTest::addContextCalls() {
   add(NAMED(normDestroyContext), Destructor, context());
   add(NAMED(normDeviceName), Query, context());
   add(NAMED(normDeviceArch), Query, context());
+  add(NAMED(normDeviceSummary), Query, context());
   add(NAMED(normSetOption), Action, context(), "cuda.instance_norm", "");
   add(NAMED(normAllocate), Action, context(), 64, &created.memory);
   add(NAMED(normFree), Destructor, context(), device);
@@ -161,6 +162,7 @@ void EntryPointTest::addModelCalls() {
   add(NAMED(normPrepare), Action, context(), model.get(), inputs, 3, &created.plan);
   add(NAMED(normReleasePlan), Destructor, plan);
   add(NAMED(normPlanWorkspace), Query, plan);
+  add(NAMED(normPlanTimings), Query, plan);
   add(NAMED(normPlanOutput), Action, plan, 2, tensor);
   add(NAMED(normPlanRun), Action, plan, buffers);
   add(NAMED(normPlanTime), Action, plan, buffers, 1, keep(0.F));

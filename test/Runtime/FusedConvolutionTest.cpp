@@ -28,7 +28,11 @@ std::vector<std::string> tilings() {
 
 class FusedConvolution : public ProductTest {
 protected:
-  bool isHopper() const { return normDeviceArch(context()) == 90; }
+  /// sm_75 does not multiply bf16.
+  bool hasKernel(NormType type) const {
+    return normDeviceArch(context()) >= (type == NORM_BF16 ? 80 : 75);
+  }
+  bool hasKernel(const Case &test) const { return hasKernel(test.inputs[0].format.type); }
 
   Op tryForce(const Case &test, const std::string &choice) {
     setOption("cuda.convolution", choice);
@@ -43,7 +47,7 @@ protected:
 
   void checkDefaultAndComposed(const Case &test) {
     check(test);
-    if (!isHopper())
+    if (!isCuda())
       return;
     const Op composed = tryForce(test, "library");
     ASSERT_TRUE(runs(composed, "cudnn")) << toString(test) << ": " << normLastError();
@@ -55,8 +59,19 @@ protected:
     // For racecheck, which faults in calls that use some of cuDNN's kernels for Hopper.
     if (!std::getenv("NORM_TEST_WITHOUT_CUDNN"))
       checkDefaultAndComposed(test);
-    if (!isHopper())
+    if (!hasKernel(test))
       return 0;
+    const int accepted = checkTilings(test);
+    // So that one GPU tests both product loops.
+    if (normDeviceArch(context()) == 90) {
+      setOption("cuda.arch", "86");
+      EXPECT_TRUE(checkTilings(test) > 0 || accepted == 0) << "only wgmma takes " << toString(test);
+      setOption("cuda.arch", "");
+    }
+    return accepted;
+  }
+
+  int checkTilings(const Case &test) {
     int accepted = 0;
     for (const std::string &tiling : tilings())
       if (const Op op = tryForce(test, "fused," + tiling)) {
@@ -68,7 +83,8 @@ protected:
   }
 
   void checkFusable(const Case &test) {
-    EXPECT_TRUE(checkEveryWay(test) > 0 || !isHopper()) << "no tiling takes " << toString(test);
+    EXPECT_TRUE(checkEveryWay(test) > 0 || !hasKernel(test))
+        << "no tiling takes " << toString(test);
   }
 
   /// In both types.
@@ -91,7 +107,7 @@ protected:
       layer.hasStatistics = true;
       checkFusable(randomCase(random, layer, type));
     }
-    if (!isHopper())
+    if (!hasKernel(type))
       return;
     for (const std::string &tiling : tilings())
       expectCudaKernels({"fused_convolution(" + tiling + ")"});
@@ -461,6 +477,20 @@ TEST_P(FusedConvolution, ABlockTakesSeveralTilesAndSamples) {
   });
 }
 
+// Each slice is larger than a GeForce card's shared memory, and each block takes several marches.
+TEST_P(FusedConvolution, AFilterThatStreams) {
+  for (FusedLayer layer :
+       std::vector<FusedLayer>{{{{24}, normalised(32)}, 8, {3, 3, 3}, {2, 2, 17}, 67},
+                               {{normalised(112)}, 8, {3, 3}, {71, 5}, 4}}) {
+    layer.hasStatistics = true;
+    checkFusable(randomCase(random, layer, NORM_F16));
+  }
+  // Those of sm_80 and sm_100 have room for most.
+  if (const int arch = normDeviceArch(context()); arch != 80 && arch != 100)
+    expectCudaKernels({"fused_convolution(3,32,patch)_mma_streamed",
+                       "fused_convolution(1,64,line)_mma_streamed"});
+}
+
 TEST_P(FusedConvolution, StatisticsOfGroups) {
   FusedLayer layer{.sources = {normalised(16)},
                    .outputChannels = 72,
@@ -538,7 +568,7 @@ TEST_P(FusedConvolution, NanSpoilsOnlyTheWindowsThatHoldIt) {
         inputs[1] = {x, inputs[1].format};
       });
       // cuDNN may pad its filter with zeros in the same way.
-      const Op op = isHopper() ? tryForce(test, "fused") : create(test);
+      const Op op = isCuda() ? tryForce(test, "fused") : create(test);
       ASSERT_TRUE(op) << normLastError();
       check(test, op);
     }
@@ -611,8 +641,10 @@ TEST_P(FusedConvolution, RandomShapes) {
   constexpr int kTrials = 24;
   int fused = 0;
   for (int trial = 0; trial < kTrials; ++trial)
-    fused += checkEveryWay(randomCase(random, randomLayer(), kHalfTypes[trial % 2])) > 0;
-  EXPECT_TRUE(fused >= kTrials * 3 / 4 || !isHopper()) << "a tiling took only " << fused;
+    fused += checkEveryWay(randomCase(random, randomLayer(),
+                                      hasKernel(NORM_BF16) || !isCuda() ? kHalfTypes[trial % 2]
+                                                                        : NORM_F16)) > 0;
+  EXPECT_TRUE(fused >= kTrials * 3 / 4 || !isCuda()) << "a tiling took only " << fused;
 }
 
 TEST_P(FusedConvolution, RandomTypesAndLayouts) {
@@ -629,23 +661,14 @@ TEST_P(FusedConvolution, RandomTypesAndLayouts) {
     }
     accepted += checkEveryWay(randomCase(random, layer, random.pick(kFloatTypes)));
   }
-  EXPECT_TRUE(accepted > 0 || !isHopper()) << "no tiling took any case";
-}
-
-TEST_P(FusedConvolutionOptions, AnOlderGpuComposesTheCall) {
-  const Case test = randomCase(random, {{normalised(32)}, 32, {3, 3, 3}, {4, 17, 19}}, NORM_F16);
-  setOption("cuda.arch", "80");
-  const Op op = create(test);
-  EXPECT_TRUE(runs(op, "cudnn")) << normOpKernels(op.get());
-  check(test, op);
+  EXPECT_TRUE(accepted > 0 || !isCuda()) << "no tiling took any case";
 }
 
 TEST_P(FusedConvolutionOptions, ForcingTheKernelNeverFallsBack) {
   const FusedLayer layer{{normalised(8)}, 8, {3, 3}, {5, 6}};
   EXPECT_FALSE(tryForce(randomCase(random, layer, NORM_F32), "fused"));
   EXPECT_FALSE(tryForce(randomCase(random, layer, NORM_F16), "fused,9,8,line"));
-  EXPECT_EQ(runs(tryForce(randomCase(random, layer, NORM_F16), "fused"), "fused_convolution("),
-            isHopper());
+  EXPECT_TRUE(runs(tryForce(randomCase(random, layer, NORM_F16), "fused"), "fused_convolution("));
 }
 
 TEST_P(FusedConvolutionOptions, LargeSampleOfMoreThanTwoBillionElements) {
@@ -675,7 +698,7 @@ TEST_P(FusedConvolutionOptions, LargeSampleOfMoreThanTwoBillionElements) {
   const NormOperands operands{sizeof operands, 2, inputs.data(), 1, &x, constants.data()};
   const NormFusedConvolutionDesc desc{
       .structSize = sizeof desc, .window = {.padBefore = {1}, .padAfter = {1}}, .sourceCount = 1};
-  for (const char *choice : {isHopper() ? "fused" : "", "library"}) {
+  for (const char *choice : {"fused", "library"}) {
     setOption("cuda.convolution", choice);
     NormOp *created = nullptr;
     requireOk(normCreateFusedConvolution(context(), &desc, &operands, &created));

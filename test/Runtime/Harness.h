@@ -84,6 +84,7 @@ protected:
 
   NormContext *context() const { return ownedContext.get(); }
   static bool isCuda() { return GetParam() == NORM_CUDA; }
+  bool hasClusters() const { return normDeviceArch(context()) >= 90; }
   void setOption(const char *name, const std::string &value) const;
 
   /// Null if the runtime finds the case unsupported.

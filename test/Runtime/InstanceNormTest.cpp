@@ -94,8 +94,6 @@ protected:
     EXPECT_TRUE(checkForced(test, "", "75")) << toString(test);
   }
 
-  bool hasClusters() const { return normDeviceArch(context()) >= 90; }
-
   void expectResidentKernels() const {
     expectCudaKernels({"instance_norm_block(", "instance_norm_grid("});
     if (hasClusters())

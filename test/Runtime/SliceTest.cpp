@@ -166,7 +166,7 @@ TEST_P(Slices, EveryNormKernelWritesThem) {
       }
   expectCudaKernels(
       {"instance_norm_block(", "instance_norm_grid(", "instance_norm_split", "norm_apply"});
-  if (normDeviceArch(context()) >= 90)
+  if (hasClusters())
     expectCudaKernels({"instance_norm_cluster("});
 }
 
@@ -287,7 +287,7 @@ TEST_P(ConvolvedSlices, TheFusedKernelReadsAndWritesThem) {
     const Case test = randomCase(random, layer, NORM_F16);
     setOption("cuda.convolution", "library");
     check(sliced(test, kBoth));
-    if (normDeviceArch(context()) != 90)
+    if (!isCuda())
       continue;
     setOption("cuda.convolution", "fused");
     for (Sides sides : {kInputs, kOutput, kBoth})
@@ -308,7 +308,7 @@ TEST_P(ConvolvedSlices, TheFusedKernelCopiesThoseThatItCannotTake) {
        .sizes = {19, 21},
        .output = single,
        .hasStatistics = true}};
-  setOption("cuda.convolution", normDeviceArch(context()) == 90 ? "fused" : "");
+  setOption("cuda.convolution", isCuda() ? "fused" : "");
   for (const FusedLayer &layer : layers)
     check(sliced(randomCase(random, layer, NORM_F16), kBoth));
 }

@@ -57,7 +57,7 @@ protected:
     const Shape shape{2, 8, 4, 4};
     for (const std::string kernel : {"rows", "block", "cluster", "grid", "split"}) {
       setOption("cuda.instance_norm", kernel);
-      if (kernel != "cluster" || normDeviceArch(context()) >= 90)
+      if (kernel != "cluster" || hasClusters())
         body([&] { return randomNorm(shape, {}); });
     }
     const Format blocked{NORM_F16, NORM_BLOCKED_32};
@@ -127,8 +127,7 @@ protected:
                            .hasConstantWeights = false};
     for (const std::string choice : {"fused", "library"}) {
       setOption("cuda.convolution", choice);
-      if (choice == "library" || normDeviceArch(context()) == 90)
-        body([&] { return randomCase(random, layer, NORM_F16); });
+      body([&] { return randomCase(random, layer, NORM_F16); });
     }
     setOption("cuda.convolution", "");
   }

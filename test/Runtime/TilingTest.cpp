@@ -40,9 +40,8 @@ void forEachTiling(const std::function<void(const ConvolutionShape &, const Conv
   for (int round = 0; round < 600 && !testing::Test::HasFailure(); ++round) {
     SCOPED_TRACE(round);
     const ConvolutionShape shape = randomConvolutionShape(random);
-    normtarget::Gpu gpu = normtarget::measuredGpu();
+    normtarget::Gpu gpu = normtarget::describeGpu(int(random.pick(Shape{75, 80, 86, 90, 90, 100})));
     gpu.multiprocessors = int(random.pick(Shape{16, 114, 132}));
-    gpu.sharedPerBlock = random.pick(Shape{99, 227, 227}) << 10;
     const std::vector<ConvolutionTiling> tilings = tileConvolution(gpu, shape);
     EXPECT_TRUE(std::ranges::is_sorted(tilings, {}, &ConvolutionTiling::microseconds));
     for (const ConvolutionTiling &tiling : tilings)
@@ -67,6 +66,44 @@ TEST(Tiling, FitsTheDeviceAndCoversTheOutput) {
     EXPECT_GE(tiling.blocksPerSlice * tiling.unitsPerBlock, tiling.units);
     EXPECT_LT((tiling.blocksPerSlice - 1) * tiling.unitsPerBlock, tiling.units);
   });
+}
+
+TEST(Tiling, StagesAndPagesHoldWholeBatches) {
+  int streamed = 0, sharingRows = 0;
+  forEachTiling([&](const auto &, const ConvolutionTiling &tiling, const auto &gpu) {
+    EXPECT_EQ(tiling.batch % tiling.rowTaps, 0);
+    for (const normtarget::Stage &stage : tiling.stages)
+      EXPECT_EQ(stage.products % tiling.batch, 0);
+    const int productBytes = tiling.weightBytes / int(tiling.products.size());
+    EXPECT_EQ(tiling.pageBytes % (tiling.batch * productBytes), 0);
+    EXPECT_TRUE(tiling.usesWarpgroups ? !tiling.streamsFilter()
+                                      : tiling.ring % tiling.loaders == 0);
+    if (tiling.streamsFilter()) {
+      ++streamed;
+      EXPECT_LE(tiling.pageBytes, gpu.features.asynchronousCopies ? normtarget::kMaxPageBytes
+                                                                  : normtarget::kMaxHeldPageBytes);
+    }
+    sharingRows += tiling.rowTaps > 1;
+    for (size_t index = 0; index < tiling.products.size(); ++index) {
+      const auto &first = tiling.products[index - index % tiling.rowTaps];
+      EXPECT_EQ(tiling.products[index].offset,
+                first.offset + int(index % tiling.rowTaps) * tiling.rowPitch);
+      EXPECT_EQ(tiling.products[index].toSecondChunk, first.toSecondChunk);
+    }
+  });
+  EXPECT_GT(std::min(streamed, sharingRows), 20);
+}
+
+TEST(Tiling, EveryCardTakesWhatHopperDoes) {
+  Random random;
+  for (int round = 0; round < 2000; ++round) {
+    const ConvolutionShape shape = randomConvolutionShape(random);
+    if (tileConvolution(normtarget::measuredGpu(), shape).empty())
+      continue;
+    for (const int arch : {75, 80, 86, 100, 120})
+      EXPECT_FALSE(tileConvolution(normtarget::describeGpu(arch), shape).empty())
+          << "round " << round << " on sm_" << arch;
+  }
 }
 
 /// A term of the tile's first output: march, row and column in the input, and the channel.

@@ -2,7 +2,7 @@
 // RUN: FileCheck %s < %t.once.mlir
 // RUN: norm-opt %t.once.mlir --norm-fuse-convolutions | diff - %t.once.mlir
 // RUN: norm-opt %s -o %t.same.mlir
-// RUN: norm-opt %s --norm-fuse-convolutions=arch=sm_80 | diff - %t.same.mlir
+// RUN: norm-opt %s --norm-fuse-convolutions=arch=sm_86 | FileCheck %s
 // RUN: norm-opt %s --norm-fuse-convolutions=device=cpu | diff - %t.same.mlir
 
 // The layers are large and narrow, so that no refit of the estimates changes a decision.

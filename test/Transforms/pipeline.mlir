@@ -4,9 +4,9 @@
 // RUN: norm-opt %t/unet.mlir --norm-pipeline="arch=sm_80 precision=f16 lower=false" | FileCheck %t/unet.mlir
 // RUN: norm-opt %t/unet.mlir --norm-pipeline="arch=sm_80 precision=f16" | FileCheck %t/unet.mlir --check-prefix=LOWERED
 // RUN: norm-opt %t/unet.mlir --norm-pipeline="device=cpu lower=false" | FileCheck %t/unet.mlir --check-prefix=CPU
-// RUN: norm-opt %t/mixed.mlir --norm-pipeline="arch=sm_80 precision=f16 lower=false" | FileCheck %t/mixed.mlir
+// RUN: norm-opt %t/mixed.mlir --norm-pipeline="arch=sm_80 precision=tf32 lower=false" | FileCheck %t/mixed.mlir
 
-// On sm_80 convolutions are not fused. pipeline-fused.mlir covers sm_90.
+// pipeline-fused.mlir has the norms that convolutions take over.
 
 //--- plugin.mlir
 // CHECK-LABEL: @int8_plugin
@@ -37,12 +37,10 @@ func.func @int8_plugin(%q: !in, %scale: !c, %bias: !c) -> !out {
 // CHECK-NEXT: %[[SKIP:[a-z0-9_]+]] = norm.instance_norm {{.*}} act(relu)
 // CHECK-NEXT: norm.pool {{.*}}<hwc8>
 // CHECK-NEXT: %[[UP:[a-z0-9_]+]] = norm.resize {{.*}}<hwc8>
-// CHECK-NEXT: norm.concat %[[UP]], %[[SKIP]]
-// CHECK-NEXT: norm.convolution {{.*}} tensor<32x64x1x1xf16>, tensor<32xf32>)
-// CHECK-NEXT: norm.convert_layout {{.*}} to tensor<?x32x?x?xf32>
+// CHECK-NEXT: norm.fused_convolution {{.*}} source(%[[UP]]) source(%[[SKIP]]) {{.*}} -> tensor<?x32x?x?xf32>
 // CHECK-NEXT: return
 // LOWERED-LABEL: func.func @norm_run
-// LOWERED-COUNT-8: call @normPlanRunStep
+// LOWERED-COUNT-6: call @normPlanRunStep
 // LOWERED-NEXT: return
 // CPU: norm.instance_norm {{.*}} -> tensor<?x32x?x?xf32, #norm.layout<hwc>>
 !x = tensor<?x32x?x?xf32>
@@ -68,7 +66,7 @@ func.func @unet(%x: !x) -> !x {
 
 //--- mixed.mlir
 // CHECK-LABEL: @mixed
-// CHECK: norm.convolution {{.*}} act(relu) {{.*}} -> tensor<1x32x64x64xf16, #norm.layout<hwc8>>
+// CHECK: norm.convolution {{.*}} act(relu) {{.*}} -> tensor<1x32x64x64xf32, #norm.layout<hwc>>
 // CHECK-NEXT: %[[LINEAR:[a-z0-9_]+]] = norm.convert_layout
 // CHECK-NEXT: %[[E:[a-z0-9_]+]] = linalg.exp ins(%[[LINEAR]] : tensor<1x32x64x64xf32>) outs(%{{[a-z0-9_]+}} : tensor<1x32x64x64xf32>)
 // CHECK-NEXT: return %[[E]]

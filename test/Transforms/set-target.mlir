@@ -11,13 +11,13 @@
 // The other passes read it, and a pass's own option wins.
 // RUN: norm-opt %s --norm-set-precision | FileCheck %s --check-prefix=HALF
 // RUN: norm-opt %s --norm-set-precision="precision=bf16" | FileCheck %s --check-prefix=BRAIN
-// RUN: norm-opt %s --norm-pipeline="lower=false" | FileCheck %s --check-prefix=AMPERE
-// RUN: norm-opt %s --norm-pipeline="lower=false arch=sm_90" | FileCheck %s --check-prefix=HOPPER
+// RUN: norm-opt %s --norm-pipeline="lower=false precision=bf16" | FileCheck %s --check-prefix=AMPERE
+// RUN: norm-opt %s --norm-pipeline="lower=false precision=bf16 arch=sm_75" | FileCheck %s --check-prefix=TURING
 
 // HALF: norm.convolution {{.*}}xf16>
 // BRAIN: norm.convolution {{.*}}xbf16>
-// AMPERE: norm.convolution {{.*}}xf16
-// HOPPER: norm.fused_convolution
+// AMPERE: norm.fused_convolution
+// TURING: norm.convolution {{.*}}xbf16
 
 // Nothing of the dialect is left for other tools.
 // RUN: norm-opt %s --norm-pipeline | FileCheck %s --check-prefix=GONE

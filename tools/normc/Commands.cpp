@@ -68,6 +68,15 @@ CompileOptions planningOptions(const Arguments &arguments) {
   }
 }
 
+/// It holds sizes and times, and no name or weight of the model.
+std::string describeRun(const Device &device, const Execution &execution) {
+  const std::string timings = execution.timings();
+  return std::string("normc " NORM_VERSION " on ") + normDeviceSummary(device.context()) + '\n' +
+         (timings.empty()
+              ? "No convolution was chosen by timing.\n"
+              : "Convolutions, with each way's microseconds and the chosen way first:\n" + timings);
+}
+
 Model loadCompiled(const Arguments &arguments) {
   if (arguments.unoptimized)
     throw ModelError(arguments.model, "--unoptimized cannot change a compiled library");
@@ -226,10 +235,12 @@ void benchCommand(const Arguments &arguments) {
   llvm::sort(times);
   float median = (times[runs / 2] + times[(runs - 1) / 2]) / 2;
   const char *deviceName = normDeviceName(device.context());
+  const std::string description = arguments.reports ? describeRun(device, execution) : "";
   if (!arguments.json) {
     llvm::outs() << llvm::formatv(
         "{0:F3} ms on {1} ({2}): the median of {3} runs, from {4:F3} to {5:F3} ms\n", median,
         nameOf(device), deviceName, runs, times.front(), times.back());
+    llvm::outs() << description;
     return;
   }
   llvm::json::Object report{{"median_ms", median},
@@ -240,6 +251,8 @@ void benchCommand(const Arguments &arguments) {
                             {"device_name", deviceName},
                             {"input_shapes", std::move(shapes)},
                             {"workspace_with_scratch_bytes", execution.workspaceBytes()}};
+  if (arguments.reports)
+    report["report"] = description;
   llvm::outs() << llvm::formatv("{0:2}\n", llvm::json::Value(std::move(report)));
 }
 

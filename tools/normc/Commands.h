@@ -13,7 +13,7 @@ struct Arguments {
   /// The device to plan for, if it is not the one that runs.
   std::string plan;
   std::vector<std::string> shapes, inputs, outputs;
-  bool json = false, jsonErrors = false, unoptimized = false, listsNodes = false;
+  bool json = false, jsonErrors = false, unoptimized = false, listsNodes = false, reports = false;
   std::optional<double> tolerance;
   std::optional<PixelRange> pixels;
   unsigned seed = 0;

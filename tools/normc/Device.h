@@ -51,6 +51,7 @@ public:
   /// The milliseconds of each run.
   std::vector<float> time(size_t runs);
   size_t workspaceBytes() const { return normPlanWorkspace(plan.get()); }
+  std::string timings() const { return normPlanTimings(plan.get()); }
 
 private:
   void *allocate(size_t bytes);

@@ -108,6 +108,8 @@ void defineCommands(CLI::App &app, Arguments &arguments, int &status) {
       ->required();
   bench->add_option("--runs", arguments.runs, "By default as many as take a second")
       ->check(CLI::Range(1, 1'000'000));
+  bench->add_flag("--report", arguments.reports,
+                  "Also describe the card and how each convolution was timed, to send to us");
   defineCheckOptions(*check, arguments);
 }
 

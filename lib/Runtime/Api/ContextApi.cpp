@@ -32,6 +32,16 @@ int32_t normDeviceArch(const NormContext *context) {
   return isUsable(context) ? context->backend->arch() : 0;
 }
 
+const char *normDeviceSummary(const NormContext *context) {
+  thread_local std::array<char, 512> line{};
+  line[0] = 0;
+  if (isUsable(context))
+    guarded([&] {
+      std::snprintf(line.data(), line.size(), "%s", context->backend->summary().c_str());
+    });
+  return line.data();
+}
+
 NormStatus normSetOption(NormContext *context, const char *name, const char *value) {
   return guarded([&] {
     deref(context, "the context")

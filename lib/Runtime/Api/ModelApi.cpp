@@ -104,6 +104,10 @@ void normReleasePlan(NormPlan *plan) {
     --plan->users;
 }
 
+const char *normPlanTimings(const NormPlan *plan) {
+  return isUsable(plan) ? plan->timings().c_str() : "";
+}
+
 size_t normPlanWorkspace(const NormPlan *plan) {
   return isUsable(plan) ? plan->signature().workspaceBytes : 0;
 }

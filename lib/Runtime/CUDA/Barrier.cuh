@@ -1,4 +1,5 @@
-// Hopper's barriers in shared memory, which count both threads and bytes that arrive.
+// Barriers in shared memory, from sm_80 on. They count the threads that arrive, and from sm_90 on
+// also bytes.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +22,7 @@ struct Barrier {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
   }
+#if __CUDA_ARCH__ >= 900
   /// Until the phase of this parity is complete.
   __device__ void wait(int parity) const {
     asm volatile("{.reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
@@ -28,6 +30,26 @@ struct Barrier {
                  "r"(parity)
                  : "memory");
   }
+  __device__ void waitLong(int parity) const { wait(parity); }
+#else
+  /// Its test does not suspend the warp, which would take turns from those that it waits for.
+  __device__ void wait(int parity) const {
+    asm volatile(
+        "{.reg .pred done; AGAIN: mbarrier.test_wait.parity.shared::cta.b64 done, [%0], %1;"
+        "@done bra DONE; nanosleep.u32 20; bra AGAIN; DONE: }" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
+  /// The pause grows, which takes a register. Otherwise the tests would flood compute-sanitizer.
+  __device__ void waitLong(int parity) const {
+    asm volatile("{.reg .pred done; .reg .u32 pause, more; mov.u32 pause, 20;"
+                 "AGAIN: mbarrier.test_wait.parity.shared::cta.b64 done, [%0], %1; @done bra DONE;"
+                 "nanosleep.u32 pause; shr.u32 more, pause, 4; add.u32 pause, pause, more;"
+                 "min.u32 pause, pause, 1000000; bra AGAIN; DONE: }" ::"r"(address),
+                 "r"(parity)
+                 : "memory");
+  }
+#endif
 
   uint32_t address;
 };

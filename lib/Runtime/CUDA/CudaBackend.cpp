@@ -2,9 +2,12 @@
 
 #include "CUDA/Check.h"
 #include "CUDA/CompiledArch.h"
+#include "CUDA/Convolution/Library/Cudnn.h"
 #include "CUDA/DeviceScope.h"
+#include "CUDA/Imitation.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace normrt {
 namespace cuda {
@@ -34,6 +37,25 @@ Owned<cudaGraphExec_t, cudaGraphExecDestroy> capture(const std::function<void(vo
   return Owned<cudaGraphExec_t, cudaGraphExecDestroy>(executable);
 }
 
+/// The driver does not tell the tensor cores' rate, so that is the architecture's, for each
+/// multiprocessor.
+Gpu describe(const cudaDeviceProp &properties, int ordinal) {
+  Gpu gpu = normtarget::describeGpu(properties.major * 10 + properties.minor);
+  gpu.productsPerMicrosecond *= double(properties.multiProcessorCount) / gpu.multiprocessors;
+  gpu.multiprocessors = properties.multiProcessorCount;
+  gpu.sharedPerBlock = int64_t(properties.sharedMemPerBlockOptin);
+  gpu.sharedPerMultiprocessor = int64_t(properties.sharedMemPerMultiprocessor);
+  gpu.l2Bytes = properties.l2CacheSize;
+  gpu.features.cooperativeLaunch = properties.cooperativeLaunch != 0;
+  int kilohertz = 0;
+  check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, ordinal),
+        "describe the device");
+  // The bus moves data twice in each cycle.
+  if (const double rate = 2e-3 * kilohertz * properties.memoryBusWidth / 8; rate > 0)
+    gpu.bytesPerMicrosecond = rate;
+  return gpu;
+}
+
 } // namespace
 
 CudaBackend::CudaBackend(int ordinal) : deviceOrdinal(ordinal) {
@@ -46,12 +68,8 @@ CudaBackend::CudaBackend(int ordinal) : deviceOrdinal(ordinal) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, ordinal), "describe the device");
   name = properties.name;
-  hardware = normtarget::describeGpu(properties.major * 10 + properties.minor);
-  hardware.multiprocessors = properties.multiProcessorCount;
-  hardware.sharedPerBlock = int64_t(properties.sharedMemPerBlockOptin);
-  hardware.sharedPerMultiprocessor = int64_t(properties.sharedMemPerMultiprocessor);
-  hardware.l2Bytes = properties.l2CacheSize;
-  hardware.features.cooperativeLaunch = properties.cooperativeLaunch != 0;
+  hardware = describe(properties, ordinal);
+  deviceArch = hardware.arch;
   if (hardware.arch < normtarget::kOldestArch)
     fail(NORM_UNAVAILABLE, "no CUDA GPU can be used: ", name, " is older than sm_",
          normtarget::kOldestArch);
@@ -62,22 +80,27 @@ CudaBackend::CudaBackend(int ordinal) : deviceOrdinal(ordinal) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
   ownStream = ownOnDevice(stream, cudaStreamDestroy);
+  hardware.features = hardware.features & normtarget::describeGpu(compiledArch).features;
+  hardware = imitateAsEnvironmentAsks(hardware);
 }
 
-Gpu CudaBackend::gpu() const {
-  Gpu limited = hardware;
-  limited.features = limited.features & normtarget::describeGpu(compiledArch).features;
-  if (std::string imitated = option(kArchOption); !imitated.empty()) {
-    int arch = 0;
-    std::istringstream(imitated) >> arch;
-    require(arch >= normtarget::kOldestArch, kArchOption, " must be ", normtarget::kOldestArch,
-            " or more, not '", imitated, "'");
-    if (arch < hardware.arch) {
-      limited.features = limited.features & normtarget::describeGpu(arch).features;
-      limited.sharedPerBlock = limited.sharedPerMultiprocessor = normtarget::kLeastSharedBytes;
-    }
-  }
-  return limited;
+Gpu CudaBackend::gpu() const { return imitate(hardware, option(kArchOption), kArchOption); }
+
+std::string CudaBackend::hardwareSummary() const {
+  const Gpu limited = gpu();
+  return join(name, ", sm_", deviceArch,
+              limited.arch == deviceArch ? "" : join(" as sm_", limited.arch), ", code for sm_",
+              compiledArch, ", ", limited.multiprocessors, " multiprocessors with ",
+              limited.sharedPerBlock >> 10, " KB shared");
+}
+
+std::string CudaBackend::summary() const {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "describe the driver");
+  return join(hardwareSummary(), ", ", hardware.l2Bytes >> 20, " MB of L2, ",
+              std::lround(hardware.bytesPerMicrosecond / 1e3), " GB/s, driver for CUDA ",
+              driver / 1000, '.', driver % 1000 / 10,
+              cudnn ? join(", cuDNN ", CudnnHandle::version()) : "");
 }
 
 void CudaBackend::onDevice(const std::function<void()> &work) const {

@@ -20,6 +20,11 @@ public:
   int ordinal() const override { return deviceOrdinal; }
   const std::string &deviceName() const override { return name; }
   int arch() const override { return hardware.arch; }
+  /// Whatever is imitated.
+  int realArch() const { return deviceArch; }
+  std::string summary() const override;
+  /// The part of that which decides how fast our own kernels are.
+  std::string hardwareSummary() const;
   void onDevice(const std::function<void()> &work) const override;
 
   Memory allocate(size_t bytes) const override;
@@ -42,17 +47,17 @@ public:
   Operand addLibraryConvolution(Recipe &recipe, const ConvolutionWindow &problem,
                                 const Operand &input, const Operand &filter,
                                 const Operand &output) override;
-  std::optional<ConvolutionOffer> chooseKernel(const Convolution &convolution) const override;
+  std::optional<ConvolutionOffer> chooseKernel(Recipe &recipe,
+                                               const Convolution &convolution) override;
 
-  /// The hardware, less what the compiled code lacks, or the older GPU that the options ask to
-  /// imitate.
+  /// The hardware, less what the compiled code or an imitated card lacks.
   Gpu gpu() const;
 
   /// The milliseconds between the ends of consecutive calls of `enqueue`, without a graph.
   std::vector<float> timeLaunches(const std::function<void(void *)> &enqueue, size_t count) const;
 
 private:
-  int deviceOrdinal, compiledArch = 0;
+  int deviceOrdinal, deviceArch = 0, compiledArch = 0;
   std::string name;
   Gpu hardware{};
   std::shared_ptr<CUstream_st> ownStream;

@@ -2,6 +2,7 @@
 
 #include "CUDA/Check.h"
 #include "CUDA/DeviceScope.h"
+#include "CUDA/Imitation.h"
 #include "Core/Backend.h"
 
 #include <type_traits>
@@ -66,6 +67,9 @@ template <class... Parameters> void allowLargeSharedMemory(void (*kernel)(Parame
   int bytes = 0;
   check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, currentDevice()),
         "describe the device");
+  normtarget::Gpu limits{};
+  limits.sharedPerBlock = bytes;
+  bytes = int(imitateAsEnvironmentAsks(limits).sharedPerBlock);
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
         "give a kernel its shared memory");
 }

@@ -1,4 +1,4 @@
-// Remembers on disk which candidate won a timing. It only saves time, so it never fails.
+// Remembers on disk how a timing came out. It only saves time, so it never fails.
 #pragma once
 
 #include <optional>
@@ -6,8 +6,9 @@
 
 namespace normrt::cuda {
 
-/// `key` is one line that names the problem, the device and the library's version.
-std::optional<size_t> recallChoice(const std::string &key);
-void rememberChoice(const std::string &key, size_t choice);
+/// `folder` lies in the cache's. `key` is one line that names the problem, the device and the
+/// version of the code that was timed, and a record is one line too.
+std::optional<std::string> recallRecord(const char *folder, const std::string &key);
+void keepRecord(const char *folder, const std::string &key, const std::string &record);
 
 } // namespace normrt::cuda

@@ -5,7 +5,8 @@
 
 namespace normrt {
 
-std::optional<ConvolutionOffer> Backend::chooseKernel(const Convolution & /*convolution*/) const {
+std::optional<ConvolutionOffer> Backend::chooseKernel(Recipe & /*recipe*/,
+                                                      const Convolution & /*convolution*/) {
   return std::nullopt;
 }
 

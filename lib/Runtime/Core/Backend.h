@@ -41,6 +41,8 @@ public:
   virtual int ordinal() const { return 0; }
   virtual const std::string &deviceName() const = 0;
   virtual int arch() const { return 0; }
+  /// One line, for a report.
+  virtual std::string summary() const { return deviceName(); }
   /// Makes this the thread's device for the time of `work`.
   virtual void onDevice(const std::function<void()> &work) const { work(); }
 
@@ -75,7 +77,8 @@ public:
                                         const Operand &input, const Operand &filter,
                                         const Operand &output) = 0;
   /// A kernel of its own that is faster than the library and the passes around it.
-  virtual std::optional<ConvolutionOffer> chooseKernel(const Convolution &convolution) const;
+  virtual std::optional<ConvolutionOffer> chooseKernel(Recipe &recipe,
+                                                       const Convolution &convolution);
 
   void setOption(const std::string &name, const std::string &value);
 

@@ -30,6 +30,8 @@ class Op {
 public:
   size_t workspaceBytes() const { return temporaryBytes + scratchBytes; }
   const std::string &kernelNames() const { return names; }
+  /// A line for each choice that was made by timing.
+  const std::string &timings() const { return timed; }
   void run(const KernelArguments &arguments) const;
 
 private:
@@ -48,7 +50,7 @@ private:
   };
 
   std::vector<Launch> launches;
-  std::string names;
+  std::string names, timed;
   size_t temporaryBytes = 0, scratchBytes = 0;
 };
 
@@ -66,6 +68,8 @@ public:
   /// weight costs a run nothing. `variant` tells apart kernels of the same name and result type.
   Operand derive(Kernel kernel, const Operand &input, const Tensor &result,
                  const std::string &variant = "");
+
+  void noteTiming(const std::string &line) { op.timed += line + '\n'; }
 
   Op finish() { return std::move(op); }
 

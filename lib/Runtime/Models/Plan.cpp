@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 using namespace normrt;
 
@@ -17,6 +18,10 @@ NormPlan::NormPlan(std::shared_ptr<const Model> sharedModel, Backend *backend,
   bindInputs(inputs);
   call(Phase::Prepare);
   placeBuffers();
+  std::set<std::string_view> seen;
+  for (const Op &op : ops)
+    if (seen.insert(op.timings()).second)
+      timed += op.timings();
   for (const NormLibraryPort &port : model->outputs)
     ports.outputs.emplace_back(tensorOf(port.value));
 }

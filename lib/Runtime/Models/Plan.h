@@ -15,6 +15,8 @@ public:
   NormPlan(std::shared_ptr<const Model> model, Backend *backend, const std::vector<Tensor> &inputs);
 
   const normrt::Signature &signature() const { return ports; }
+  /// Those of its ops, without repeats.
+  const std::string &timings() const { return timed; }
   Tensor output(size_t index) const;
   void run(const NormBuffers *buffers);
   std::vector<float> time(const NormBuffers *buffers, size_t count);
@@ -56,6 +58,7 @@ private:
   /// Of each buffer, and then of each step's scratch.
   std::vector<size_t> offsets;
   normrt::Signature ports;
+  std::string timed;
 
   normrt::KernelArguments arguments{};
   const volatile int32_t *interrupt = nullptr;

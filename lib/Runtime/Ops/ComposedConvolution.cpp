@@ -142,15 +142,19 @@ Operand normalized(Recipe &recipe, const ConvolutionSource &source, NormType typ
 }
 
 bool addIfOffered(Recipe &recipe, const Convolution &convolution) {
-  const std::optional<ConvolutionOffer> offer = recipe.backend.chooseKernel(convolution);
+  const std::optional<ConvolutionOffer> offer = recipe.backend.chooseKernel(recipe, convolution);
   if (offer)
     offer->add(recipe);
   return offer.has_value();
 }
 
+void addComposedConvolution(Recipe &recipe, const Convolution &convolution) {
+  Composition(recipe, convolution).add();
+}
+
 void addAnyConvolution(Recipe &recipe, const Convolution &convolution) {
   if (!convolution.output().tensor.empty() && !addIfOffered(recipe, convolution))
-    Composition(recipe, convolution).add();
+    addComposedConvolution(recipe, convolution);
 }
 
 } // namespace normrt

@@ -60,6 +60,8 @@ void addEpilogue(Recipe &recipe, Operand sums, const Epilogue &epilogue);
 void addStatisticsOfOutput(Recipe &recipe, const Epilogue &epilogue);
 
 void addAnyConvolution(Recipe &recipe, const Convolution &convolution);
+/// As a sequence of ops around the library's convolution.
+void addComposedConvolution(Recipe &recipe, const Convolution &convolution);
 /// Adds nothing, and returns false, unless one of the back end's kernels runs all of it.
 bool addIfOffered(Recipe &recipe, const Convolution &convolution);
 /// The source's tensor after its norm, if it has one, and then in `type`.

@@ -216,6 +216,8 @@ private:
 
   /// Takes over the casts that are free, and finds the time. Fails if the kernel cannot run it.
   bool fuse(Form &form) const {
+    if (tensorType(convolution.filter).getElementType().isBF16() && !gpu.features.wideProducts)
+      return false;
     if (llvm::any_of(form.sources, [](const Form::Source &source) {
           return !canHaveLayout(tensorType(source.tensor), Layout::ChannelLast8);
         }))

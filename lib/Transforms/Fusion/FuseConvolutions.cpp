@@ -1,5 +1,4 @@
 #include "NormDialect/Passes.h"
-#include "Target/ConvolutionTiling.h"
 #include "Transforms/Fusion/FusionProblem.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -120,8 +119,8 @@ struct FuseConvolutions : impl::NormFuseConvolutionsBase<FuseConvolutions> {
     const std::optional<Target> target = findTarget(function, device, arch);
     if (!target)
       return signalPassFailure();
-    // Elsewhere the runtime composes a fused call from the kernels that it would replace.
-    if (target->isCuda && hasFusedKernel(normtarget::describeGpu(target->arch)))
+    // On the CPU the runtime composes a fused call from the kernels that it would replace.
+    if (target->isCuda)
       FusionRewriter(function).rewrite(planFusions(function, CostModel(*target, function)));
   }
 };

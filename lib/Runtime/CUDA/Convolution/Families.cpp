@@ -1,7 +1,9 @@
 #include "CUDA/Convolution/Families.h"
 
-#include "CUDA/CudaBackend.h"
+#include "CUDA/Convolution/Contest.h"
 #include "Core/Error.h"
+
+#include <algorithm>
 
 namespace normrt::cuda {
 namespace {
@@ -10,7 +12,7 @@ namespace {
 /// simpler kernel comes first.
 constexpr std::array kFamilies{offerDepthwise, offerPointwise, offerFused};
 
-normtarget::ConvolutionShape::Tensor describe(const Tensor &tensor, bool isLinear) {
+normtarget::ConvolutionShape::Tensor shapeOf(const Tensor &tensor, bool isLinear) {
   return {tensor.channels(), double(tensor.sizes[0] * tensor.geometry().plane),
           isLinear ? int(elementBytes(tensor.type)) : 0};
 }
@@ -30,7 +32,7 @@ ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const nor
   const ConvolutionWindow &window = convolution.window;
   const Tensor &y = convolution.output().tensor;
   shape = {.batch = y.sizes[0],
-           .output = describe(y, y.layout == NORM_LINEAR && y.geometry().plane > 1),
+           .output = shapeOf(y, y.layout == NORM_LINEAR && y.geometry().plane > 1),
            .groups = window.groups,
            .elementBytes = int(elementBytes(convolution.type)),
            .transposed = window.transposed,
@@ -44,7 +46,7 @@ ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const nor
   }
   for (const ConvolutionSource &source : convolution.sources)
     shape.sources.push_back(
-        {describe(source.tensor.tensor, false), isNormalizedOnLoad(source, convolution.type),
+        {shapeOf(source.tensor.tensor, false), isNormalizedOnLoad(source, convolution.type),
          double(source.upsampling[0] * source.upsampling[1] * source.upsampling[2])});
   // Any other linear source is converted first, whatever then runs.
   if (const Tensor &x = convolution.sources[0].tensor.tensor;
@@ -54,7 +56,7 @@ ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const nor
 
 std::optional<ConvolutionOffer> chooseOffer(const Convolution &convolution,
                                             const normtarget::Gpu &gpu, const std::string &forced) {
-  if (forced == "library")
+  if (forced == kComposed)
     return std::nullopt;
   const ConvolutionRequest request(convolution, gpu);
   const double composed = normtarget::composedMicroseconds(gpu, request.shape);
@@ -69,8 +71,36 @@ std::optional<ConvolutionOffer> chooseOffer(const Convolution &convolution,
   return std::nullopt;
 }
 
-std::optional<ConvolutionOffer> CudaBackend::chooseKernel(const Convolution &convolution) const {
-  return chooseOffer(convolution, gpu(), option(kConvolutionOption));
+Standings listEntrants(const Convolution &convolution, const normtarget::Gpu &gpu) {
+  const ConvolutionRequest request(convolution, gpu);
+  const Offers tilings = offerFused(request);
+  if (tilings.empty())
+    return {};
+  if (const auto chosen = chooseOffer(convolution, gpu, "");
+      chosen && chosen->name != tilings[0].name)
+    return {};
+  constexpr size_t kMostTilings = 3;
+  constexpr double kWorstError = 1.5;
+  Standings entrants{{kComposed, normtarget::composedMicroseconds(gpu, request.shape)}};
+  for (const ConvolutionOffer &tiling : tilings)
+    if (entrants.size() <= kMostTilings &&
+        tiling.microseconds <= kWorstError * tilings[0].microseconds)
+      entrants.push_back({tiling.name, tiling.microseconds});
+  std::ranges::stable_sort(entrants, {}, &Standing::microseconds);
+  return entrants;
+}
+
+std::optional<ConvolutionOffer> CudaBackend::chooseKernel(Recipe &recipe,
+                                                          const Convolution &convolution) {
+  std::string choice = option(kConvolutionOption);
+  if (const Standings entrants = choice.empty() ? listEntrants(convolution, gpu()) : Standings();
+      !entrants.empty())
+    if (const Standings timed = holdContest(*this, convolution, entrants); !timed.empty()) {
+      choice = timed[0].name;
+      recipe.noteTiming(
+          join(describe(convolution), ": timed ", toText(timed), "; estimated ", toText(entrants)));
+    }
+  return chooseOffer(convolution, gpu(), choice);
 }
 
 } // namespace normrt::cuda

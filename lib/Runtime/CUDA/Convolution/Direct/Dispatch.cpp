@@ -81,10 +81,9 @@ Offers offerPointwise(const ConvolutionRequest &request) {
   constexpr int64_t kMostInputs = 4096;
   const Convolution &call = request.convolution;
   const std::optional<DirectProblem> problem = describeDirect(call);
-  const bool hasProducts =
-      call.type == NORM_F16 || (call.type == NORM_BF16 && request.gpu.features.wideProducts);
-  if (!problem || !hasProducts || call.window.groups != 1 || !request.shape.isPointwise() ||
-      problem->inputChannels > kMostInputs || problem->outputChannels > INT32_MAX / 2)
+  if (!problem || !request.hasProducts() || call.window.groups != 1 ||
+      !request.shape.isPointwise() || problem->inputChannels > kMostInputs ||
+      problem->outputChannels > INT32_MAX / 2)
     return {};
   return {{"pointwise", normtarget::pointwiseMicroseconds(request.gpu, request.shape),
            [&call, problem = *problem, count = request.gpu.multiprocessors](Recipe &recipe) {

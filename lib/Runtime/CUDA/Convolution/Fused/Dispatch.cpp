@@ -19,9 +19,10 @@ std::string tilingName(const ConvolutionTiling &tiling) {
 class FusedCall {
 public:
   FusedCall(Recipe &recipe, const Convolution &call, const ConvolutionShape &shape,
-            const ConvolutionTiling &tiling, const ProductLoop &loop)
+            const ConvolutionTiling &tiling)
       : recipe(recipe), call(call), epilogue(call.epilogue), shape(shape), tiling(tiling),
-        loop(loop), type(call.type), isFlattened(tiling.isLine && shape.isPointwise()) {}
+        loop((tiling.usesWarpgroups ? warpgroupLoop : warpLoop)(tiling.variant)), type(call.type),
+        isFlattened(tiling.isLine && shape.isPointwise()) {}
 
   void add() {
     describeTiling();
@@ -90,6 +91,8 @@ private:
     parameters.ring = tiling.ring;
     parameters.stageBytes = tiling.stageBytes;
     parameters.weightBytes = tiling.weightBytes;
+    parameters.pageBytes = tiling.pageBytes;
+    parameters.stagesOffset = tiling.stagesOffset();
     parameters.stageCount = int(tiling.stages.size());
     std::ranges::copy(tiling.stages, parameters.stages);
     parameters.tablesOffset = tiling.tablesOffset();
@@ -108,8 +111,8 @@ private:
                           shape.output.channels,
                           sizes[0] * sizes[1] * sizes[2],
                           {strides[0], strides[1], strides[2]}};
-    std::string order =
-        join(tilingName(tiling), ' ', shape.transposed, ' ', shape.sources[0].channels);
+    std::string order = join(loop.name, ' ', tilingName(tiling), ' ', shape.transposed, ' ',
+                             shape.sources[0].channels);
     for (const ConvolutionShape::Axis &axis : shape.axes)
       order += join(' ', axis.stride, '/', axis.dilation);
     return recipe.derive(packFilter(tiling, loop, form), call.filter,
@@ -201,7 +204,8 @@ private:
         bound.output.statistics = static_cast<PartialStatistics *>(arguments.outputs[1]);
       launch(bound, arguments.stream);
     };
-    return {join("fused_convolution(", tilingName(tiling), shape.isNarrow() ? ",narrow)" : ")"),
+    return {join("fused_convolution(", tilingName(tiling), shape.isNarrow() ? ",narrow)" : ")",
+                 tiling.usesWarpgroups ? "" : "_mma", tiling.streamsFilter() ? "_streamed" : ""),
             run};
   }
 
@@ -210,7 +214,7 @@ private:
   const Epilogue &epilogue;
   const ConvolutionShape &shape;
   const ConvolutionTiling &tiling;
-  const ProductLoop &loop;
+  const ProductLoop loop;
   const NormType type;
   const bool isFlattened;
   FusedParameters parameters{};
@@ -221,7 +225,7 @@ private:
 
 Offers offerFused(const ConvolutionRequest &request) {
   const Convolution &call = request.convolution;
-  if (!call.mayFuse || call.type == NORM_F32 || !call.epilogue.isBiasAndActivation() ||
+  if (!call.mayFuse || !request.hasProducts() || !call.epilogue.isBiasAndActivation() ||
       std::ranges::any_of(call.window.axes, [](const WindowAxis &axis) {
         return axis.inputSize + axis.before + axis.after > INT32_MAX / 2;
       }))
@@ -230,7 +234,7 @@ Offers offerFused(const ConvolutionRequest &request) {
   for (const ConvolutionTiling &tiling : normtarget::tileConvolution(request.gpu, request.shape))
     offers.push_back({"fused," + tilingName(tiling), tiling.microseconds,
                       [&call, shape = request.shape, tiling](Recipe &recipe) {
-                        FusedCall(recipe, call, shape, tiling, warpgroupLoop()).add();
+                        FusedCall(recipe, call, shape, tiling).add();
                       }});
   return offers;
 }

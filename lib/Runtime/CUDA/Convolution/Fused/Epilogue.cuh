@@ -47,9 +47,20 @@ template <int Channels> struct RunningStatistics {
   float pivots[Channels]{}, sums[Channels]{}, squares[Channels]{};
 };
 
+/// Into shared memory, where a block's epilogues find it after a barrier.
+__device__ __forceinline__ void loadBias(const FusedParameters::Output &out, float *bias, int slice,
+                                         int width) {
+  if (const int column = int(threadIdx.x) - kWarpSize; column >= 0 && column < width) {
+    const int channel = out.paddedChannels.remainder(slice * width + column);
+    bias[column] =
+        out.bias && channel < out.channels ? loadValue({out.biasType}, out.bias, channel) : 0;
+  }
+}
+
 /// `Sums` are a thread's, as its product loop holds them: kPlanes planes of kPixels pixels, each
 /// with kChannels of the slice's kWidth, in runs of kRun neighbours. kThreadsPerPixel neighbouring
-/// threads share their pixels. It has at(plane, pixel, channel), firstPixel and firstChannel.
+/// threads share their pixels, and kWarps warps their channels. It has at(plane, pixel, channel),
+/// firstPixel and firstChannel.
 template <NormType Type, class Sums> class FusedEpilogue {
   static constexpr int kChannels = Sums::kChannels, kRun = Sums::kRun, kRuns = kChannels / kRun;
   static constexpr int kPixels = Sums::kPixels, kAllPixels = (1 << kPixels) - 1;
@@ -87,14 +98,17 @@ public:
     if (isPlain && out.isLinear && out.type == NORM_F32) {
       storeWholeLinear(sums);
     } else if (isPlain && !out.isLinear && out.fillsSlices) {
+      // Without a branch between the pixels, statistics that were spilled are fetched only once.
+      withConstant<1, 0>(out.statistics != nullptr, [&](auto measures) {
 #pragma unroll
-      for (int pixel = 0; pixel < kPixels; ++pixel)
-        storePixel<true>(sums, pixel);
+        for (int pixel = 0; pixel < kPixels; ++pixel)
+          storePixel<true>(sums, pixel, measures.value);
+      });
     } else {
 #pragma unroll
       for (int pixel = 0; pixel < kPixels; ++pixel)
         if ((inside >> pixel & 1) != 0)
-          storePixel<false>(sums, pixel);
+          storePixel<false>(sums, pixel, out.statistics != nullptr);
     }
 #pragma unroll
     for (char *&target : targets)
@@ -117,7 +131,7 @@ public:
     if (!out.statistics || sample < 0)
       return;
     PartialStatistics *entries =
-        out.statistics + (rank + sample) * Sums::kWarps + thread / kWarpSize;
+        out.statistics + (rank + sample) * Sums::kWarps + thread / kWarpSize % Sums::kWarps;
 #pragma unroll
     for (int own = 0; own < kChannels; ++own) {
       const PartialStatistics merged = statistics.template mergeWarp<Sums::kThreadsPerPixel>(own);
@@ -171,7 +185,8 @@ private:
   }
 
   /// `Plain` promises channels last, no activation, and that every channel exists.
-  template <bool Plain> __device__ __forceinline__ void storePixel(Sums &sums, int pixel) {
+  template <bool Plain>
+  __device__ __forceinline__ void storePixel(Sums &sums, int pixel, bool measures) {
     float stored[kChannels];
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
@@ -196,7 +211,7 @@ private:
         stored[run * kRun + index] = rounded.number(index);
     }
     // A thread that has any pixel has its first.
-    if (out.statistics)
+    if (measures)
       statistics.add(stored, pixel == 0);
   }
 

@@ -50,7 +50,7 @@ struct FusedParameters {
     /// A thread's, from its first. The product loop fills them in.
     struct Pixel : TilePosition {
       int64_t bytes;
-    } pixels[4];
+    } pixels[8];
     Activation activation;
     const void *bias;
     NormType biasType;
@@ -63,7 +63,8 @@ struct FusedParameters {
   bool hasConstantWeights, reflects, isNarrow, isLine;
   SmallDivisor slices, depth, tilesAcross, tilesDown, rowPitch;
   int units, unitsPerBlock, tileRows, tileColumns;
-  int slots, chunkPitch, ring, stageBytes, weightBytes, stageCount, tablesOffset, tableBytes;
+  int slots, chunkPitch, ring, stageCount, stagesOffset, stageBytes, tablesOffset, tableBytes;
+  int weightBytes, pageBytes;
   /// How far ahead a loader fetches to L2, or 0.
   int planesAhead;
   const char *weights;
@@ -76,17 +77,21 @@ struct FusedParameters {
 struct ProductLoop {
   using Launcher = std::function<void(const FusedParameters &, void *stream)>;
 
-  /// Those that hold sums, and so partial statistics.
+  /// Of its instruction.
+  const char *name;
+  /// Those that hold sums of the same channel, and so partial statistics.
   int warps;
-  /// The channel of a slice that a column of the packed filter computes.
-  int (*channelOfColumn)(int column, int width);
+  /// The columns of a plane that one warp holds.
+  int warpWidth;
   /// Completes the parameters. `type` is the filter's.
   Launcher (*prepare)(const normtarget::ConvolutionTiling &tiling, NormType type,
                       FusedParameters &parameters);
 };
 
 /// On wgmma.
-const ProductLoop &warpgroupLoop();
+ProductLoop warpgroupLoop(normtarget::Variant variant);
+/// On mma.sync.
+ProductLoop warpLoop(normtarget::Variant variant);
 
 /// Orders a filter as the products read it. The steps of its taps follow the tiling's axes.
 struct FilterForm {

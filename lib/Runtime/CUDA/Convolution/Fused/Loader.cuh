@@ -42,7 +42,7 @@ public:
     __syncwarp();
   }
 
-  __device__ __forceinline__ void loadChunks(const Ring &ring) const {
+  template <class Ring> __device__ __forceinline__ void loadChunks(const Ring &ring) const {
     const int chunk = thread % kChunks, firstSlot = thread / kChunks;
     const bool exists = chunk < stage.chunks && plane >= 0;
     const char *from = data + chunk * normtarget::kChunkBytes;
@@ -96,7 +96,7 @@ public:
   }
 
   /// A slot gets two neighbouring pixels, from any layout.
-  template <NormType Stored, int Channels>
+  template <NormType Stored, int Channels, class Ring>
   __device__ __forceinline__ void loadNarrow(const Ring &ring) const {
     constexpr int kAhead = 5;
 #pragma unroll 1
@@ -214,10 +214,13 @@ private:
 };
 
 /// Two groups take turns at the stages, so that one's loads are in flight while the other computes.
-/// `publish` lets the product loop see what a thread has stored.
-template <NormType Type, class Publish>
+template <NormType Type, class Ring>
 __device__ __forceinline__ void runLoader(const FusedParameters &p, Ring ring, int marchTaps,
-                                          int rank, int group, int thread, Publish publish) {
+                                          int rank, int group, int thread) {
+  auto toOwnSlot = [&] {
+    for (int skipped = 0; skipped < Ring::kLoaders; ++skipped)
+      ring.advance();
+  };
   auto forEachOwnStage = [&](auto load) {
     if (group == 1)
       ring.advance();
@@ -228,13 +231,12 @@ __device__ __forceinline__ void runLoader(const FusedParameters &p, Ring ring, i
 #pragma unroll 1
       for (int step = 0; step < march.planes + marchTaps - 1; ++step, index -= p.stageCount)
 #pragma unroll 1
-        for (; index < p.stageCount; index += 2, ring.advance(), ring.advance()) {
+        for (; index < p.stageCount; index += Ring::kLoaders, toOwnSlot()) {
           const normtarget::Stage &stage = p.stages[index];
           load(StageLoader<Type>(p, march, stage, (march.firstPlane + step) * p.axes[0].stride,
-                                 ring.table(2 * stage.table + group), thread),
+                                 ring.table(Ring::kLoaders * stage.table + group), thread),
                (filledTables >> stage.table & 1) == 0);
           filledTables |= 1U << stage.table;
-          publish();
           ring.markFull();
         }
     }

@@ -14,6 +14,14 @@ struct PackParameters {
   normtarget::Product products[normtarget::kMaxProducts];
 };
 
+/// Both instructions give a thread two neighbouring columns in every eight. The filter's columns
+/// are so ordered that its share of each 32 is a run of neighbouring channels. This is the channel
+/// of the slice that a column then computes.
+int channelOfColumn(int column, int warpWidth) {
+  const int span = std::min(warpWidth, 32);
+  return column / span * span + column % 8 / 2 * (span / 4) + column % span / 8 * 2 + column % 2;
+}
+
 /// To [slice][product][chunk][output plane][column][channel].
 __global__ void packKernel(const __grid_constant__ PackParameters p, const char *filter,
                            char *packed) {
@@ -62,7 +70,7 @@ Kernel packFilter(const normtarget::ConvolutionTiling &tiling, const ProductLoop
                             tiling.slices * tiling.weightBytes / form.elementBytes,
                             int(tiling.products.size()), int(tiling.axes[2].taps)};
   for (int column = 0; column < tiling.variant.width; ++column)
-    parameters.channelOfColumn[column] = loop.channelOfColumn(column, tiling.variant.width);
+    parameters.channelOfColumn[column] = channelOfColumn(column, loop.warpWidth);
   std::copy(tiling.products.begin(), tiling.products.end(), parameters.products);
   auto run = [=](const KernelArguments &arguments) {
     launch(packKernel, {ceilDiv(parameters.elements, kBlockSize)}, arguments.stream, parameters,

@@ -7,7 +7,9 @@
 
 namespace normrt::cuda {
 
-inline constexpr int kGroupThreads = 128;
+/// A block's first groups of warps multiply, and the others load.
+inline constexpr int kGroupThreads = 128, kProductGroups = 2;
+inline constexpr int kProductThreads = kProductGroups * kGroupThreads;
 
 /// Consecutive output planes of one tile. With several taps along the march, it takes as many more
 /// steps as the first plane needs.
@@ -38,35 +40,51 @@ public:
   __device__ Ring(const FusedParameters &p, char *shared)
       : p(p), shared(shared), base(sharedAddress(shared)) {}
 
-  __device__ Barrier full(int index) const { return {base + 8 * index}; }
-  __device__ Barrier empty(int index) const { return full(normtarget::kMaxRing + index); }
-  __device__ Barrier weightsLoaded() const { return empty(normtarget::kMaxRing); }
   __device__ float *bias() const {
     return reinterpret_cast<float *>(shared + normtarget::kHeaderBytes / 2);
   }
   __device__ uint32_t weights() const { return base + normtarget::kHeaderBytes; }
-  __device__ uint32_t stage() const { return weights() + p.weightBytes + slot * p.stageBytes; }
+  __device__ uint32_t stage() const { return base + p.stagesOffset + slot * p.stageBytes; }
 
   __device__ int *table(int index) const {
     return reinterpret_cast<int *>(shared + p.tablesOffset + index * p.tableBytes);
   }
-
-  /// A new barrier counts as having completed the phase before its first.
-  __device__ void waitUntilEmpty() const { empty(slot).wait(lap ^ 1); }
-  __device__ void markFull() const { full(slot).arrive(); }
-  __device__ void waitUntilFull() const { full(slot).wait(lap); }
-  __device__ void markEmpty() const { empty(slot).arrive(); }
 
   __device__ void advance() {
     if (++slot == p.ring)
       slot = 0, lap ^= 1;
   }
 
-private:
+protected:
   const FusedParameters &p;
   char *const shared;
   const uint32_t base;
   int slot = 0, lap = 0;
+};
+
+/// With its signals. `Loaders` groups take turns to fill it.
+template <int Loaders> class BarrierRing : public Ring {
+public:
+  static constexpr int kLoaders = Loaders;
+  using Ring::Ring;
+
+  /// By one thread, before the block's first barrier.
+  __device__ void initialize() const {
+    for (int index = 0; index < p.ring; ++index) {
+      full(index).initialize(kGroupThreads);
+      empty(index).initialize(kProductThreads);
+    }
+  }
+
+  /// A new barrier counts as having completed the phase before its first.
+  __device__ void waitUntilEmpty() const { empty(slot).waitLong(lap ^ 1); }
+  __device__ void markFull() const { full(slot).arrive(); }
+  __device__ void waitUntilFull() const { full(slot).wait(lap); }
+  __device__ void markEmpty() const { empty(slot).arrive(); }
+
+protected:
+  __device__ Barrier full(int index) const { return {base + 8 * index}; }
+  __device__ Barrier empty(int index) const { return full(normtarget::kMaxRing + index); }
 };
 
 } // namespace normrt::cuda

@@ -16,6 +16,18 @@ namespace {
 
 constexpr int64_t kInputId = 0, kFilterId = 1, kOutputId = 2;
 
+constexpr const char *kFolder = "cudnn-v2";
+
+std::optional<size_t> recallChoice(const std::string &key) {
+  size_t choice = 0;
+  std::istringstream record(recallRecord(kFolder, key).value_or(""));
+  return record >> choice ? std::optional(choice) : std::nullopt;
+}
+
+void rememberChoice(const std::string &key, size_t choice) {
+  keepRecord(kFolder, key, join(choice));
+}
+
 /// cuDNN has no one-dimensional convolution.
 std::span<const WindowAxis> cudnnAxes(const ConvolutionWindow &problem) {
   return std::span(problem.axes).last(std::max(problem.spatialRank, 2));
@@ -195,7 +207,7 @@ private:
     const int64_t number =
         engine.get<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1).at(0);
     if (isKnownToBeFaulty({problem.transposed, number, int64_t(CudnnHandle::version()),
-                           problem.spatialRank, backend.arch()}))
+                           problem.spatialRank, backend.realArch()}))
       return false;
     auto notes = engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                                          CUDNN_TYPE_NUMERICAL_NOTE,

@@ -21,11 +21,11 @@ EngineTrial::EngineTrial(const CudaBackend &backend, const ConvolutionWindow &pr
                          const Tensor &x, const Tensor &w, const Tensor &y)
     : backend(backend), y(y),
       probe(problem, stridedShapeOf(x), stridedShapeOf(w), stridedShapeOf(y)),
-      input(repeating(ConvolutionProbe::inputPattern(), x)),
-      filter(repeating(ConvolutionProbe::filterPattern(), w)),
+      input(repeating(backend, ConvolutionProbe::inputPattern(), x)),
+      filter(repeating(backend, ConvolutionProbe::filterPattern(), w)),
       output(backend.allocate(y.spanBytes())) {}
 
-Memory EngineTrial::repeating(std::span<const float> pattern, const Tensor &tensor) const {
+Memory repeating(const CudaBackend &backend, std::span<const float> pattern, const Tensor &tensor) {
   const size_t bytes = tensor.spanBytes();
   std::vector<char> period(pattern.size() * elementBytes(tensor.type));
   cpu::writeRun(tensor.encoding(), period.data(), 0, std::ssize(pattern), pattern.data());

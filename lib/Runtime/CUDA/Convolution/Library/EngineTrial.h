@@ -8,6 +8,9 @@ namespace normrt::cuda {
 /// Padding lanes count as channels. They are zero in a real input and filter.
 StridedShape stridedShapeOf(const Tensor &tensor);
 
+/// Memory for the tensor, filled with the pattern over and over.
+Memory repeating(const CudaBackend &backend, std::span<const float> pattern, const Tensor &tensor);
+
 /// The device's side of a ConvolutionProbe: the memory on which engines are timed and checked.
 class EngineTrial {
 public:
@@ -19,7 +22,6 @@ public:
   bool givesRightResult(const Kernel &kernel, void *scratch) const;
 
 private:
-  Memory repeating(std::span<const float> pattern, const Tensor &tensor) const;
   void enqueue(const Kernel &kernel, void *scratch, void *stream) const;
 
   const CudaBackend &backend;

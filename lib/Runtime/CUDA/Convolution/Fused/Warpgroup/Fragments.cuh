@@ -3,19 +3,10 @@
 // 8 * j + 2 * (t % 4) + e of pixel 16 * w + 8 * r + t / 4.
 #pragma once
 
-#include "CUDA/Convolution/Fused/Kernels.h"
+#include "CUDA/Convolution/Fused/Pipeline.cuh"
 #include "CUDA/Launch.cuh"
 
 namespace normrt::cuda {
-
-inline constexpr int kProductGroups = 2;
-
-/// The filter's columns are so ordered that a thread's share of each 32 is a run of neighbouring
-/// channels. This is the channel of the slice that a column then computes.
-inline int channelOfColumn(int column, int width) {
-  const int run = std::min(width, 32) / 4;
-  return column / 32 * 32 + column % 8 / 2 * run + column % 32 / 8 * 2 + column % 2;
-}
 
 /// From a thread's first pixel to each of its four.
 inline TilePosition distanceToPixel(int pixel, bool isLine) {

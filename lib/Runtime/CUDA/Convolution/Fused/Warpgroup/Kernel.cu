@@ -1,23 +1,22 @@
 // The product loop on wgmma. One block runs on each multiprocessor: two groups of warps multiply,
 // and two load.
 #include "CUDA/Convolution/Fused/Epilogue.cuh"
+#include "CUDA/Convolution/Fused/Launching.cuh"
 #include "CUDA/Convolution/Fused/Loader.cuh"
 #include "CUDA/Convolution/Fused/Warpgroup/Fragments.cuh"
 #include "CUDA/Convolution/Fused/Warpgroup/Instructions.cuh"
 
-#include <numeric>
-
 namespace normrt::cuda {
 namespace {
 
-constexpr int kProductThreads = kProductGroups * kGroupThreads, kThreads = 2 * kProductThreads;
+constexpr int kThreads = kProductThreads + normtarget::kWarpgroupLoaders * kGroupThreads;
 
 struct WarpgroupParameters : FusedParameters {
   /// In slots. Eight neighbouring pixels are eight rows of an operand, and a group has two
   /// operands.
   int toNextEight, toSecondHalf, toSecondGroup;
-  /// The products issued at once: 6, 3, 2 or 1.
-  int batchSize;
+  /// As in the tiling.
+  int batch;
   /// For dropOldestPlane.
   float zero;
   /// What each product adds to the low word of its pixels' MatrixOperand.
@@ -28,6 +27,16 @@ struct WarpgroupParameters : FusedParameters {
 __device__ __forceinline__ void fenceSharedMemory() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
+
+struct WarpgroupRing : BarrierRing<normtarget::kWarpgroupLoaders> {
+  using BarrierRing::BarrierRing;
+
+  __device__ Barrier weightsLoaded() const { return empty(normtarget::kMaxRing); }
+  __device__ void markFull() const {
+    fenceSharedMemory();
+    BarrierRing::markFull();
+  }
+};
 
 /// Has the two groups use the tensor cores in turn, so that one's epilogue hides behind the other's
 /// products.
@@ -42,8 +51,8 @@ struct Turns {
 };
 
 template <NormType Type, int MarchTaps, int Width>
-__device__ __forceinline__ void runProducts(const WarpgroupParameters &p, Ring ring, int slice,
-                                            int rank, int group) {
+__device__ __forceinline__ void runProducts(const WarpgroupParameters &p, WarpgroupRing ring,
+                                            int slice, int rank, int group) {
   constexpr int kColumns = MarchTaps * Width;
   using Sums = WarpgroupSums<MarchTaps, Width>;
   const int firstSlot = group * p.toSecondGroup;
@@ -72,7 +81,7 @@ __device__ __forceinline__ void runProducts(const WarpgroupParameters &p, Ring r
         const int end = product + p.stages[stage].products;
         ring.waitUntilFull();
         turns.wait();
-        withConstant<6, 3, 2, 1>(p.batchSize, [&](auto size) {
+        withConstant<6, 3, 2, 1>(p.batch, [&](auto size) {
           pin(sums.halves);
 #pragma unroll 1
           do {
@@ -102,13 +111,10 @@ __device__ __forceinline__ void runProducts(const WarpgroupParameters &p, Ring r
   epilogue.flushStatistics();
 }
 
-__device__ __forceinline__ void prepareBlock(const FusedParameters &p, const Ring &ring, int slice,
-                                             int width) {
+__device__ __forceinline__ void prepareBlock(const FusedParameters &p, const WarpgroupRing &ring,
+                                             int slice, int width) {
   if (threadIdx.x == 0) {
-    for (int index = 0; index < p.ring; ++index) {
-      ring.full(index).initialize(kGroupThreads);
-      ring.empty(index).initialize(kProductThreads);
-    }
+    ring.initialize();
     ring.weightsLoaded().initialize(1);
     fenceSharedMemory();
     ring.weightsLoaded().arriveAndExpect(p.weightBytes);
@@ -119,12 +125,7 @@ __device__ __forceinline__ void prepareBlock(const FusedParameters &p, const Rin
         "r"(ring.weightsLoaded().address)
         : "memory");
   }
-  const FusedParameters::Output &out = p.output;
-  if (const int column = int(threadIdx.x) - kWarpSize; column >= 0 && column < width) {
-    const int channel = out.paddedChannels.remainder(slice * width + column);
-    ring.bias()[column] =
-        out.bias && channel < out.channels ? loadValue({out.biasType}, out.bias, channel) : 0;
-  }
+  loadBias(p.output, ring.bias(), slice, width);
   __syncthreads();
 }
 
@@ -133,7 +134,7 @@ __global__
 __launch_bounds__(kThreads,
                   1) void fusedConvolutionKernel(const __grid_constant__ WarpgroupParameters p) {
   extern __shared__ __align__(128) char shared[];
-  const Ring ring(p, shared);
+  const WarpgroupRing ring(p, shared);
   // Blocks that read the same pixels are neighbours, and meet in L2.
   int rank = blockIdx.x;
   const int slice = p.slices.peel(rank);
@@ -151,56 +152,32 @@ __launch_bounds__(kThreads,
     runProducts<Type, MarchTaps, Width>(p, ring, slice, rank, group);
   } else {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kLoaderRegisters));
-    runLoader<Type>(p, ring, MarchTaps, rank, group - kProductGroups, threadIdx.x % kGroupThreads,
-                    [] { fenceSharedMemory(); });
+    runLoader<Type>(p, ring, MarchTaps, rank, group - kProductGroups, threadIdx.x % kGroupThreads);
   }
 }
 
-template <NormType Type, size_t Index = 0> auto findKernel(normtarget::Variant wanted) {
-  constexpr normtarget::Variant kVariant = normtarget::kVariants[Index];
-  if constexpr (Index + 1 < std::size(normtarget::kVariants)) {
-    if (wanted.marchTaps != kVariant.marchTaps || wanted.width != kVariant.width)
-      return findKernel<Type, Index + 1>(wanted);
+template <NormType Type, int MarchTaps, int Width> struct WarpgroupKernels {
+  static auto get(const normtarget::ConvolutionTiling & /*tiling*/) {
+    return &fusedConvolutionKernel<Type, MarchTaps, Width>;
   }
-  return &fusedConvolutionKernel<Type, kVariant.marchTaps, kVariant.width>;
-}
+};
 
 ProductLoop::Launcher prepareWarpgroups(const normtarget::ConvolutionTiling &tiling, NormType type,
                                         FusedParameters &parameters) {
-  FusedParameters::Output &output = parameters.output;
-  for (int pixel = 0; pixel < WarpgroupSums<1, 32>::kPixels; ++pixel) {
-    const TilePosition at = distanceToPixel(pixel, tiling.isLine);
-    output.pixels[pixel] = {at, at.row * output.stepBytes[1] + at.column * output.stepBytes[2]};
-  }
+  placePixels(parameters.output, tiling.isLine, distanceToPixel);
   WarpgroupParameters own{};
   own.toNextEight = tiling.isLine ? 8 : tiling.rowPitch;
   own.toSecondHalf = tiling.isLine ? 64 : 8;
   own.toSecondGroup = tiling.isLine ? 128 : 8 * tiling.rowPitch;
-  own.batchSize = 6;
-  for (const normtarget::Stage &stage : tiling.stages)
-    own.batchSize = std::gcd(own.batchSize, stage.products);
-  std::transform(tiling.products.begin(), tiling.products.end(), own.offsets,
-                 [](const normtarget::Product &product) {
-                   return product.offset | product.toSecondChunk << 16;
-                 });
-
-  auto *kernel = type == NORM_F16 ? findKernel<NORM_F16>(tiling.variant)
-                                  : findKernel<NORM_BF16>(tiling.variant);
-  allowLargeSharedMemory(kernel);
-  const LaunchShape shape{int64_t{tiling.slices} * tiling.blocksPerSlice, kThreads,
-                          size_t(tiling.sharedBytes())};
-  return [=](const FusedParameters &bound, void *stream) {
-    WarpgroupParameters all = own;
-    static_cast<FusedParameters &>(all) = bound;
-    launch(kernel, shape.early(), stream, all);
-  };
+  own.batch = tiling.batch;
+  packOffsets(tiling, own.offsets);
+  return launcherOf(findKernel<WarpgroupKernels>(type, tiling), tiling, own);
 }
 
 } // namespace
 
-const ProductLoop &warpgroupLoop() {
-  static const ProductLoop loop{WarpgroupSums<1, 32>::kWarps, channelOfColumn, prepareWarpgroups};
-  return loop;
+ProductLoop warpgroupLoop(normtarget::Variant variant) {
+  return {"wgmma", WarpgroupSums<1, 32>::kWarps, variant.width, prepareWarpgroups};
 }
 
 } // namespace normrt::cuda

@@ -1,0 +1,224 @@
+// The product loop on mma.sync, for every GPU without wgmma. One block runs on each multiprocessor:
+// eight warps multiply, and one or two groups of four load.
+#include "CUDA/Convolution/Fused/Epilogue.cuh"
+#include "CUDA/Convolution/Fused/Launching.cuh"
+#include "CUDA/Convolution/Fused/Loader.cuh"
+#include "CUDA/Convolution/Fused/Warp/FilterPages.cuh"
+#include "CUDA/Convolution/Fused/Warp/Fragments.cuh"
+#include "CUDA/Convolution/Fused/Warp/Instructions.cuh"
+
+namespace normrt::cuda {
+namespace {
+
+using normtarget::kChunkBytes;
+
+struct WarpParameters : FusedParameters {
+  int stripBytes;
+  /// As in the tiling.
+  int rowTaps, batch;
+  /// For dropOldestPlane.
+  float zero;
+  /// From packOffsets. The loop reads one ahead.
+  int offsets[normtarget::kMaxProducts + 1];
+};
+
+/// Adds to these bands `RowTaps` products whose pixels lie a strip apart, and so share their loads.
+template <NormType Type, int RowTaps, int FirstBand, int EndBand, class Sums>
+__device__ __forceinline__ void addProducts(Sums &sums, uint32_t pixels, int stripBytes,
+                                            uint32_t filter) {
+  PixelOperand strips[Sums::kStrips + RowTaps - 1];
+#pragma unroll
+  for (int tap = 0; tap < RowTaps; ++tap) {
+#pragma unroll
+    for (int strip = tap == 0 ? 0 : tap + Sums::kStrips - 1; strip < tap + Sums::kStrips; ++strip)
+      strips[strip] = PixelOperand::load(pixels + strip * stripBytes);
+    auto addBands = [&](int first, auto count) {
+      const int column =
+          first / Sums::kBandsPerPlane * Sums::kWidth + first % Sums::kBandsPerPlane * 8;
+      const auto columns = Squares<count.value * kInstructionChunks>::load(
+          filter + tap * FilterPages<Sums>::kProductBytes + column * kChunkBytes);
+#pragma unroll
+      for (int index = 0; index < count.value * Sums::kStrips; ++index) {
+        const int band = index / Sums::kStrips, strip = index % Sums::kStrips;
+        addWarpProduct<Type>(sums.bands[first + band][strip], strips[strip + tap],
+                             columns.words + band * kInstructionChunks);
+      }
+    };
+#pragma unroll
+    for (int band = FirstBand; band + 1 < EndBand; band += 2)
+      addBands(band, Int<2>());
+    if constexpr ((EndBand - FirstBand) % 2 == 1)
+      addBands(EndBand - 1, Int<1>());
+  }
+}
+
+template <NormType Type, class Sums, class Ring> class Multiplier {
+public:
+  __device__ Multiplier(const WarpParameters &p, const Ring &ring, int slice, int team)
+      : p(p), ring(ring), team(team), pages(p, ring.weights(), slice, team) {
+    this->ring.open();
+  }
+
+  __device__ __forceinline__ void run(int slice, int rank) {
+    FusedEpilogue<Type, Sums> epilogue(p, ring.bias(), slice, rank, threadIdx.x);
+    auto startNextPlane = [&] {
+      sums.dropOldestPlane(p.zero);
+      epilogue.startPlane(sums);
+    };
+    startNextPlane();
+#pragma unroll 1
+    for (March march(p, rank); march.exists(); march.advance(p)) {
+      epilogue.begin(march);
+#pragma unroll 1
+      for (int plane = 1 - Sums::kPlanes; plane < march.planes; ++plane) {
+        step(plane == 1 - Sums::kPlanes, plane == march.planes - 1);
+        // The planes before the first hold what the last march left, and are dropped.
+        if (plane >= 0)
+          epilogue.retire(sums);
+        startNextPlane();
+      }
+    }
+    pages.close();
+    epilogue.flushStatistics();
+  }
+
+private:
+  static constexpr bool kSharesRows =
+      normtarget::sharesRows({Sums::kPlanes, Sums::kWidth}, Ring::kLoaders);
+  [[maybe_unused]] static constexpr int kRepeats =
+      normtarget::countRowRepeats({Sums::kPlanes, Sums::kWidth});
+
+  /// The first step of a march feeds only its newest plane, and the last only its oldest.
+  __device__ __forceinline__ void step(bool isFirst, bool isLast) {
+    constexpr int kAll = Sums::kBands, kOne = Sums::kBandsPerPlane;
+    if constexpr (kSharesRows) {
+      if (p.rowTaps == 3) {
+        if (kOne < kAll && isFirst)
+          return runStages<3, 1, kAll - kOne, kAll>();
+        if (kOne < kAll && isLast)
+          return runStages<3, 1, 0, kOne>();
+        return kRepeats > 1 && p.batch > 3 ? runStages<3, kRepeats, 0, kAll>()
+                                           : runStages<3, 1, 0, kAll>();
+      }
+    }
+    return p.batch > 1 ? runStages<1, normtarget::kLoneRepeats, 0, kAll>()
+                       : runStages<1, 1, 0, kAll>();
+  }
+
+  template <int RowTaps, int Repeats, int FirstBand, int EndBand>
+  __device__ __forceinline__ void runStages() {
+    const int lane = threadIdx.x % kWarpSize;
+    constexpr int kSecondChunk = Sums::kPlanes * Sums::kWidth;
+    const int ownPixel =
+        Sums::firstStrip(threadIdx.x) * p.stripBytes + lane % kStripPixels * kChunkBytes;
+    // Two bands are loaded at once, each a square for every chunk.
+    const int square = lane / 8;
+    const int ownColumn = (team * Sums::kTeamWidth + square % kInstructionChunks * kSecondChunk +
+                           square / kInstructionChunks % 2 * 8 + lane % 8) *
+                          kChunkBytes;
+    int nextOffsets = p.offsets[0];
+    PageCopy copy;
+#pragma unroll 1
+    for (int stage = 0, product = 0; stage < p.stageCount; ++stage, ring.advance()) {
+      const int end = product + p.stages[stage].products;
+      const uint32_t pixels = ring.stage() + ownPixel;
+      ring.waitUntilFull(team);
+#pragma unroll 1
+      do {
+        uint32_t filter = pages.find(product, copy) + ownColumn;
+#pragma unroll
+        for (int repeat = 0; repeat < Repeats; ++repeat) {
+          const int offset = nextOffsets & 0xffff, toSecond = nextOffsets >> 16;
+          nextOffsets = p.offsets[product += RowTaps];
+#pragma unroll
+          for (int chunk = 0; chunk < normtarget::kProductChunks; chunk += kInstructionChunks) {
+            const int own = chunk + lane / kStripPixels % kInstructionChunks;
+            addProducts<Type, RowTaps, FirstBand, EndBand>(
+                sums, pixels + (offset + own * toSecond) * kChunkBytes, p.stripBytes,
+                filter + chunk * kSecondChunk * kChunkBytes);
+          }
+          filter += RowTaps * FilterPages<Sums>::kProductBytes;
+        }
+      } while (product < end);
+      ring.markEmpty();
+    }
+    pages.endStep(copy);
+  }
+
+  const WarpParameters &p;
+  Ring ring;
+  const int team;
+  FilterPages<Sums> pages;
+  Sums sums;
+};
+
+/// A slice that fits stays in shared memory.
+__device__ __forceinline__ void loadWholeFilter(const FusedParameters &p, char *shared, int slice) {
+  if (p.pageBytes < p.weightBytes)
+    return;
+  const auto *from = reinterpret_cast<const uint4 *>(p.weights + int64_t{slice} * p.weightBytes);
+  auto *to = reinterpret_cast<uint4 *>(shared + normtarget::kHeaderBytes);
+#pragma unroll 4
+  for (int chunk = threadIdx.x; chunk < p.weightBytes / kChunkBytes; chunk += blockDim.x)
+    to[chunk] = __ldcg(from + chunk);
+}
+
+template <NormType Type, int MarchTaps, int Width, int Loaders>
+__global__
+__launch_bounds__(kProductThreads + Loaders * kGroupThreads,
+                  1) void warpConvolutionKernel(const __grid_constant__ WarpParameters p) {
+  if constexpr (kHasWarpProduct<Type>) {
+    extern __shared__ __align__(128) char shared[];
+    using Sums = WarpSums<MarchTaps, Width>;
+    WarpRing<Sums, Loaders> ring(p, shared);
+    // Blocks that read the same pixels are neighbours, and meet in L2.
+    int rank = blockIdx.x;
+    const int slice = p.slices.peel(rank);
+    letNextKernelStart();
+    if (!p.hasConstantWeights)
+      awaitEarlierKernels();
+    loadWholeFilter(p, shared, slice);
+    loadBias(p.output, ring.bias(), slice, Width);
+    if (threadIdx.x == 0)
+      ring.initialize();
+    __syncthreads();
+    awaitEarlierKernels();
+    // The shuffle tells the compiler that a warp agrees on it.
+    const int group = __shfl_sync(~0U, threadIdx.x / kGroupThreads, 0);
+    if (group < kProductGroups)
+      return Multiplier<Type, Sums, WarpRing<Sums, Loaders>>(p, ring, slice, group % Sums::kTeams)
+          .run(slice, rank);
+    const int loader = Loaders == 1 ? 0 : group - kProductGroups;
+    runLoader<Type>(p, ring, MarchTaps, rank, loader, threadIdx.x % kGroupThreads);
+    ring.close(loader);
+  }
+}
+
+template <NormType Type, int MarchTaps, int Width> struct WarpKernels {
+  static auto get(const normtarget::ConvolutionTiling &tiling) {
+    constexpr int kFewest = normtarget::countWarpLoaders({MarchTaps, Width}, false),
+                  kMost = normtarget::countWarpLoaders({MarchTaps, Width}, true);
+    return tiling.loaders == kFewest ? &warpConvolutionKernel<Type, MarchTaps, Width, kFewest>
+                                     : &warpConvolutionKernel<Type, MarchTaps, Width, kMost>;
+  }
+};
+
+ProductLoop::Launcher prepareWarps(const normtarget::ConvolutionTiling &tiling, NormType type,
+                                   FusedParameters &parameters) {
+  placePixels(parameters.output, tiling.isLine, distanceInStrips);
+  WarpParameters own{};
+  own.stripBytes = (tiling.isLine ? kStripPixels : tiling.rowPitch) * kChunkBytes;
+  own.rowTaps = tiling.rowTaps;
+  own.batch = tiling.batch;
+  packOffsets(tiling, own.offsets);
+  return launcherOf(findKernel<WarpKernels>(type, tiling), tiling, own);
+}
+
+} // namespace
+
+ProductLoop warpLoop(normtarget::Variant variant) {
+  const int teams = countTeams(variant.width);
+  return {"mma", kProductThreads / kWarpSize / teams, variant.width / teams, prepareWarps};
+}
+
+} // namespace normrt::cuda
