@@ -213,7 +213,7 @@ private:
     const bool streams = spareBytes() < 0;
     const int room =
         streams ? std::min((spareBytes() + tiling.weightBytes) / 2, largest) : tiling.weightBytes;
-    const int unrolled = tiling.rowTaps == 3 ? 3 * countRowRepeats(tiling.variant) : kLoneRepeats;
+    const int unrolled = tiling.rowTaps * countRepeats(tiling.variant, tiling.rowTaps);
     tiling.batch =
         dividesStages(unrolled) && unrolled * productBytes() <= room ? unrolled : tiling.rowTaps;
     tiling.pageBytes = room - room % (tiling.batch * productBytes());

@@ -45,11 +45,13 @@ constexpr int countWarpLoaders(Variant variant, bool isBoundByLoads) {
 constexpr bool sharesRows(Variant variant, int loaders) {
   return variant.marchTaps <= 3 && (variant.width < 64 || loaders == 1);
 }
-/// How often it unrolls those three, or else a lone product. More would spill sums.
-constexpr int countRowRepeats(Variant variant) {
-  return variant.marchTaps * variant.width <= 32 ? 3 : 1;
+/// How often it unrolls those three, or else a lone product. More would spill registers.
+constexpr int countRepeats(Variant variant, int rowTaps) {
+  const int width = variant.marchTaps * variant.width;
+  if (rowTaps == 3)
+    return width <= 32 ? 3 : 1;
+  return width < 96 ? 2 : 1;
 }
-inline constexpr int kLoneRepeats = 2;
 /// Without asynchronous copies, a page of the filter waits in registers.
 inline constexpr int kMaxPageBytes = 28 << 10, kMaxHeldPageBytes = 12 << 10;
 

@@ -74,6 +74,22 @@ TEST_P(ConvolvedContest, AnUnwritableCacheStillGivesOneAnswer) {
   EXPECT_TRUE(checkedOutput(test) == checkedOutput(test));
 }
 
+TEST_P(ConvolvedContest, WhatIsTooLargeToTimeIsFusedAndLeavesNoRecord) {
+  // No GPU holds its 2 TB, and creating an op takes none of that.
+  const NormTensor x = describe({1, 8, 1 << 13, 1 << 12, 1 << 12}, {NORM_F16, NORM_CHANNEL_LAST_8});
+  const std::array inputs{describe({8, 8, 3, 3, 3}, {NORM_F16}), x};
+  const NormOperands operands{sizeof operands, 2, inputs.data(), 1, &x};
+  const NormFusedConvolutionDesc desc{.structSize = sizeof desc,
+                                      .window = {.padBefore = {1, 1, 1}, .padAfter = {1, 1, 1}},
+                                      .sourceCount = 1};
+  NormOp *created = nullptr;
+  requireOk(normCreateFusedConvolution(context(), &desc, &operands, &created));
+  const Op op(created, normDestroyOp);
+  EXPECT_NE(std::string(normOpKernels(created)).find("fused_convolution("), std::string::npos);
+  EXPECT_TRUE(cache.files(kFolder).empty());
+  check(layer());
+}
+
 TEST_P(ConvolvedContest, AForcedChoiceIsNotTimed) {
   setOption("cuda.convolution", "fused");
   check(layer());

@@ -86,6 +86,17 @@ TEST(Families, TheComposedCallIsTimedAgainstAnyFusedOne) {
   }
 }
 
+TEST(Families, LargeBatchesAreTimedOnTheSameFewSamples) {
+  auto timed = [](int64_t batch) {
+    Convolution call = layer(32, 512, 3);
+    call.sources[0].tensor.tensor.sizes[0] = call.epilogue.output.tensor.sizes[0] = batch;
+    return sampleToTime(call);
+  };
+  EXPECT_EQ(timed(3).output().tensor.sizes[0], 3);
+  EXPECT_EQ(timed(100).sources[0].tensor.tensor.sizes[0], 8);
+  EXPECT_EQ(describe(timed(100)), describe(timed(9)));
+}
+
 TEST(Families, ARecordsKeyTellsConvolutionsApart) {
   std::vector<Convolution> all(10, layer(32, 512, 3));
   all[1] = layer(32, 511, 3);

@@ -43,6 +43,15 @@ TEST(TuningCache, RecallsByKeyAndFolder) {
   EXPECT_EQ(cache.files("one").size(), 1);
 }
 
+// Of so many, about seven pairs want the same first file.
+TEST(TuningCache, KeysThatCollideAreBothKept) {
+  const CacheFolder cache;
+  for (int key = 0; key < 1000; ++key)
+    keepRecord("one", join("key ", key), join(key));
+  for (int key = 0; key < 1000; ++key)
+    EXPECT_EQ(recallRecord("one", join("key ", key)), join(key));
+}
+
 TEST(TuningCache, NoDamageGivesAnotherRecord) {
   const CacheFolder cache;
   keepRecord("one", "a key", "library 1.0");

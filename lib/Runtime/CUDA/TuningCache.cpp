@@ -2,6 +2,7 @@
 
 #include "Core/Error.h"
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -14,10 +15,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Keys that share a file displace each other, which bounds the cache.
-fs::path fileFor(const char *folder, const std::string &key) {
+/// A key has two of a fixed number of files, which bounds the cache. It displaces another only if
+/// both are taken.
+std::array<fs::path, 2> filesFor(const char *folder, const std::string &key) {
   constexpr size_t kFiles = 1 << 16;
-  return fs::path(normCacheDirectory()) / folder / join(std::hash<std::string>()(key) % kFiles);
+  const fs::path root = fs::path(normCacheDirectory()) / folder;
+  const size_t hash = std::hash<std::string>()(key);
+  return {root / join(hash % kFiles), root / join(hash / kFiles % kFiles)};
 }
 
 /// With a checksum, since a damaged digit would name an engine that was never checked.
@@ -25,24 +29,34 @@ std::string sealed(const std::string &key, const std::string &record) {
   return join(record, ' ', std::hash<std::string>()(join(key, ' ', record)));
 }
 
-std::optional<std::string> readRecord(const fs::path &path, const std::string &key) {
+struct Entry {
+  std::string key, record;
+};
+
+/// Nothing if it is missing or damaged.
+std::optional<Entry> readEntry(const fs::path &path) {
   std::error_code ignored;
   constexpr uintmax_t kLongest = 1 << 16;
   if (fs::file_size(path, ignored) > kLongest)
     return std::nullopt;
   std::ifstream file(path);
-  std::string storedKey, line;
-  if (!std::getline(file, storedKey) || storedKey != key || !std::getline(file, line))
+  std::string key, line;
+  if (!std::getline(file, key) || !std::getline(file, line))
     return std::nullopt;
-  std::string record = line.substr(0, line.rfind(' '));
-  return line == sealed(key, record) ? std::optional(record) : std::nullopt;
+  const std::string record = line.substr(0, line.rfind(' '));
+  return line == sealed(key, record) ? std::optional(Entry{key, record}) : std::nullopt;
 }
 
-bool writeRecord(const fs::path &path, const std::string &key, const std::string &record) {
+bool writeRecord(const char *folder, const std::string &key, const std::string &record) {
+  const auto [first, second] = filesFor(folder, key);
+  const std::optional<Entry> resident = readEntry(first);
+  const fs::path &path = resident && resident->key != key ? second : first;
   const fs::path draft = join(path.string(), '.', getpid(), '.', std::this_thread::get_id());
   std::error_code fault;
   fs::create_directories(path.parent_path(), fault);
-  bool isWritten = bool(std::ofstream(draft) << key << '\n' << sealed(key, record) << std::endl);
+  bool isWritten = bool(std::ofstream(draft) << key << '\n'
+                                             << sealed(key, record) << '\n'
+                                             << std::flush);
   if (isWritten) {
     fs::rename(draft, path, fault);
     isWritten = !fault;
@@ -72,11 +86,15 @@ std::optional<std::string> recallRecord(const char *folder, const std::string &k
     if (auto found = records.find(join(normCacheDirectory(), folder, key)); found != records.end())
       return found->second;
   }
-  return *normCacheDirectory() == 0 ? std::nullopt : readRecord(fileFor(folder, key), key);
+  if (*normCacheDirectory() != 0)
+    for (const fs::path &path : filesFor(folder, key))
+      if (const std::optional<Entry> entry = readEntry(path); entry && entry->key == key)
+        return entry->record;
+  return std::nullopt;
 }
 
 void keepRecord(const char *folder, const std::string &key, const std::string &record) {
-  if (*normCacheDirectory() != 0 && writeRecord(fileFor(folder, key), key, record))
+  if (*normCacheDirectory() != 0 && writeRecord(folder, key, record))
     return;
   const std::scoped_lock lock(unwritten().mutex);
   auto &records = unwritten().records;

@@ -17,22 +17,21 @@ constexpr const char *kFolder = "fused-v1";
 class Trial {
 public:
   Trial(CudaBackend &backend, const Convolution &original)
-      : backend(backend), convolution(original), batch(samplesToTime(original)) {
+      : backend(backend), convolution(original) {
     Epilogue &epilogue = convolution.epilogue;
     for (ConvolutionSource &source : convolution.sources) {
-      addInput(shortened(source.tensor));
+      addInput(source.tensor);
       if (source.coefficients)
-        addInput(shortened(*source.coefficients));
+        addInput(*source.coefficients);
     }
     addInput(convolution.filter);
     if (epilogue.bias)
       addInput(*epilogue.bias);
-    addOutput(shortened(epilogue.output));
+    addOutput(epilogue.output);
     if (auto &statistics = epilogue.statistics) {
-      statistics->problem.geometry.batch = batch;
       addInput(statistics->scale);
       addInput(statistics->bias);
-      addOutput(shortened(statistics->coefficients));
+      addOutput(statistics->coefficients);
     }
   }
 
@@ -44,13 +43,22 @@ public:
       workspaceBytes = std::max(workspaceBytes, ops.back().workspaceBytes());
       entrant.microseconds = INFINITY;
     }
-    const Memory workspace = backend.allocate(workspaceBytes);
+    // Only now, since the search for cuDNN's engine has wanted memory of its own.
+    std::vector<Memory> memory{backend.allocate(workspaceBytes)};
+    std::vector<const void *> from;
+    std::vector<void *> to;
+    // Tensor cores draw less power on zeros, and then run faster than they will.
+    for (const Tensor &input : inputs)
+      from.push_back(
+          memory.emplace_back(repeating(backend, ConvolutionProbe::inputPattern(), input)).get());
+    for (const Tensor &output : outputs)
+      to.push_back(memory.emplace_back(backend.allocate(output.spanBytes())).get());
     // In turns, since an idle GPU's clock takes a while to rise.
     constexpr int kRounds = 3, kRuns = 2;
     for (int round = 0; round < kRounds; ++round)
       for (size_t index = 0; index < ops.size(); ++index) {
         auto run = [&](void *stream) {
-          ops[index].run({inputs.data(), outputs.data(), workspace.get(), stream});
+          ops[index].run({from.data(), to.data(), memory[0].get(), stream});
         };
         double &least = timed[index].microseconds;
         least = std::min(least, 1e3 * std::ranges::min(backend.time(run, kRuns)));
@@ -59,35 +67,16 @@ public:
   }
 
 private:
-  /// More samples than fill this much would cost memory, and tell nothing new.
-  static int64_t samplesToTime(const Convolution &convolution) {
-    constexpr size_t kEnoughBytes = size_t{256} << 20;
-    size_t bytes = convolution.output().tensor.spanBytes();
-    for (const ConvolutionSource &source : convolution.sources)
-      bytes += source.tensor.tensor.spanBytes();
-    const int64_t batch = convolution.output().tensor.sizes[0];
-    return std::clamp<int64_t>(int64_t(double(batch) * kEnoughBytes / double(bytes)), 1, batch);
-  }
-
-  Operand &shortened(Operand &operand) const {
-    operand.constant = nullptr;
-    operand.tensor.sizes[0] = batch;
-    return operand;
-  }
-
-  /// Tensor cores draw less power on zeros, and then run faster than they will.
   void addInput(Operand &operand) {
     if (operand.constant)
       return;
-    memory.push_back(repeating(backend, ConvolutionProbe::inputPattern(), operand.tensor));
     operand = {operand.tensor, Operand::Place::Input, inputs.size(), nullptr};
-    inputs.push_back(memory.back().get());
+    inputs.push_back(operand.tensor);
   }
 
   void addOutput(Operand &operand) {
-    memory.push_back(backend.allocate(operand.tensor.spanBytes()));
     operand = {operand.tensor, Operand::Place::Output, outputs.size(), nullptr};
-    outputs.push_back(memory.back().get());
+    outputs.push_back(operand.tensor);
   }
 
   Op create(const std::string &name) {
@@ -101,11 +90,8 @@ private:
 
   CudaBackend &backend;
   Convolution convolution;
-  const int64_t batch;
   WeightStore weights;
-  std::vector<Memory> memory;
-  std::vector<const void *> inputs;
-  std::vector<void *> outputs;
+  std::vector<Tensor> inputs, outputs;
 };
 
 } // namespace
@@ -133,6 +119,29 @@ std::string describe(const Convolution &convolution) {
                           : "");
 }
 
+Convolution sampleToTime(Convolution convolution) {
+  Epilogue &epilogue = convolution.epilogue;
+  std::vector<Operand *> batched{&epilogue.output};
+  for (ConvolutionSource &source : convolution.sources) {
+    batched.push_back(&source.tensor);
+    if (source.coefficients)
+      batched.push_back(&*source.coefficients);
+  }
+  if (epilogue.statistics)
+    batched.push_back(&epilogue.statistics->coefficients);
+  int64_t sampleBytes = 0;
+  for (const Operand *operand : batched)
+    sampleBytes += int64_t(operand->tensor.withSize(0, 1).bytes());
+  constexpr int64_t kEnoughBytes = 256 << 20;
+  const int64_t batch =
+      std::clamp<int64_t>(kEnoughBytes / sampleBytes, 1, epilogue.output.tensor.sizes[0]);
+  for (Operand *operand : batched)
+    operand->tensor.sizes[0] = batch, operand->constant = nullptr;
+  if (epilogue.statistics)
+    epilogue.statistics->problem.geometry.batch = batch;
+  return convolution;
+}
+
 Standings holdContest(CudaBackend &backend, const Convolution &convolution,
                       const Standings &entrants) {
   const std::string key =
@@ -143,9 +152,9 @@ Standings holdContest(CudaBackend &backend, const Convolution &convolution,
   Standings timed;
   try {
     timed = Trial(backend, convolution).time(entrants);
-  } catch (const Error &error) {
-    if (error.status == NORM_BACKEND_FAILURE)
-      throw;
+  } catch (const Error &) {
+    // Waiting reports a fault that has left the device unusable.
+    backend.runNow([](void *) {});
     return {};
   }
   // Processes that start together should agree with the one that finished first.

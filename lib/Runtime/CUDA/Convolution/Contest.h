@@ -11,6 +11,9 @@ namespace normrt::cuda {
 /// One line that tells apart any two convolutions which might want different kernels.
 std::string describe(const Convolution &convolution);
 
+/// With no more samples than a timing needs. Large batches of one shape then share a record.
+Convolution sampleToTime(Convolution convolution);
+
 /// Times the entrants, or recalls their times. Empty if one of them cannot be timed, as for want of
 /// memory or of cuDNN.
 Standings holdContest(CudaBackend &backend, const Convolution &convolution,

@@ -92,15 +92,21 @@ Standings listEntrants(const Convolution &convolution, const normtarget::Gpu &gp
 
 std::optional<ConvolutionOffer> CudaBackend::chooseKernel(Recipe &recipe,
                                                           const Convolution &convolution) {
-  std::string choice = option(kConvolutionOption);
-  if (const Standings entrants = choice.empty() ? listEntrants(convolution, gpu()) : Standings();
-      !entrants.empty())
-    if (const Standings timed = holdContest(*this, convolution, entrants); !timed.empty()) {
-      choice = timed[0].name;
-      recipe.noteTiming(
-          join(describe(convolution), ": timed ", toText(timed), "; estimated ", toText(entrants)));
-    }
-  return chooseOffer(convolution, gpu(), choice);
+  if (const std::string forced = option(kConvolutionOption);
+      !forced.empty() || listEntrants(convolution, gpu()).empty())
+    return chooseOffer(convolution, gpu(), forced);
+  const Convolution sample = sampleToTime(convolution);
+  const Standings entrants = listEntrants(sample, gpu());
+  // Fewer samples may suit a simpler kernel.
+  if (entrants.empty())
+    return chooseOffer(convolution, gpu(), "");
+  const Standings timed = holdContest(*this, sample, entrants);
+  // The fused kernel needs the least memory, and no library.
+  if (timed.empty())
+    return chooseOffer(convolution, gpu(), "fused");
+  recipe.noteTiming(
+      join(describe(sample), ": timed ", toText(timed), "; estimated ", toText(entrants)));
+  return chooseOffer(convolution, gpu(), timed[0].name);
 }
 
 } // namespace normrt::cuda

@@ -52,6 +52,11 @@ __device__ __forceinline__ void addProducts(Sums &sums, uint32_t pixels, int str
   }
 }
 
+template <class Sums, class Ring>
+constexpr bool kSharesRows = normtarget::sharesRows({Sums::kPlanes, Sums::kWidth}, Ring::kLoaders);
+template <class Sums, int RowTaps>
+constexpr int kRepeats = normtarget::countRepeats({Sums::kPlanes, Sums::kWidth}, RowTaps);
+
 template <NormType Type, class Sums, class Ring> class Multiplier {
 public:
   __device__ Multiplier(const WarpParameters &p, const Ring &ring, int slice, int team)
@@ -78,31 +83,30 @@ public:
         startNextPlane();
       }
     }
-    pages.close();
     epilogue.flushStatistics();
   }
 
 private:
-  static constexpr bool kSharesRows =
-      normtarget::sharesRows({Sums::kPlanes, Sums::kWidth}, Ring::kLoaders);
-  [[maybe_unused]] static constexpr int kRepeats =
-      normtarget::countRowRepeats({Sums::kPlanes, Sums::kWidth});
-
   /// The first step of a march feeds only its newest plane, and the last only its oldest.
   __device__ __forceinline__ void step(bool isFirst, bool isLast) {
-    constexpr int kAll = Sums::kBands, kOne = Sums::kBandsPerPlane;
-    if constexpr (kSharesRows) {
+    if constexpr (kSharesRows<Sums, Ring>) {
+      constexpr int kAll = Sums::kBands, kOne = Sums::kBandsPerPlane;
       if (p.rowTaps == 3) {
         if (kOne < kAll && isFirst)
           return runStages<3, 1, kAll - kOne, kAll>();
         if (kOne < kAll && isLast)
           return runStages<3, 1, 0, kOne>();
-        return kRepeats > 1 && p.batch > 3 ? runStages<3, kRepeats, 0, kAll>()
-                                           : runStages<3, 1, 0, kAll>();
+        return runAllBands<3>();
       }
     }
-    return p.batch > 1 ? runStages<1, normtarget::kLoneRepeats, 0, kAll>()
-                       : runStages<1, 1, 0, kAll>();
+    runAllBands<1>();
+  }
+
+  template <int RowTaps> __device__ __forceinline__ void runAllBands() {
+    if (kRepeats<Sums, RowTaps> > 1 && p.batch > RowTaps)
+      runStages<RowTaps, kRepeats<Sums, RowTaps>, 0, Sums::kBands>();
+    else
+      runStages<RowTaps, 1, 0, Sums::kBands>();
   }
 
   template <int RowTaps, int Repeats, int FirstBand, int EndBand>
