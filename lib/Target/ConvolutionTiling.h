@@ -47,10 +47,9 @@ constexpr bool sharesRows(Variant variant, int loaders) {
 }
 /// How often it unrolls those three, or else a lone product. More would spill registers.
 constexpr int countRepeats(Variant variant, int rowTaps) {
-  const int width = variant.marchTaps * variant.width;
-  if (rowTaps == 3)
-    return width <= 32 ? 3 : 1;
-  return width < 96 ? 2 : 1;
+  if (rowTaps == 1)
+    return 2;
+  return variant.marchTaps * variant.width <= 32 ? 3 : 1;
 }
 /// Without asynchronous copies, a page of the filter waits in registers.
 inline constexpr int kMaxPageBytes = 28 << 10, kMaxHeldPageBytes = 12 << 10;

@@ -28,6 +28,17 @@ std::vector<std::string> tilings() {
 
 class FusedConvolution : public ProductTest {
 protected:
+  /// racecheck faults in calls that use some of cuDNN's kernels for Hopper. It also follows each
+  /// byte that mma.sync's loop reads, which takes minutes for more than a few blocks.
+  static bool isUnderRacecheck() { return std::getenv("NORM_TEST_UNDER_RACECHECK") != nullptr; }
+  virtual bool checksWarpLoop() const { return !isUnderRacecheck(); }
+
+  void SetUp() override {
+    ProductTest::SetUp();
+    if (!IsSkipped() && isCuda() && normDeviceArch(context()) != 90 && !checksWarpLoop())
+      GTEST_SKIP() << "too large for racecheck";
+  }
+
   /// sm_75 does not multiply bf16.
   bool hasKernel(NormType type) const {
     return normDeviceArch(context()) >= (type == NORM_BF16 ? 80 : 75);
@@ -56,14 +67,13 @@ protected:
 
   /// Returns how many tilings took the case.
   int checkEveryWay(const Case &test) {
-    // For racecheck, which faults in calls that use some of cuDNN's kernels for Hopper.
-    if (!std::getenv("NORM_TEST_WITHOUT_CUDNN"))
+    if (!isUnderRacecheck())
       checkDefaultAndComposed(test);
     if (!hasKernel(test))
       return 0;
     const int accepted = checkTilings(test);
     // So that one GPU tests both product loops.
-    if (normDeviceArch(context()) == 90) {
+    if (normDeviceArch(context()) == 90 && checksWarpLoop()) {
       setOption("cuda.arch", "86");
       EXPECT_TRUE(checkTilings(test) > 0 || accepted == 0) << "only wgmma takes " << toString(test);
       setOption("cuda.arch", "");
@@ -160,6 +170,25 @@ NORM_TEST_ON(FusedConvolution, NORM_CPU, NORM_CUDA);
 
 class FusedConvolutionOptions : public FusedConvolution {};
 NORM_TEST_ON(FusedConvolutionOptions, NORM_CUDA);
+
+class FusedTile : public FusedConvolution {
+  bool checksWarpLoop() const override { return true; }
+};
+NORM_TEST_ON(FusedTile, NORM_CUDA);
+
+TEST_P(FusedTile, GoesRoundTheRingAndThroughThePages) {
+  for (FusedLayer layer :
+       std::vector<FusedLayer>{{{{24}, normalised(32)}, 8, {3, 3, 3}, {1, 3, 5}},
+                               {{normalised(32)}, 8, {3, 3, 3}, {1, 3, 5}},
+                               {{normalised(112)}, 8, {3, 3}, {1, 5}},
+                               {{normalised(32)}, 8, {3, 3, 3}, {2, 5, 5}, 1, {2, 2, 2}},
+                               {{normalised(8)}, 8, {7, 1}, {1, 5}},
+                               {{normalised(8)}, 8, {9, 1}, {1, 5}},
+                               {{linear(1, NORM_F32)}, 8, {3, 3, 3}, {1, 3, 5}}}) {
+    layer.hasStatistics = true;
+    checkFusable(randomCase(random, layer, NORM_F16));
+  }
+}
 
 TEST_P(FusedConvolution, EveryTilingInF16) { checkEveryTiling(NORM_F16); }
 
@@ -486,7 +515,7 @@ TEST_P(FusedConvolution, AFilterThatStreams) {
     checkFusable(randomCase(random, layer, NORM_F16));
   }
   // Those of sm_80 and sm_100 have room for most.
-  if (const int arch = normDeviceArch(context()); arch != 80 && arch != 100)
+  if (const int arch = normDeviceArch(context()); arch != 80 && arch != 100 && checksWarpLoop())
     expectCudaKernels({"fused_convolution(3,32,patch)_mma_streamed",
                        "fused_convolution(1,64,line)_mma_streamed"});
 }

@@ -12,6 +12,8 @@ class PageCopy {
 
 public:
 #if __CUDA_ARCH__ >= 800
+  static constexpr bool kHoldsRegisters = false;
+
   __device__ __forceinline__ void start(const char *from, uint32_t to, int bytes) {
 #pragma unroll
     for (int done = 0; done < normtarget::kMaxPageBytes; done += kStep)
@@ -23,6 +25,8 @@ public:
     asm volatile("cp.async.wait_all;" ::: "memory");
   }
 #else
+  static constexpr bool kHoldsRegisters = true;
+
   __device__ __forceinline__ void start(const char *from, uint32_t /*to*/, int bytes) {
 #pragma unroll
     for (int index = 0; index < kChunks; ++index)
@@ -63,7 +67,7 @@ public:
   __device__ __forceinline__ uint32_t find(int product, PageCopy &copy) {
     const int offset = product * kProductBytes;
     if (offset == nextPage && streams()) {
-      if (offset > 0)
+      if (offset > 0 || !PageCopy::kHoldsRegisters)
         finish(copy);
       NamedBarrier<Sums::kTeamThreads>{kFirstPageBarrier + team}.wait();
       origin = filling - offset;
@@ -75,9 +79,12 @@ public:
   }
 
   __device__ __forceinline__ void endStep(PageCopy &copy) const {
-    if (streams())
+    if (PageCopy::kHoldsRegisters && streams())
       finish(copy);
   }
+
+  /// No copy may outlive the block.
+  __device__ __forceinline__ static void close() { PageCopy().finish(0, 0); }
 
 private:
   /// A team copies only the columns that it reads, so the teams need not wait for each other.

@@ -83,6 +83,7 @@ public:
         startNextPlane();
       }
     }
+    pages.close();
     epilogue.flushStatistics();
   }
 
