@@ -104,7 +104,7 @@ NORM_API const char *normDeviceName(const NormContext *context);
 /* The compute capability, 90 for sm_90, or 0 for the CPU. */
 NORM_API int32_t normDeviceArch(const NormContext *context);
 /* One line on the device, its limits and its libraries, for people to read. It lasts until the
- * thread's next such call. */
+ * context next creates an op or a plan. */
 NORM_API const char *normDeviceSummary(const NormContext *context);
 
 /* Steers the choice of kernels for ops created later, for tests and tuning. An empty value restores

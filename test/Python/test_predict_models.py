@@ -6,6 +6,7 @@ import json
 import os
 import pkgutil
 import sys
+import types
 import zipfile
 from pathlib import Path
 
@@ -317,6 +318,20 @@ def test_a_users_trainer_goes_through_nnunetv2_even_if_its_weights_fit(device, m
     result = labels(device, precision="f32")
     assert_agree(result, their_labels())
     assert np.mean(result == guessed) < 0.99
+
+
+def test_a_trainer_is_found_beside_a_module_that_imports_lazily(monkeypatch):
+    from normc._predict.engine.through_nnunet import _find_trainer
+
+    Path("trainers").mkdir()
+    Path("trainers/swish.py").write_text(TRAINER)
+    monkeypatch.setenv("nnUNet_extTrainer", str(Path("trainers").resolve()))
+    # Some first imports look at every module, and would wake it too early.
+    _find_trainer("Swish")
+    lazy = types.ModuleType("lazy")
+    lazy.__getattr__ = lambda _: monkeypatch.setitem(sys.modules, "imported_late", types)
+    monkeypatch.setitem(sys.modules, "lazy", lazy)
+    assert _find_trainer("Swish").__name__ == "Swish"
 
 
 def test_nnunetv2_also_accounts_for_every_weight():

@@ -33,13 +33,7 @@ int32_t normDeviceArch(const NormContext *context) {
 }
 
 const char *normDeviceSummary(const NormContext *context) {
-  thread_local std::array<char, 512> line{};
-  line[0] = 0;
-  if (isUsable(context))
-    guarded([&] {
-      std::snprintf(line.data(), line.size(), "%s", context->backend->summary().c_str());
-    });
-  return line.data();
+  return isUsable(context) ? context->backend->summary().c_str() : "";
 }
 
 NormStatus normSetOption(NormContext *context, const char *name, const char *value) {

@@ -2,7 +2,6 @@
 
 #include "CUDA/Check.h"
 #include "CUDA/CompiledArch.h"
-#include "CUDA/Convolution/Library/Cudnn.h"
 #include "CUDA/DeviceScope.h"
 #include "CUDA/Imitation.h"
 
@@ -82,6 +81,12 @@ CudaBackend::CudaBackend(int ordinal) : deviceOrdinal(ordinal) {
   ownStream = ownOnDevice(stream, cudaStreamDestroy);
   hardware.features = hardware.features & normtarget::describeGpu(compiledArch).features;
   hardware = imitateAsEnvironmentAsks(hardware);
+
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "describe the driver");
+  summaryLine = join(hardwareSummary(), ", ", hardware.l2Bytes >> 20, " MB of L2, ",
+                     std::lround(hardware.bytesPerMicrosecond / 1e3), " GB/s, driver for CUDA ",
+                     driver / 1000, '.', driver % 1000 / 10);
 }
 
 Gpu CudaBackend::gpu() const { return imitate(hardware, option(kArchOption), kArchOption); }
@@ -92,15 +97,6 @@ std::string CudaBackend::hardwareSummary() const {
               limited.arch == deviceArch ? "" : join(" as sm_", limited.arch), ", code for sm_",
               compiledArch, ", ", limited.multiprocessors, " multiprocessors with ",
               limited.sharedPerBlock >> 10, " KB shared");
-}
-
-std::string CudaBackend::summary() const {
-  int driver = 0;
-  check(cudaDriverGetVersion(&driver), "describe the driver");
-  return join(hardwareSummary(), ", ", hardware.l2Bytes >> 20, " MB of L2, ",
-              std::lround(hardware.bytesPerMicrosecond / 1e3), " GB/s, driver for CUDA ",
-              driver / 1000, '.', driver % 1000 / 10,
-              cudnn ? join(", cuDNN ", CudnnHandle::version()) : "");
 }
 
 void CudaBackend::onDevice(const std::function<void()> &work) const {

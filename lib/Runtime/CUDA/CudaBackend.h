@@ -22,7 +22,7 @@ public:
   int arch() const override { return hardware.arch; }
   /// Whatever is imitated.
   int realArch() const { return deviceArch; }
-  std::string summary() const override;
+  const std::string &summary() const override { return summaryLine; }
   /// The part of that which decides how fast our own kernels are.
   std::string hardwareSummary() const;
   void onDevice(const std::function<void()> &work) const override;
@@ -58,7 +58,7 @@ public:
 
 private:
   int deviceOrdinal, deviceArch = 0, compiledArch = 0;
-  std::string name;
+  std::string name, summaryLine;
   Gpu hardware{};
   std::shared_ptr<CUstream_st> ownStream;
   /// Made by the first convolution.

@@ -41,8 +41,8 @@ public:
   virtual int ordinal() const { return 0; }
   virtual const std::string &deviceName() const = 0;
   virtual int arch() const { return 0; }
-  /// One line, for a report.
-  virtual std::string summary() const { return deviceName(); }
+  /// One line, for a report. Asking for it allocates nothing.
+  virtual const std::string &summary() const { return deviceName(); }
   /// Makes this the thread's device for the time of `work`.
   virtual void onDevice(const std::function<void()> &work) const { work(); }
 

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import sys
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,12 +40,24 @@ class _Managers:
         self.labels = self.plans.get_label_manager(plans.dataset)
 
 
+def _find_trainer(name: str) -> Any:
+    # nnunetv2 asks each module for its place while it loops over sys.modules, and fails if a lazy
+    # one then imports more. So they are asked first.
+    count = 0
+    while count != len(sys.modules):
+        count = len(sys.modules)
+        for module in list(sys.modules.values()):
+            if getattr(module, "__file__", None) is None:
+                getattr(module, "__path__", None)
+    return recursive_find_trainer_class_by_name(name)
+
+
 class Network:
     def __init__(self, plans: Plans, checkpoints: Sequence[Checkpoint]) -> None:
         managers = _Managers(plans)
         configuration = managers.configuration
         channels = determine_num_input_channels(managers.plans, configuration, plans.dataset)
-        trainer = recursive_find_trainer_class_by_name(checkpoints[0].trainer)
+        trainer = _find_trainer(checkpoints[0].trainer)
         leading: tuple[Any, ...] = (managers.plans, configuration)
         # Users' trainers often have the signature that nnunetv2 had before.
         if "plans_manager" not in inspect.signature(trainer.build_network_architecture).parameters:

@@ -305,8 +305,10 @@ Operand CudaBackend::addLibraryConvolution(Recipe &recipe, const ConvolutionWind
                                            const Operand &output) {
   for (const Operand *operand : {&input, &filter, &output})
     checkCountable(operand->tensor);
-  if (!cudnn)
+  if (!cudnn) {
     cudnn = std::make_shared<CudnnHandle>();
+    summaryLine += join(", cuDNN ", CudnnHandle::version());
+  }
   NormLayout layout = workingLayout(problem, output.tensor);
   NormType type = productType(output.tensor.type);
   auto form = [&](const Operand &operand) { return Tensor(type, operand.tensor.shape(), layout); };
