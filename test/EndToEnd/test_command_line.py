@@ -178,14 +178,15 @@ def test_shape_fixes_or_overrides_sizes(normc, model, dynamic):
 
 
 def test_explain(normc, graph):
-    options = ("--device", "cuda", "--arch", "sm_80", "--precision", "f16")
+    # That card fuses no convolution in bf16, so the norm is a call of its own.
+    options = ("--device", "cuda", "--arch", "sm_75", "--precision", "bf16")
     plan = normc.explain("model.onnx", *options)
     [norm] = (step for step in plan["steps"] if step["op"] == "instance_norm")
-    assert (norm["dtype"], norm["fused"]) == ("f16", ["relu"])
+    assert (norm["dtype"], norm["fused"]) == ("bf16", ["relu"])
     assert all(step["reason"] for step in plan["steps"] if step["op"] == "convert_layout")
     assert plan["workspace_bytes"] > 0
     assert normc.explain(normc.compile("model.onnx", *options[1:])) == plan
-    row = rf"instance_norm \+ relu +{norm['layout']} +f16 +1x8x6x8 +InstanceNormalization1"
+    row = rf"instance_norm \+ relu +{norm['layout']} +bf16 +1x8x6x8 +InstanceNormalization1"
     assert re.search(row, normc("explain", "model.so"))
 
 

@@ -16,8 +16,8 @@ constexpr const char *kFolder = "fused-v1";
 /// A convolution like the given one, on memory of its own.
 class Trial {
 public:
-  Trial(CudaBackend &backend, const Convolution &original)
-      : backend(backend), convolution(original) {
+  Trial(CudaBackend &backend, Convolution original)
+      : backend(backend), convolution(std::move(original)) {
     Epilogue &epilogue = convolution.epilogue;
     for (ConvolutionSource &source : convolution.sources) {
       addInput(source.tensor);
@@ -47,6 +47,8 @@ public:
     std::vector<Memory> memory{backend.allocate(workspaceBytes)};
     std::vector<const void *> from;
     std::vector<void *> to;
+    from.reserve(inputs.size());
+    to.reserve(outputs.size());
     // Tensor cores draw less power on zeros, and then run faster than they will.
     for (const Tensor &input : inputs)
       from.push_back(
