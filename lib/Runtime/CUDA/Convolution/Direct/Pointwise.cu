@@ -125,15 +125,19 @@ __global__ __launch_bounds__(kBlockSize,
   if (part > 0 || channel >= p.outputChannels)
     return;
 
+  // All at once: each choice of a function jumps over code that the cache has yet to fetch.
+  float values[kPixelsPerThread * kVector];
+#pragma unroll
+  for (int index = 0; index < kPixelsPerThread * kVector; ++index)
+    values[index] = sums[index / kVector][index % kVector] + offsets.number(index % kVector);
+  activate(p.activation, values);
 #pragma unroll
   for (int slot = 0; slot < kPixelsPerThread; ++slot) {
-    if (pixel(slot) >= p.pixels)
-      return;
 #pragma unroll
     for (int index = 0; index < kVector; ++index)
-      sums[slot][index] += offsets.number(index);
-    activate(p.activation, sums[slot]);
-    Vector::round({Type}, sums[slot]).store(output, pixel(slot) * p.outputPitch + channel);
+      sums[slot][index] = values[slot * kVector + index];
+    if (pixel(slot) < p.pixels)
+      Vector::round({Type}, sums[slot]).store(output, pixel(slot) * p.outputPitch + channel);
   }
 }
 
