@@ -1,6 +1,7 @@
-"""nnU-Net's plain and residual-encoder U-Nets, and the style-transfer TransformerNet."""
+"""nnU-Net's U-Nets, and the generators of style transfer and CycleGAN."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 import torch
@@ -81,7 +82,27 @@ class _ResidualBlock(nn.Module):
         return y
 
 
-class UNet(nn.Module):
+class _UShape(nn.Module):
+    stem: nn.Module
+    encoder: nn.ModuleList
+    upsamplers: nn.ModuleList
+    decoder: nn.ModuleList
+    head: nn.Module
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.stem(x)
+        skips = []
+        for stage in self.encoder:
+            x = stage(x)
+            skips.append(x)
+        skips.pop()
+        for upsample, stage in zip(self.upsamplers, self.decoder, strict=True):
+            x = stage(torch.cat([upsample(x), skips.pop()], 1))
+        logits: Tensor = self.head(x)
+        return logits
+
+
+class UNet(_UShape):
     """Without deep supervision, which is off at inference.
 
     `kernels` and `strides` have one entry per stage. `residual_blocks`, also per stage, selects the
@@ -122,18 +143,6 @@ class UNet(nn.Module):
             self.decoder.append(nn.Sequential(_block(2 * size, size, kernel), *rest))
         self.head = nn.Conv3d(width, classes, 1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.stem(x)
-        skips = []
-        for stage in self.encoder:
-            x = stage(x)
-            skips.append(x)
-        skips.pop()
-        for upsample, stage in zip(self.upsamplers, self.decoder, strict=True):
-            x = stage(torch.cat([upsample(x), skips.pop()], 1))
-        logits: Tensor = self.head(x)
-        return logits
-
 
 def residual_unet(stages: int = 6, classes: int = 3, width: int = 32) -> UNet:
     return UNet(stages, classes, width=width, residual_blocks=(1, 3, 4, 6, 6, 6)[:stages])
@@ -145,6 +154,26 @@ def anisotropic_unet(width: int = 32) -> UNet:
     return UNet(
         width=width, kernels=[(1, 3, 3), 3, 3, 3, 3, 3], strides=[1, in_plane, 2, 2, 2, in_plane]
     )
+
+
+class PlanarUNet(_UShape):
+    """nnU-Net's 2d configuration, as planned for slices of 512 by 512."""
+
+    def __init__(self, width: int = 32, stages: int = 8, classes: int = 3) -> None:
+        super().__init__()
+
+        def stage(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
+            layers = nn.Sequential()
+            for size, step in ((inputs, stride), (outputs, 1)):
+                convolution = nn.Conv2d(size, outputs, 3, step, 1)
+                layers.extend([convolution, nn.InstanceNorm2d(outputs, affine=True), _leaky()])
+            return layers
+
+        pairs = list(pairwise(min(width << level, 16 * width) for level in range(stages)))
+        self.encoder = nn.ModuleList([stage(1, width), *(stage(*pair, 2) for pair in pairs)])
+        self.upsamplers = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairs[::-1])
+        self.decoder = nn.ModuleList(stage(2 * size, size) for size, _ in pairs[::-1])
+        self.stem, self.head = nn.Identity(), nn.Conv2d(width, classes, 1)
 
 
 def _reflected(inputs: int, outputs: int, kernel: int, stride: int = 1) -> list[nn.Module]:
@@ -177,3 +206,19 @@ class TransformerNet(nn.Sequential):
         for narrow in (2 * width, width):
             self.extend([nn.Upsample(scale_factor=2), *_styled(2 * narrow, narrow, 3), nn.ReLU()])
         self.extend(_reflected(width, 3, 9))
+
+
+class CycleGanGenerator(nn.Sequential):
+    """With nine residual blocks. Takes and returns RGB in -1..1."""
+
+    def __init__(self, width: int = 64) -> None:
+        super().__init__()
+        self.extend([*_styled(3, width, 7), nn.ReLU()])
+        for narrow in (width, 2 * width):
+            halving = nn.Conv2d(narrow, 2 * narrow, 3, 2, 1)
+            self.extend([halving, nn.InstanceNorm2d(2 * narrow), nn.ReLU()])
+        self.extend([_StyleResidual(4 * width) for _ in range(9)])
+        for narrow in (2 * width, width):
+            doubling = nn.ConvTranspose2d(2 * narrow, narrow, 3, 2, 1, output_padding=1)
+            self.extend([doubling, nn.InstanceNorm2d(narrow), nn.ReLU()])
+        self.extend([*_reflected(width, 3, 7), nn.Tanh()])

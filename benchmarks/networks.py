@@ -119,6 +119,22 @@ NETWORKS = [
         SMALL_VOLUME,
         speedup=1.3,
     ),
+    Network(
+        "nnunet_2d",
+        "nnU-Net, 2D",
+        models.PlanarUNet,
+        (1, 1, 512, 512),
+        (1, 1, 128, 256),
+        speedup=1.8,
+    ),
+    Network(
+        "cyclegan",
+        "CycleGAN's generator",
+        lambda width: models.CycleGanGenerator(2 * width),
+        (1, 3, 256, 256),
+        (1, 3, 16, 16),
+        speedup=1.8,
+    ),
 ]
 OTHER_NETWORKS = [
     *(
