@@ -2,6 +2,8 @@
 // fuse, and the runtime, choosing a kernel, describe it alike and so get the same answers.
 #pragma once
 
+#include "Target/Gpu.h"
+
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -39,11 +41,16 @@ struct ConvolutionShape {
   int64_t groups = 1;
   /// Of the products' operands.
   int elementBytes = 2;
+  bool isBf16 = false;
   bool transposed = false, isPadded = false, reflects = false;
   /// A bias or an activation.
   bool hasEpilogue = false;
   bool sumsStatistics = false;
 
+  /// Whether the tensor cores of our own kernels multiply the operands as they are.
+  bool hasProducts(const Gpu &gpu) const {
+    return elementBytes <= 2 && (!isBf16 || gpu.features.wideProducts);
+  }
   int chunkChannels() const { return kChunkBytes / elementBytes; }
   /// The fused kernel reads such a source in linear layout, and any other channel-last.
   bool isNarrow() const {

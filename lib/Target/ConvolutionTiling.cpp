@@ -209,17 +209,19 @@ private:
     const bool hasThreeRows = rows().taps == 3 && rows().stride == 1 && rows().dilation == 1;
     tiling.rowTaps = hasThreeRows && sharesRows(tiling.variant, tiling.loaders) ? 3 : 1;
     tiling.ring = 2;
-    const int largest = gpu.features.asynchronousCopies ? kMaxPageBytes : kMaxHeldPageBytes;
-    const bool streams = spareBytes() < 0;
-    const int room =
-        streams ? std::min((spareBytes() + tiling.weightBytes) / 2, largest) : tiling.weightBytes;
+    const bool streams = gpu.features.asynchronousCopies && spareBytes() < 0;
+    const int room = streams ? std::min((spareBytes() + tiling.weightBytes) / 2, kMaxPageBytes)
+                             : tiling.weightBytes;
     const int unrolled = tiling.rowTaps * countRepeats(tiling.variant, tiling.rowTaps);
     tiling.batch =
         dividesStages(unrolled) && unrolled * productBytes() <= room ? unrolled : tiling.rowTaps;
+    if (!gpu.features.asynchronousCopies) {
+      tiling.pageBytes = 0;
+      return spareBytes() >= 0;
+    }
     tiling.pageBytes = room - room % (tiling.batch * productBytes());
     if (tiling.pageBytes <= 0)
       return false;
-    // On sm_75 each slot belongs to one group of loaders.
     tiling.ring = std::min(2 + spareBytes() / tiling.stageBytes, kMaxRing);
     tiling.ring -= tiling.ring % tiling.loaders;
     return true;
@@ -254,7 +256,7 @@ private:
 
 std::vector<ConvolutionTiling> tileConvolution(const Gpu &gpu, const ConvolutionShape &shape) {
   std::vector<ConvolutionTiling> tilings;
-  if (shape.groups != 1 || (shape.transposed && shape.isPadded))
+  if (!shape.hasProducts(gpu) || shape.groups != 1 || (shape.transposed && shape.isPadded))
     return tilings;
   for (Variant variant : kVariants)
     for (bool isLine : {false, true})

@@ -51,8 +51,7 @@ constexpr int countRepeats(Variant variant, int rowTaps) {
     return 2;
   return variant.marchTaps * variant.width <= 32 ? 3 : 1;
 }
-/// Without asynchronous copies, a page of the filter waits in registers.
-inline constexpr int kMaxPageBytes = 28 << 10, kMaxHeldPageBytes = 12 << 10;
+inline constexpr int kMaxPageBytes = 28 << 10;
 
 struct Stage {
   int source, firstChunk, chunks;
@@ -90,7 +89,7 @@ struct ConvolutionTiling {
   int loaders, tables, tableBytes;
   int stageBytes;
   /// A slice of the filter, and as much of it as shared memory holds in one piece. Only mma.sync's
-  /// loop streams a slice, through two pages.
+  /// loop streams a slice, through two pages, or without asynchronous copies through none.
   int weightBytes, pageBytes;
   /// So many neighbouring products share their loads of pixels, each a row further down: 3 or 1.
   int rowTaps;

@@ -25,7 +25,7 @@ Convolution layer(int64_t channels, int64_t side, int64_t taps, int64_t groups =
 }
 
 std::string chosen(const Convolution &convolution, int arch, const std::string &forced = "") {
-  const auto offer = chooseOffer(convolution, normtarget::describeGpu(arch), forced);
+  const auto offer = ConvolutionOffers(convolution, normtarget::describeGpu(arch)).choose(forced);
   return offer ? offer->name : "composed";
 }
 
@@ -76,13 +76,13 @@ TEST(Families, TheComposedCallIsTimedAgainstAnyFusedOne) {
   for (const int arch : {75, 86, 90, 100}) {
     const normtarget::Gpu gpu = normtarget::describeGpu(arch);
     for (const Convolution &fusable : {layer(32, 512, 3), layer(256, 8, 3)}) {
-      const Standings entrants = listEntrants(fusable, gpu);
+      const Standings entrants = ConvolutionOffers(fusable, gpu).listEntrants();
       ASSERT_TRUE(entrants.size() >= 2 && entrants.size() <= 4) << toText(entrants);
       EXPECT_EQ(std::ranges::count(entrants, kComposed, &Standing::name), 1);
       EXPECT_EQ(chosen(fusable, arch, entrants[0].name), chosen(fusable, arch));
     }
     for (const Convolution &other : {layer(32, 512, 3, 1, NORM_F32), layer(96, 14, 1)})
-      EXPECT_TRUE(listEntrants(other, gpu).empty());
+      EXPECT_TRUE(ConvolutionOffers(other, gpu).listEntrants().empty());
   }
 }
 

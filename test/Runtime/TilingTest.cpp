@@ -80,8 +80,7 @@ TEST(Tiling, StagesAndPagesHoldWholeBatches) {
                                       : tiling.ring % tiling.loaders == 0);
     if (tiling.streamsFilter()) {
       ++streamed;
-      EXPECT_LE(tiling.pageBytes, gpu.features.asynchronousCopies ? normtarget::kMaxPageBytes
-                                                                  : normtarget::kMaxHeldPageBytes);
+      EXPECT_LE(tiling.pageBytes, gpu.features.asynchronousCopies ? normtarget::kMaxPageBytes : 0);
     }
     sharingRows += tiling.rowTaps > 1;
     for (size_t index = 0; index < tiling.products.size(); ++index) {

@@ -195,6 +195,7 @@ private:
         .output =
             describe(resultCast ? resultCast->getResult(0) : convolution.result(), writesLinear),
         .elementBytes = int(elementBytes(getElementTypeOrSelf(convolution.filter))),
+        .isBf16 = getElementTypeOrSelf(convolution.filter).isBF16(),
         .transposed = convolution.isTransposed,
         .isPadded = !areAll(form.padBefore, 0) || !areAll(form.padAfter, 0),
         .reflects = form.padMode == PadMode::reflect,
@@ -216,8 +217,6 @@ private:
 
   /// Takes over the casts that are free, and finds the time. Fails if the kernel cannot run it.
   bool fuse(Form &form) const {
-    if (tensorType(convolution.filter).getElementType().isBF16() && !gpu.features.wideProducts)
-      return false;
     if (llvm::any_of(form.sources, [](const Form::Source &source) {
           return !canHaveLayout(tensorType(source.tensor), Layout::ChannelLast8);
         }))

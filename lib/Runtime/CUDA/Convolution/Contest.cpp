@@ -83,7 +83,7 @@ private:
 
   Op create(const std::string &name) {
     Recipe recipe(backend, weights);
-    if (const auto offer = chooseOffer(convolution, backend.gpu(), name))
+    if (const auto offer = ConvolutionOffers(convolution, backend.gpu()).choose(name))
       offer->add(recipe);
     else
       addComposedConvolution(recipe, convolution);
@@ -104,10 +104,11 @@ std::string describe(const Convolution &convolution) {
   std::string text;
   for (const ConvolutionSource &source : convolution.sources) {
     const auto [depth, height, width] = source.upsampling;
-    text += join(text.empty() ? "" : " + ", source.tensor.tensor,
-                 remark(source.coefficients.has_value(), " norm", int(source.activation.kind)),
-                 remark(!isLeaky(source.activation), " apart"),
-                 remark(source.isUpsampled(), " up", depth, 'x', height, 'x', width));
+    text +=
+        join(text.empty() ? "" : " + ", source.tensor.tensor,
+             remark(source.coefficients.has_value(), " norm", int(source.activation.kind)),
+             remark(source.coefficients && !isNormalizedOnLoad(source, convolution.type), " apart"),
+             remark(source.isUpsampled(), " up", depth, 'x', height, 'x', width));
   }
   text += join(" * ", convolution.filter.tensor, remark(!convolution.filter.constant, " variable"),
                remark(convolution.window.transposed, " transposed"),

@@ -11,21 +11,25 @@ namespace {
 /// Only the fused kernel's estimate is fitted, so families are not compared with each other. The
 /// simpler kernel comes first.
 constexpr std::array kFamilies{offerDepthwise, offerPointwise, offerFused};
+constexpr const char *kFused = "fused";
 
 normtarget::ConvolutionShape::Tensor shapeOf(const Tensor &tensor, bool isLinear) {
   return {tensor.channels(), double(tensor.sizes[0] * tensor.geometry().plane),
           isLinear ? int(elementBytes(tensor.type)) : 0};
 }
 
-/// Otherwise a kernel of its own applies the source's norm first.
+bool isNamed(const ConvolutionOffer &offer, const std::string &name) {
+  return offer.name == name || offer.name.starts_with(name + ',');
+}
+
+} // namespace
+
 bool isNormalizedOnLoad(const ConvolutionSource &source, NormType type) {
   const Tensor &x = source.tensor.tensor;
   return source.coefficients && x.type == type && isLeaky(source.activation) &&
          normtarget::canLoaderNormalize(x.channels(), int(elementBytes(type)),
                                         negativeSlope(source.activation));
 }
-
-} // namespace
 
 ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const normtarget::Gpu &gpu)
     : convolution(convolution), gpu(gpu) {
@@ -35,6 +39,7 @@ ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const nor
            .output = shapeOf(y, y.layout == NORM_LINEAR && y.geometry().plane > 1),
            .groups = window.groups,
            .elementBytes = int(elementBytes(convolution.type)),
+           .isBf16 = convolution.type == NORM_BF16,
            .transposed = window.transposed,
            .reflects = convolution.padMode == NORM_PAD_REFLECT,
            .hasEpilogue = convolution.epilogue.changesSums(),
@@ -54,59 +59,61 @@ ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const nor
     shape.sources[0].linearBytes = int(elementBytes(x.type));
 }
 
-std::optional<ConvolutionOffer> chooseOffer(const Convolution &convolution,
-                                            const normtarget::Gpu &gpu, const std::string &forced) {
+ConvolutionOffers::ConvolutionOffers(const Convolution &convolution, const normtarget::Gpu &gpu)
+    : mayFuse(convolution.mayFuse) {
+  const ConvolutionRequest request(convolution, gpu);
+  composed = normtarget::composedMicroseconds(gpu, request.shape);
+  for (auto *family : kFamilies)
+    std::ranges::move(family(request), std::back_inserter(offers));
+}
+
+std::optional<ConvolutionOffer> ConvolutionOffers::choose(const std::string &forced) const {
   if (forced == kComposed)
     return std::nullopt;
-  const ConvolutionRequest request(convolution, gpu);
-  const double composed = normtarget::composedMicroseconds(gpu, request.shape);
-  for (auto *family : kFamilies)
-    for (const ConvolutionOffer &offer : family(request))
-      if (forced.empty() ? offer.microseconds < composed
-                         : offer.name == forced || offer.name.starts_with(forced + ','))
-        return offer;
-  if (!forced.empty() && convolution.mayFuse)
+  for (const ConvolutionOffer &offer : offers)
+    if (forced.empty() ? offer.microseconds < composed : isNamed(offer, forced))
+      return offer;
+  if (!forced.empty() && mayFuse)
     fail(NORM_UNSUPPORTED, kConvolutionOption, " asks for '", forced,
          "', which cannot run this convolution");
   return std::nullopt;
 }
 
-Standings listEntrants(const Convolution &convolution, const normtarget::Gpu &gpu) {
-  const ConvolutionRequest request(convolution, gpu);
-  const Offers tilings = offerFused(request);
-  if (tilings.empty())
-    return {};
-  if (const auto chosen = chooseOffer(convolution, gpu, "");
-      chosen && chosen->name != tilings[0].name)
+Standings ConvolutionOffers::listEntrants() const {
+  if (const auto chosen = choose(""); chosen && !isNamed(*chosen, kFused))
     return {};
   constexpr size_t kMostTilings = 3;
   constexpr double kWorstError = 1.5;
-  Standings entrants{{kComposed, normtarget::composedMicroseconds(gpu, request.shape)}};
-  for (const ConvolutionOffer &tiling : tilings)
-    if (entrants.size() <= kMostTilings &&
-        tiling.microseconds <= kWorstError * tilings[0].microseconds)
-      entrants.push_back({tiling.name, tiling.microseconds});
+  Standings entrants;
+  for (const ConvolutionOffer &offer : offers)
+    if (isNamed(offer, kFused) && entrants.size() < kMostTilings &&
+        (entrants.empty() || offer.microseconds <= kWorstError * entrants[0].microseconds))
+      entrants.push_back({offer.name, offer.microseconds});
+  if (!entrants.empty())
+    entrants.insert(entrants.begin(), {kComposed, composed});
   std::ranges::stable_sort(entrants, {}, &Standing::microseconds);
   return entrants;
 }
 
 std::optional<ConvolutionOffer> CudaBackend::chooseKernel(Recipe &recipe,
                                                           const Convolution &convolution) {
-  if (const std::string forced = option(kConvolutionOption);
-      !forced.empty() || listEntrants(convolution, gpu()).empty())
-    return chooseOffer(convolution, gpu(), forced);
+  const ConvolutionOffers offers(convolution, gpu());
+  Standings entrants = offers.listEntrants();
+  if (const std::string forced = option(kConvolutionOption); !forced.empty() || entrants.empty())
+    return offers.choose(forced);
   const Convolution sample = sampleToTime(convolution);
-  const Standings entrants = listEntrants(sample, gpu());
+  if (!sample.output().tensor.sameShape(convolution.output().tensor))
+    entrants = ConvolutionOffers(sample, gpu()).listEntrants();
   // Fewer samples may suit a simpler kernel.
   if (entrants.empty())
-    return chooseOffer(convolution, gpu(), "");
+    return offers.choose("");
   const Standings timed = holdContest(*this, sample, entrants);
   // The fused kernel needs the least memory, and no library.
   if (timed.empty())
-    return chooseOffer(convolution, gpu(), "fused");
+    return offers.choose(kFused);
   recipe.noteTiming(
       join(describe(sample), ": timed ", toText(timed), "; estimated ", toText(entrants)));
-  return chooseOffer(convolution, gpu(), timed[0].name);
+  return offers.choose(timed[0].name);
 }
 
 } // namespace normrt::cuda

@@ -11,12 +11,6 @@ namespace normrt::cuda {
 struct ConvolutionRequest {
   ConvolutionRequest(const Convolution &convolution, const normtarget::Gpu &gpu);
 
-  /// Whether the tensor cores multiply the convolution's type as it is.
-  bool hasProducts() const {
-    return convolution.type == NORM_F16 ||
-           (convolution.type == NORM_BF16 && gpu.features.wideProducts);
-  }
-
   const Convolution &convolution;
   const normtarget::Gpu &gpu;
   normtarget::ConvolutionShape shape;
@@ -29,13 +23,26 @@ Offers offerDepthwise(const ConvolutionRequest &request);
 Offers offerPointwise(const ConvolutionRequest &request);
 Offers offerFused(const ConvolutionRequest &request);
 
-/// The offer of the first family that beats composing the convolution, if one does. A `forced` name
-/// is taken at any price.
-std::optional<ConvolutionOffer> chooseOffer(const Convolution &convolution,
-                                            const normtarget::Gpu &gpu, const std::string &forced);
+/// Otherwise a kernel of its own applies the source's norm first.
+bool isNormalizedOnLoad(const ConvolutionSource &source, NormType type);
 
-/// What is worth timing, with the estimates, the favourite first: the composed call and the fused
-/// kernel's best tilings. Empty if there is nothing to compare, or a simpler kernel is chosen.
-Standings listEntrants(const Convolution &convolution, const normtarget::Gpu &gpu);
+/// Those of all families.
+class ConvolutionOffers {
+public:
+  ConvolutionOffers(const Convolution &convolution, const normtarget::Gpu &gpu);
+
+  /// The first that beats composing the convolution, if one does. A `forced` name is taken at any
+  /// price.
+  std::optional<ConvolutionOffer> choose(const std::string &forced) const;
+
+  /// What is worth timing, with the estimates, the favourite first: the composed call and the fused
+  /// kernel's best tilings. Empty if there is nothing to compare, or a simpler kernel is chosen.
+  Standings listEntrants() const;
+
+private:
+  Offers offers;
+  double composed;
+  bool mayFuse;
+};
 
 } // namespace normrt::cuda

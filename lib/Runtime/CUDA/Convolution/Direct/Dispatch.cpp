@@ -81,7 +81,7 @@ Offers offerPointwise(const ConvolutionRequest &request) {
   constexpr int64_t kMostInputs = 4096;
   const Convolution &call = request.convolution;
   const std::optional<DirectProblem> problem = describeDirect(call);
-  if (!problem || !request.hasProducts() || call.window.groups != 1 ||
+  if (!problem || !request.shape.hasProducts(request.gpu) || call.window.groups != 1 ||
       !request.shape.isPointwise() || problem->inputChannels > kMostInputs ||
       problem->outputChannels > INT32_MAX / 2)
     return {};

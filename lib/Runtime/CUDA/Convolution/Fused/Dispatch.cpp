@@ -115,9 +115,9 @@ private:
                              shape.sources[0].channels);
     for (const ConvolutionShape::Axis &axis : shape.axes)
       order += join(' ', axis.stride, '/', axis.dilation);
+    const int64_t bytes = int64_t{tiling.slices} * tiling.weightBytes + kFilterSlackBytes;
     return recipe.derive(packFilter(tiling, loop, form), call.filter,
-                         {type, {int64_t{tiling.slices} * tiling.weightBytes / shape.elementBytes}},
-                         order);
+                         {type, {bytes / shape.elementBytes}}, order);
   }
 
   void addSource(const ConvolutionSource &source, bool normalizes,
@@ -225,7 +225,7 @@ private:
 
 Offers offerFused(const ConvolutionRequest &request) {
   const Convolution &call = request.convolution;
-  if (!call.mayFuse || !request.hasProducts() || !call.epilogue.isBiasAndActivation() ||
+  if (!call.mayFuse || !call.epilogue.isBiasAndActivation() ||
       std::ranges::any_of(call.window.axes, [](const WindowAxis &axis) {
         return axis.inputSize + axis.before + axis.after > INT32_MAX / 2;
       }))

@@ -71,6 +71,8 @@ struct FusedParameters {
   Source sources[NORM_MAX_SOURCES];
   Output output;
   normtarget::Stage stages[normtarget::kMaxStages];
+
+  NORM_HOST_DEVICE bool streamsFilter() const { return pageBytes < weightBytes; }
 };
 
 /// What the host needs of a product loop.
@@ -92,6 +94,9 @@ struct ProductLoop {
 ProductLoop warpgroupLoop(normtarget::Variant variant);
 /// On mma.sync.
 ProductLoop warpLoop(normtarget::Variant variant);
+
+/// Follows the packed filter, for a loop that reads ahead: two of the widest products.
+inline constexpr int kFilterSlackBytes = 6 << 10;
 
 /// Orders a filter as the products read it. The steps of its taps follow the tiling's axes.
 struct FilterForm {

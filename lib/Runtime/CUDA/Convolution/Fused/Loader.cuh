@@ -214,9 +214,10 @@ private:
 };
 
 /// Two groups take turns at the stages, so that one's loads are in flight while the other computes.
+/// Returns 1 if the other group would load a further stage, and 0 if this one would.
 template <NormType Type, class Ring>
-__device__ __forceinline__ void runLoader(const FusedParameters &p, Ring ring, int marchTaps,
-                                          int rank, int group, int thread) {
+__device__ __forceinline__ int runLoader(const FusedParameters &p, Ring ring, int marchTaps,
+                                         int rank, int group, int thread) {
   auto toOwnSlot = [&] {
     for (int skipped = 0; skipped < Ring::kLoaders; ++skipped)
       ring.advance();
@@ -240,6 +241,7 @@ __device__ __forceinline__ void runLoader(const FusedParameters &p, Ring ring, i
           ring.markFull();
         }
     }
+    return index;
   };
   if (!p.isNarrow)
     return forEachOwnStage([&](const StageLoader<Type> &loader, bool needsTable) {
@@ -247,7 +249,7 @@ __device__ __forceinline__ void runLoader(const FusedParameters &p, Ring ring, i
         loader.fillTable();
       loader.loadChunks(ring);
     });
-  forEachOwnStage([&](const StageLoader<Type> &loader, bool needsTable) {
+  return forEachOwnStage([&](const StageLoader<Type> &loader, bool needsTable) {
     if (needsTable)
       loader.fillNarrowTable();
     withConstant<NORM_F32, Type>(p.sources[0].type, [&](auto stored) {

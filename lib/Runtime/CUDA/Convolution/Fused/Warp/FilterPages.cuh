@@ -1,90 +1,68 @@
-// Brings a team its columns of the filter. A slice that does not fit in shared memory passes
-// through two pages, once for each step: the team fetches one while it multiplies by the other.
+// Brings a team its columns of the filter, from sm_80 on. A slice that does not fit in shared
+// memory passes through two pages, once for each step: the team fetches one while it multiplies by
+// the other.
 #pragma once
 
+#include "CUDA/Convolution/Fused/Warp/Instructions.cuh"
 #include "CUDA/Convolution/Fused/Warp/Signals.cuh"
 
 namespace normrt::cuda {
 
-/// A thread's share of a page, on its way from global to shared memory.
-class PageCopy {
-  static constexpr int kStep = kProductThreads * normtarget::kChunkBytes;
-
-public:
-#if __CUDA_ARCH__ >= 800
-  static constexpr bool kHoldsRegisters = false;
-
-  __device__ __forceinline__ void start(const char *from, uint32_t to, int bytes) {
-#pragma unroll
-    for (int done = 0; done < normtarget::kMaxPageBytes; done += kStep)
-      if (done < bytes)
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + done), "l"(from + done)
-                     : "memory");
-  }
-  __device__ __forceinline__ void finish(uint32_t /*to*/, int /*bytes*/) {
-    asm volatile("cp.async.wait_all;" ::: "memory");
-  }
-#else
-  static constexpr bool kHoldsRegisters = true;
-
-  __device__ __forceinline__ void start(const char *from, uint32_t /*to*/, int bytes) {
-#pragma unroll
-    for (int index = 0; index < kChunks; ++index)
-      if (index * kStep < bytes)
-        held[index] = __ldcg(reinterpret_cast<const uint4 *>(from + index * kStep));
-  }
-  __device__ __forceinline__ void finish(uint32_t to, int bytes) {
-#pragma unroll
-    for (int index = 0; index < kChunks; ++index)
-      if (const uint4 chunk = held[index]; index * kStep < bytes)
-        asm volatile("st.shared.v4.u32 [%0], {%1,%2,%3,%4};" ::"r"(to + index * kStep),
-                     "r"(chunk.x), "r"(chunk.y), "r"(chunk.z), "r"(chunk.w)
-                     : "memory");
-  }
-
-private:
-  static constexpr int kChunks = normtarget::kMaxHeldPageBytes / kStep;
-  uint4 held[kChunks]{};
-#endif
-};
-
 template <class Sums> class FilterPages {
+  static constexpr int kChunkBytes = normtarget::kChunkBytes;
+
 public:
-  static constexpr int kProductBytes =
-      Sums::kPlanes * Sums::kWidth * normtarget::kProductChunks * normtarget::kChunkBytes;
+  /// By the whole block, before its first barrier. A slice that fits stays in shared memory.
+  __device__ __forceinline__ static void preload(const FusedParameters &p, char *shared,
+                                                 int slice) {
+    if (p.streamsFilter())
+      return;
+    const auto *from = reinterpret_cast<const uint4 *>(p.weights + int64_t{slice} * p.weightBytes);
+    auto *to = reinterpret_cast<uint4 *>(shared + normtarget::kHeaderBytes);
+#pragma unroll 4
+    for (int chunk = threadIdx.x; chunk < p.weightBytes / kChunkBytes; chunk += blockDim.x)
+      to[chunk] = __ldcg(from + chunk);
+  }
 
   __device__ FilterPages(const FusedParameters &p, uint32_t pages, int slice, int team)
       : p(p), pages(pages), slice(p.weights + int64_t{slice} * p.weightBytes),
-        own(ownChunk(threadIdx.x) * normtarget::kChunkBytes), team(team) {
-    PageCopy copy;
-    if (streams())
-      fetch(copy);
-    endStep(copy);
+        own(ownChunk(threadIdx.x) * kChunkBytes), team(team) {
+    if (p.streamsFilter())
+      fetch();
   }
 
-  /// Where a product's filter lies. The team must come to the first of each page, in order. `copy`
-  /// lasts for a step, so that its registers are free for the epilogue.
-  __device__ __forceinline__ uint32_t find(int product, PageCopy &copy) {
-    const int offset = product * kProductBytes;
-    if (offset == nextPage && streams()) {
-      if (offset > 0 || !PageCopy::kHoldsRegisters)
-        finish(copy);
-      NamedBarrier<Sums::kTeamThreads>{kFirstPageBarrier + team}.wait();
+  template <int RowTaps, int FirstBand, int EndBand> __device__ __forceinline__ void startStep() {
+    // Two bands are loaded at once, each a square for every chunk.
+    const int lane = threadIdx.x % kWarpSize, square = lane / 8;
+    ownColumn =
+        (team * Sums::kTeamWidth + Sums::filterRow(0, square % 2, 0) + square / 2 * 8 + lane % 8) *
+        kChunkBytes;
+  }
+
+  /// The team must come to the first product of each page, in order.
+  __device__ __forceinline__ void seek(int product) {
+    const int offset = Sums::filterRow(product, 0, 0) * kChunkBytes;
+    if (offset == nextPage && p.streamsFilter()) {
+      close();
+      NamedBarrier<Sums::kTeamThreads>{1 + team}.wait();
       origin = filling - offset;
       filling = p.pageBytes - filling;
       nextPage = offset + p.pageBytes < p.weightBytes ? offset + p.pageBytes : 0;
-      fetch(copy);
+      fetch();
     }
-    return pages + origin + offset;
+    current = pages + origin + offset + ownColumn;
   }
 
-  __device__ __forceinline__ void endStep(PageCopy &copy) const {
-    if (PageCopy::kHoldsRegisters && streams())
-      finish(copy);
+  /// `product` counts from the one that was sought.
+  template <int RowTaps, int Bands>
+  __device__ __forceinline__ Squares<2 * Bands> take(int product, int /*chunk*/, int band) const {
+    return Squares<2 * Bands>::load(current + Sums::filterRow(product, 0, band) * kChunkBytes);
   }
 
   /// No copy may outlive the block.
-  __device__ __forceinline__ static void close() { PageCopy().finish(0, 0); }
+  __device__ __forceinline__ static void close() {
+    asm volatile("cp.async.wait_all;" ::: "memory");
+  }
 
 private:
   /// A team copies only the columns that it reads, so the teams need not wait for each other.
@@ -94,14 +72,15 @@ private:
            thread / Sums::kTeamThreads * Sums::kTeamWidth + inTeam % Sums::kTeamWidth;
   }
 
-  __device__ bool streams() const { return p.pageBytes < p.weightBytes; }
-  /// From this thread's first chunk of the next page to that page's end.
-  __device__ int ownBytes() const { return min(p.pageBytes, p.weightBytes - nextPage) - own; }
-  __device__ __forceinline__ void finish(PageCopy &copy) const {
-    copy.finish(pages + filling + own, ownBytes());
-  }
-  __device__ __forceinline__ void fetch(PageCopy &copy) const {
-    copy.start(slice + nextPage + own, pages + filling + own, ownBytes());
+  __device__ __forceinline__ void fetch() const {
+    const char *from = slice + nextPage + own;
+    const uint32_t to = pages + filling + own;
+    const int bytes = min(p.pageBytes, p.weightBytes - nextPage) - own;
+#pragma unroll
+    for (int done = 0; done < normtarget::kMaxPageBytes; done += kProductThreads * kChunkBytes)
+      if (done < bytes)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + done), "l"(from + done)
+                     : "memory");
   }
 
   const FusedParameters &p;
@@ -113,6 +92,8 @@ private:
   int filling = 0, origin = 0;
   /// In the slice.
   int nextPage = 0;
+  int ownColumn = 0;
+  uint32_t current = 0;
 };
 
 } // namespace normrt::cuda

@@ -28,6 +28,13 @@ template <int Planes, int Width> struct WarpSums {
   /// A band is eight columns.
   static constexpr int kBandsPerPlane = kTeamWidth / 8, kBands = Planes * kBandsPerPlane;
 
+  /// Of the first team's band, in chunks from the start of the packed slice.
+  __device__ __forceinline__ static int filterRow(int product, int chunk, int band) {
+    return ((product * normtarget::kProductChunks + chunk) * Planes + band / kBandsPerPlane) *
+               Width +
+           band % kBandsPerPlane * 8;
+  }
+
   __device__ __forceinline__ static int firstStrip(int thread) {
     return thread % kTeamThreads / kWarpSize * kStrips;
   }

@@ -4,6 +4,7 @@
 #include "CUDA/Convolution/Fused/Launching.cuh"
 #include "CUDA/Convolution/Fused/Loader.cuh"
 #include "CUDA/Convolution/Fused/Warp/FilterPages.cuh"
+#include "CUDA/Convolution/Fused/Warp/FilterStream.cuh"
 #include "CUDA/Convolution/Fused/Warp/Fragments.cuh"
 #include "CUDA/Convolution/Fused/Warp/Instructions.cuh"
 
@@ -11,6 +12,9 @@ namespace normrt::cuda {
 namespace {
 
 using normtarget::kChunkBytes;
+
+template <class Sums>
+using Filter = std::conditional_t<kInstructionChunks == 2, FilterPages<Sums>, FilterStream<Sums>>;
 
 struct WarpParameters : FusedParameters {
   int stripBytes;
@@ -25,7 +29,7 @@ struct WarpParameters : FusedParameters {
 /// Adds to these bands `RowTaps` products whose pixels lie a strip apart, and so share their loads.
 template <NormType Type, int RowTaps, int FirstBand, int EndBand, class Sums>
 __device__ __forceinline__ void addProducts(Sums &sums, uint32_t pixels, int stripBytes,
-                                            uint32_t filter) {
+                                            Filter<Sums> &filter, int product, int chunk) {
   PixelOperand strips[Sums::kStrips + RowTaps - 1];
 #pragma unroll
   for (int tap = 0; tap < RowTaps; ++tap) {
@@ -33,10 +37,7 @@ __device__ __forceinline__ void addProducts(Sums &sums, uint32_t pixels, int str
     for (int strip = tap == 0 ? 0 : tap + Sums::kStrips - 1; strip < tap + Sums::kStrips; ++strip)
       strips[strip] = PixelOperand::load(pixels + strip * stripBytes);
     auto addBands = [&](int first, auto count) {
-      const int column =
-          first / Sums::kBandsPerPlane * Sums::kWidth + first % Sums::kBandsPerPlane * 8;
-      const auto columns = Squares<count.value * kInstructionChunks>::load(
-          filter + tap * FilterPages<Sums>::kProductBytes + column * kChunkBytes);
+      const auto columns = filter.template take<RowTaps, count.value>(product + tap, chunk, first);
 #pragma unroll
       for (int index = 0; index < count.value * Sums::kStrips; ++index) {
         const int band = index / Sums::kStrips, strip = index % Sums::kStrips;
@@ -59,9 +60,9 @@ constexpr int kRepeats = normtarget::countRepeats({Sums::kPlanes, Sums::kWidth},
 
 template <NormType Type, class Sums, class Ring> class Multiplier {
 public:
-  __device__ Multiplier(const WarpParameters &p, const Ring &ring, int slice, int team)
-      : p(p), ring(ring), team(team), pages(p, ring.weights(), slice, team) {
-    this->ring.open();
+  __device__ Multiplier(const WarpParameters &p, const Ring &ring, int slice, int group)
+      : p(p), ring(ring), filter(p, ring.weights(), slice, group % Sums::kTeams) {
+    this->ring.openForProducts(group);
   }
 
   __device__ __forceinline__ void run(int slice, int rank) {
@@ -83,7 +84,8 @@ public:
         startNextPlane();
       }
     }
-    pages.close();
+    filter.close();
+    ring.closeForProducts();
     epilogue.flushStatistics();
   }
 
@@ -113,24 +115,18 @@ private:
   template <int RowTaps, int Repeats, int FirstBand, int EndBand>
   __device__ __forceinline__ void runStages() {
     const int lane = threadIdx.x % kWarpSize;
-    constexpr int kSecondChunk = Sums::kPlanes * Sums::kWidth;
     const int ownPixel =
         Sums::firstStrip(threadIdx.x) * p.stripBytes + lane % kStripPixels * kChunkBytes;
-    // Two bands are loaded at once, each a square for every chunk.
-    const int square = lane / 8;
-    const int ownColumn = (team * Sums::kTeamWidth + square % kInstructionChunks * kSecondChunk +
-                           square / kInstructionChunks % 2 * 8 + lane % 8) *
-                          kChunkBytes;
     int nextOffsets = p.offsets[0];
-    PageCopy copy;
+    filter.template startStep<RowTaps, FirstBand, EndBand>();
 #pragma unroll 1
     for (int stage = 0, product = 0; stage < p.stageCount; ++stage, ring.advance()) {
       const int end = product + p.stages[stage].products;
       const uint32_t pixels = ring.stage() + ownPixel;
-      ring.waitUntilFull(team);
+      ring.waitUntilFull();
 #pragma unroll 1
       do {
-        uint32_t filter = pages.find(product, copy) + ownColumn;
+        filter.seek(product);
 #pragma unroll
         for (int repeat = 0; repeat < Repeats; ++repeat) {
           const int offset = nextOffsets & 0xffff, toSecond = nextOffsets >> 16;
@@ -139,34 +135,20 @@ private:
           for (int chunk = 0; chunk < normtarget::kProductChunks; chunk += kInstructionChunks) {
             const int own = chunk + lane / kStripPixels % kInstructionChunks;
             addProducts<Type, RowTaps, FirstBand, EndBand>(
-                sums, pixels + (offset + own * toSecond) * kChunkBytes, p.stripBytes,
-                filter + chunk * kSecondChunk * kChunkBytes);
+                sums, pixels + (offset + own * toSecond) * kChunkBytes, p.stripBytes, filter,
+                repeat * RowTaps, chunk);
           }
-          filter += RowTaps * FilterPages<Sums>::kProductBytes;
         }
       } while (product < end);
       ring.markEmpty();
     }
-    pages.endStep(copy);
   }
 
   const WarpParameters &p;
   Ring ring;
-  const int team;
-  FilterPages<Sums> pages;
+  Filter<Sums> filter;
   Sums sums;
 };
-
-/// A slice that fits stays in shared memory.
-__device__ __forceinline__ void loadWholeFilter(const FusedParameters &p, char *shared, int slice) {
-  if (p.pageBytes < p.weightBytes)
-    return;
-  const auto *from = reinterpret_cast<const uint4 *>(p.weights + int64_t{slice} * p.weightBytes);
-  auto *to = reinterpret_cast<uint4 *>(shared + normtarget::kHeaderBytes);
-#pragma unroll 4
-  for (int chunk = threadIdx.x; chunk < p.weightBytes / kChunkBytes; chunk += blockDim.x)
-    to[chunk] = __ldcg(from + chunk);
-}
 
 template <NormType Type, int MarchTaps, int Width, int Loaders>
 __global__
@@ -175,14 +157,14 @@ __launch_bounds__(kProductThreads + Loaders * kGroupThreads,
   if constexpr (kHasWarpProduct<Type>) {
     extern __shared__ __align__(128) char shared[];
     using Sums = WarpSums<MarchTaps, Width>;
-    WarpRing<Sums, Loaders> ring(p, shared);
+    WarpRing<Loaders> ring(p, shared);
     // Blocks that read the same pixels are neighbours, and meet in L2.
     int rank = blockIdx.x;
     const int slice = p.slices.peel(rank);
     letNextKernelStart();
     if (!p.hasConstantWeights)
       awaitEarlierKernels();
-    loadWholeFilter(p, shared, slice);
+    Filter<Sums>::preload(p, shared, slice);
     loadBias(p.output, ring.bias(), slice, Width);
     if (threadIdx.x == 0)
       ring.initialize();
@@ -191,11 +173,11 @@ __launch_bounds__(kProductThreads + Loaders * kGroupThreads,
     // The shuffle tells the compiler that a warp agrees on it.
     const int group = __shfl_sync(~0U, threadIdx.x / kGroupThreads, 0);
     if (group < kProductGroups)
-      return Multiplier<Type, Sums, WarpRing<Sums, Loaders>>(p, ring, slice, group % Sums::kTeams)
-          .run(slice, rank);
+      return Multiplier<Type, Sums, WarpRing<Loaders>>(p, ring, slice, group).run(slice, rank);
     const int loader = Loaders == 1 ? 0 : group - kProductGroups;
-    runLoader<Type>(p, ring, MarchTaps, rank, loader, threadIdx.x % kGroupThreads);
-    ring.close(loader);
+    ring.openForLoads(loader);
+    ring.closeForLoads(
+        runLoader<Type>(p, ring, MarchTaps, rank, loader, threadIdx.x % kGroupThreads));
   }
 }
 
