@@ -13,6 +13,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Tests run side by side, so a thread that spins takes a core from another. PyTorch's OpenMP reads
 # this when it is imported.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+# So that a GPU's f32 results can be held to the CPU's limits. The tests of the default unset it.
+os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
 
 
 def pytest_collection_modifyitems(items):

@@ -6,8 +6,8 @@ import lit.formats
 config.name = "normc"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir"]
-# v1 holds frozen fixtures.
-config.excludes = ["EndToEnd", "Runtime", "Unit", "v1"]
+# v1 and v2 hold frozen fixtures.
+config.excludes = ["EndToEnd", "Runtime", "Unit", "v1", "v2"]
 config.test_source_root = os.path.dirname(__file__)
 config.environment["PATH"] = os.pathsep.join(
     [config.norm_tools_dir, config.llvm_tools_dir, config.environment["PATH"]]

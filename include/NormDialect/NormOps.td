@@ -505,7 +505,7 @@ def Norm_ConvolutionTransposeOp : Norm_Convolution<"convolution_transpose",
 
 def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
     ["inferSizes", "inferResultSizes", "getOperandRole", "getResultRole", "canChangeLayout",
-     "canWriteSlice", "canReadSlice"],
+     "canWriteSlice", "canReadSlice", "allowTf32"],
     [AttrSizedOperandSegments, Fusing<["getFused"]>]> {
   let summary = "A convolution of one group, with the work around it";
   let description = [{
@@ -514,16 +514,21 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
     | Clause | Step |
     |---|---|
     | `apply(%c)` and `act`, in a source | Normalises and activates it, as `norm.apply` does |
+    | `plus(%r)` and `then`, in a lone source | Adds and activates, as `norm.apply` does. That sum is also the last result. |
     | `repeat`, in a source | Repeats each element this often along each spatial axis |
     | a second `source` | Joins the two along the channels |
     | | Rounds to the filter's type |
     | `pad_before`, `pad_after`, `pad` | Pads with zeros, or with `pad reflect` by reflection |
     | the filter and the bias | Convolves as `convolution` does, or with `transposed` as `convolution_transpose` |
-    | `act` | Activates, and rounds to the result's type |
+    | `act` | Activates |
+    | `plus(%r)` and `then` | Adds a residual, and activates again |
+    | | Rounds to the result's type |
     | `statistics(%scale, %bias)` | Gives `norm.statistics` of the stored result as a second result |
 
     `pad constant` also means zeros, and records that they were an op of their own. The sources and
-    the result may each have any float type and layout.
+    the result may each have any float type and layout. `tf32` lets the products of f32 operands use
+    TensorFloat-32. `f16_up_to` adds that they are within the range of f16, which has the same
+    mantissa, as long as no source has more pixels in a sample than that.
 
     - C1: the filter has rank 3 to 5 and a static shape, and the sources have its rank.
     - C2: each window attribute and `repeat` has one entry per spatial axis, in range.
@@ -532,6 +537,8 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
     - C5: there is one bias per channel of the result.
     - C6: padding is constant, or reflects less than the size in a convolution that is not transposed.
     - C7: the second result comes with a scale and a bias, under the constraints of `statistics`.
+    - C8: a source's residual and sum have its type, and need its coefficients. `then` needs `plus`.
+    - C9: the other residual has the result's shape.
 
     ```mlir
     %y, %next = norm.fused_convolution %w
@@ -541,10 +548,12 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
            tensor<8xf32>, tensor<8xf32>) -> (tensor<1x8x8x8xf16>, tensor<1x8x3xf32>)
     ```
   }];
-  // The operands are in the order of the runtime's.
+  // The operands are in the order of the runtime's. The number of their groups is part of stored
+  // files, so each residual shares a group: `addends` has the bias and the residual, as far as there
+  // are any, and `firsts` the first source and its residual.
   let arguments = !con(
-      (ins Norm_FloatTensor:$filter, Optional<Norm_Vector>:$bias,
-           Norm_FloatTensor:$first, Optional<Norm_Coefficients>:$first_coefficients,
+      (ins Norm_FloatTensor:$filter, Variadic<Norm_FloatTensor>:$addends,
+           Variadic<Norm_FloatTensor>:$firsts, Optional<Norm_Coefficients>:$first_coefficients,
            Optional<Norm_FloatTensor>:$second, Optional<Norm_Coefficients>:$second_coefficients,
            Optional<Norm_Vector>:$norm_scale, Optional<Norm_Vector>:$norm_bias,
            OptionalAttr<Norm_ActivationAttr>:$first_activation,
@@ -553,13 +562,20 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
            OptionalAttr<DenseI64ArrayAttr>:$second_repeat, UnitAttr:$transposed),
       windowAttributes,
       (ins OptionalAttr<Norm_PadModeAttr>:$pad_mode, OptionalAttr<Norm_ActivationAttr>:$activation,
-           DefaultValuedAttr<F32Attr, "1e-5f">:$epsilon, OptionalAttr<I64Attr>:$groups));
-  let results = (outs Norm_FloatTensor:$result, Optional<Norm_Coefficients>:$coefficients);
+           DefaultValuedAttr<F32Attr, "1e-5f">:$epsilon, OptionalAttr<I64Attr>:$groups,
+           OptionalAttr<Norm_ActivationAttr>:$first_final_activation,
+           OptionalAttr<Norm_ActivationAttr>:$final_activation, UnitAttr:$tf32,
+           OptionalAttr<I64Attr>:$f16_up_to));
+  let results = (outs Norm_FloatTensor:$result, Variadic<Norm_FloatTensor>:$others);
+  let useCustomPropertiesEncoding = 1;
   let assemblyFormat = [{
-    (`transposed` $transposed^)? $filter (`,` $bias^)?
-    `source` `(` custom<Source>($first, $first_coefficients, $first_activation, $first_repeat) `)`
+    (`transposed` $transposed^)? $filter `` custom<Bias>($addends)
+    `source` `(` custom<FirstSource>($firsts, $first_coefficients, $first_activation,
+                                     $first_final_activation, $first_repeat) `)`
     (`source` `(` custom<Source>($second, $second_coefficients, $second_activation, $second_repeat)^ `)`)?
-  }] # Syntax<>.window # "(`pad` $pad_mode^)?" # Syntax<>.activation # [{
+  }] # Syntax<>.window # "(`pad` $pad_mode^)? (`tf32` $tf32^)? (`f16_up_to` `(` $f16_up_to^ `)`)?"
+     # Syntax<>.activation # [{
+    `` custom<Residual>(ref($addends)) (`then` `(` custom<Activation>($final_activation)^ `)`)?
     (`statistics` `(` $norm_scale^ `,` $norm_bias `)`)? (`eps` `(` $epsilon^ `)`)?
     (`groups` `(` $groups^ `)`)?
   }] # Syntax<>.allTypes;
@@ -569,7 +585,15 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
       Value tensor, coefficients;
       ActivationAttr activation;
       DenseI64ArrayAttr repeat;
+      Value residual;
+      ActivationAttr finalActivation;
     };
+    Value getFirst() { return getFirsts().front(); }
+    /// Each of these may be null.
+    Value getBias();
+    Value getResidual();
+    Value getCoefficients() { return getNormScale() ? getOthers().front() : Value(); }
+    Value getSum() { return getFirsts().size() > 1 ? getOthers().back() : Value(); }
     SmallVector<Source, NORM_MAX_SOURCES> getSources();
   }];
   let hasVerifier = 1;

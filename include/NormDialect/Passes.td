@@ -50,7 +50,8 @@ def NormSetPrecision : Pass<"norm-set-precision", "::mlir::func::FuncOp"> {
     Scales, biases, boxes, and the ops that only compute them, keep their own type. So do
     exponentials, powers, sums and what is computed from them, which would overflow f16, an op with
     a constant that the new type would flush or overflow, and arithmetic on the inputs. A norm reads
-    all those unrounded.
+    all those unrounded. With no precision the types stay, and on a GPU the f32 convolutions are
+    allowed TensorFloat-32.
   }];
   let options = [precisionOption];
   let dependentDialects = ["::mlir::norm::NormDialect"];
@@ -75,11 +76,12 @@ def NormFuse : Pass<"norm-fuse", "::mlir::func::FuncOp"> {
 }
 
 def NormFuseConvolutions : Pass<"norm-fuse-convolutions", "::mlir::func::FuncOp"> {
-  let summary = "Move norms, padding, upsampling and concats into convolutions, where that pays";
+  let summary = "Move norms, residuals, padding, upsampling and concats into convolutions, where that pays";
   let description = [{
     Chooses which convolutions become a `fused_convolution`, what each absorbs, and which norms are
     split into `statistics` and `apply`, for the lowest estimated time of the whole function. It
-    pays only where the target has a fused kernel, and in f16 or bf16.
+    pays only where the target has a fused kernel: in f16 or bf16, and in TensorFloat-32 where a norm
+    keeps the operands within the range of f16.
   }];
   let options = [deviceOption, archOption];
   let dependentDialects = ["::mlir::norm::NormDialect"];

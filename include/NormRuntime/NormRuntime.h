@@ -362,10 +362,11 @@ typedef struct NormSource {
 /* A convolution of one group, with the work around it. The sources are joined along the channels,
  * rounded to the filter's type, padded, and convolved.
  *
- * Inputs: the filter; bias[K] if `hasBias`; for each source a tensor, and its coefficients if it
- * has them; and with a second output, the next norm's scale[K] and bias[K]. Outputs: y, and
- * optionally the coefficients of y as it is stored. The sources and y may have any float type and
- * layout. */
+ * Inputs: the filter; bias[K] if `hasBias`; a residual of y's shape if `hasResidual`; for each
+ * source a tensor, its residual if `sourceHasResidual`, and its coefficients if it has them; and
+ * for statistics, the next norm's scale[K] and bias[K]. Outputs: y; optionally the coefficients of
+ * y as it is stored; and the source's sum if `sourceHasResidual`. The sources, y and its residual
+ * may have any float type and layout. */
 typedef struct NormFusedConvolutionDesc {
   uint32_t structSize;
   int32_t transposed;
@@ -382,6 +383,22 @@ typedef struct NormFusedConvolutionDesc {
   float activationBeta;
   float sourceActivationBetas[NORM_MAX_SOURCES];
   int32_t reserved;
+  /* y = finalActivation(activation(convolution + bias) + residual). */
+  int32_t hasResidual;
+  NormActivation finalActivation;
+  float finalActivationBeta;
+  /* For a lone source with coefficients. Its sum is what NormApplyDesc makes of these, and is both
+   * convolved and stored. The residual and the sum have the source's shape, type and layout. */
+  int32_t sourceHasResidual;
+  NormActivation sourceFinalActivation;
+  float sourceFinalActivationBeta;
+  /* Lets f32 products use TensorFloat-32. */
+  int32_t allowTf32;
+  int32_t reservedAtEnd;
+  /* With that, lets them use f16 instead, which has the same mantissa, if no source stores more
+   * pixels in a sample than this. The caller knows that their operands are then within its range.
+   */
+  int64_t mostPixelsInF16;
 } NormFusedConvolutionDesc;
 
 /* Inputs: a [..., M, K], b [..., K, N] and an optional bias[N]. Output: y [..., M, N] =

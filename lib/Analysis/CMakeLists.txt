@@ -3,6 +3,7 @@ target_sources(NormTransforms PRIVATE
   ConcatSlices.cpp
   EliminationOrder.cpp
   FactorGraph.cpp
+  HalfRange.cpp
   KnownSizes.cpp
   Repetitions.cpp
   SymbolicSizes.cpp

@@ -18,7 +18,8 @@ bool hasSliceForm(RankedTensorType type) {
 /// Neither a concat nor a return can read a slice, so no tensor is placed twice.
 bool canBeSlice(OpOperand &part) {
   auto producer = part.get().getDefiningOp<ComputeOp>();
-  return producer && producer.canWriteSlice() && hasSliceForm(tensorType(part.get())) &&
+  return producer && part.get() == producer->getResult(0) && producer.canWriteSlice() &&
+         hasSliceForm(tensorType(part.get())) &&
          llvm::all_of(part.get().getUses(), [&](OpOperand &use) {
            auto user = dyn_cast<ComputeOp>(use.getOwner());
            return &use == &part || isa<tensor::DimOp>(use.getOwner()) ||

@@ -4,7 +4,9 @@ add_library(NormDialect STATIC
   ConversionOps.cpp
   CostModel.cpp
   ElementwiseOps.cpp
+  FusedConvolutionBytecode.cpp
   FusedConvolutionOp.cpp
+  FusedConvolutionSyntax.cpp
   Layout.cpp
   MatmulOp.cpp
   NormDialect.cpp

@@ -1,4 +1,4 @@
-#include "Dialect/OpSupport.h"
+#include "Dialect/FusedConvolutionSyntax.h"
 #include "Dialect/Window.h"
 #include "Target/Times.h"
 
@@ -81,12 +81,44 @@ LogicalResult verifyPadding(FusedConvolutionOp op) {
   return success();
 }
 
-LogicalResult verifyStatistics(FusedConvolutionOp op) {
-  bool hasStatistics = bool(op.getCoefficients());
-  if (bool(op.getNormScale()) != hasStatistics || bool(op.getNormBias()) != hasStatistics)
+/// Before anything asks for them by name.
+LogicalResult verifyGroups(FusedConvolutionOp op) {
+  if (op.getFirsts().empty() || op.getFirsts().size() > 2)
+    return op.emitOpError("needs a first source, which may have one residual");
+  if (std::ssize(op.getAddends()) != int(bool(op.getBias())) + int(bool(op.getResidual())))
+    return op.emitOpError("can add only a bias, and then a residual");
+  const bool hasSum = op.getFirsts().size() > 1;
+  if (hasSum && op.getOthers().empty())
+    return op.emitOpError("needs a last result for its source's sum");
+  const size_t statistics = op.getOthers().size() - (hasSum ? 1 : 0);
+  if (size_t(bool(op.getNormScale())) != statistics || size_t(bool(op.getNormBias())) != statistics)
     return op.emitOpError("needs a scale, a bias and a second result for statistics, or none");
-  if (!hasStatistics)
+  return success();
+}
+
+LogicalResult verifyResiduals(FusedConvolutionOp op) {
+  const Source source = op.getSources().front();
+  if ((source.finalActivation && !source.residual) ||
+      (op.getFinalActivation() && !op.getResidual()))
+    return op.emitOpError("has a final activation but no residual");
+  if (source.residual && (op.getSecond() || !source.coefficients))
+    return op.emitOpError("can add a residual only to a lone source with coefficients");
+  for (Value each : {source.residual, op.getSum()})
+    if (each && each.getType() != source.tensor.getType())
+      return op.emitOpError() << "needs the source's type " << source.tensor.getType()
+                              << " for its residual and its sum, not " << each.getType();
+  if (Value residual = op.getResidual();
+      residual && tensorType(residual).getShape() != op.getResult().getType().getShape())
+    return op.emitOpError() << "cannot add " << residual.getType() << " to "
+                            << op.getResult().getType();
+  return success();
+}
+
+LogicalResult verifyStatistics(FusedConvolutionOp op) {
+  if (!op.getCoefficients())
     return success();
+  if (!tensorType(op.getCoefficients()).getElementType().isF32())
+    return op.emitOpError("needs coefficients in f32");
   RankedTensorType result = op.getResult().getType();
   if (failed(verifySpatialRank(op, result)))
     return failure();
@@ -98,6 +130,8 @@ bool hasNarrowSource(FusedConvolutionOp op, const CostModel &costs) {
   normtarget::ConvolutionShape shape;
   for (const Source &source : op.getSources())
     shape.sources.push_back({{costs.nominalShape(source.tensor)[1]}, bool(source.coefficients)});
+  shape.storesF32 = op.getFilter().getType().getElementType().isF32();
+  shape.hasResidual = bool(op.getResidual());
   return shape.isNarrow();
 }
 
@@ -118,40 +152,18 @@ double transferTime(FusedConvolutionOp op, Value tensor, Layout layout, Layout n
 
 } // namespace
 
-ParseResult parseSource(OpAsmParser &parser, OpAsmParser::UnresolvedOperand &tensor,
-                        OptionalOperand &coefficients, ActivationAttr &activation,
-                        DenseI64ArrayAttr &repeat) {
-  auto has = [&](StringRef keyword) { return succeeded(parser.parseOptionalKeyword(keyword)); };
-  if (parser.parseOperand(tensor))
-    return failure();
-  if (has("apply") &&
-      (parser.parseLParen() || parser.parseOperand(coefficients.emplace()) || parser.parseRParen()))
-    return failure();
-  if (has("act") &&
-      (parser.parseLParen() || parseActivation(parser, activation) || parser.parseRParen()))
-    return failure();
-  return has("repeat") ? parser.parseCustomAttributeWithFallback(repeat) : success();
+Value FusedConvolutionOp::getBias() {
+  return getAddends().empty() || !isBias(getAddends().front()) ? Value() : getAddends().front();
 }
 
-void printSource(OpAsmPrinter &printer, Operation *op, Value tensor, Value coefficients,
-                 ActivationAttr activation, DenseI64ArrayAttr repeat) {
-  printer << tensor;
-  if (coefficients)
-    printer << " apply(" << coefficients << ')';
-  if (activation) {
-    printer << " act(";
-    printActivation(printer, op, activation);
-    printer << ')';
-  }
-  if (repeat) {
-    printer << " repeat ";
-    printer.printStrippedAttrOrType(repeat);
-  }
+Value FusedConvolutionOp::getResidual() {
+  return getAddends().empty() || isBias(getAddends().back()) ? Value() : getAddends().back();
 }
 
 SmallVector<Source, NORM_MAX_SOURCES> FusedConvolutionOp::getSources() {
   SmallVector<Source, NORM_MAX_SOURCES> sources{
-      {getFirst(), getFirstCoefficients(), getFirstActivationAttr(), getFirstRepeatAttr()}};
+      {getFirst(), getFirstCoefficients(), getFirstActivationAttr(), getFirstRepeatAttr(),
+       getFirsts().size() > 1 ? getFirsts().back() : Value(), getFirstFinalActivationAttr()}};
   if (getSecond())
     sources.push_back(
         {getSecond(), getSecondCoefficients(), getSecondActivationAttr(), getSecondRepeatAttr()});
@@ -164,6 +176,8 @@ LogicalResult FusedConvolutionOp::verify() {
       llvm::is_contained(filter.getShape(), 0))
     return emitOpError() << "filter is " << filter
                          << " but must be static, not empty, and of rank 3 to 5";
+  if (failed(verifyGroups(*this)) || failed(verifyResiduals(*this))) // C7 to C9
+    return failure();
   if (failed(verifyWindow(*this, tapsOf(*this)))) // C2
     return failure();
   if (!getSecond() && (getSecondCoefficients() || getSecondActivation() || getSecondRepeat()))
@@ -199,28 +213,39 @@ SmallVector<Size> FusedConvolutionOp::inferSizes(const SizeResolver &resolver) {
 
 SmallVector<Size> FusedConvolutionOp::inferResultSizes(unsigned index,
                                                        const SizeResolver &resolver) {
+  if (getOperation()->getResult(index) == getSum())
+    return resolver.sizesOf(getFirst());
   SmallVector<Size> sizes = inferSizes(resolver);
   return index == 0 ? sizes : SmallVector<Size>{sizes[0], sizes[1], kCoefficientCount};
 }
 
 OperandRole FusedConvolutionOp::getOperandRole(unsigned index) {
-  unsigned first = getFirstMutable().getOperandNumber();
-  unsigned second = first + (getFirstCoefficients() ? 2 : 1);
-  if (index == first || (index == second && getSecond()))
+  auto isIn = [&](unsigned group) {
+    const auto [start, count] = getODSOperandIndexAndLength(group);
+    return index - start < count;
+  };
+  constexpr unsigned kAddends = 1, kFirsts = 2, kSecond = 4;
+  if (isIn(kFirsts) || isIn(kSecond) || (isIn(kAddends) && !isBias(getOperand(index))))
     return OperandRole::Data;
   return index == 0 ? OperandRole::Linear : OperandRole::Parameter;
 }
 
 OperandRole FusedConvolutionOp::getResultRole(unsigned index) {
-  return index == 0 ? OperandRole::Data : OperandRole::Parameter;
+  return index == 1 && getCoefficients() ? OperandRole::Parameter : OperandRole::Data;
 }
+
+void FusedConvolutionOp::allowTf32() { setTf32(true); }
 
 bool FusedConvolutionOp::canChangeLayout() { return true; }
 
-bool FusedConvolutionOp::canWriteSlice() { return !differsFromFilter(*this, getResult()); }
+bool FusedConvolutionOp::canWriteSlice() {
+  return !differsFromFilter(*this, getResult()) && !getResidual();
+}
 
 bool FusedConvolutionOp::canReadSlice(unsigned index) {
-  return getOperandRole(index) == OperandRole::Data && !differsFromFilter(*this, getOperand(index));
+  return getOperandRole(index) == OperandRole::Data &&
+         !differsFromFilter(*this, getOperand(index)) && !getSum() &&
+         getOperand(index) != getResidual();
 }
 
 // The products take the same time in every choice, so they are left out.
@@ -233,8 +258,12 @@ SmallVector<LayoutChoice> FusedConvolutionOp::getLayoutChoices(const CostModel &
   SmallVector<LayoutChoice> choices;
   for (Layout sources : layouts)
     for (Layout result : layouts) {
-      Layout written = getCoefficients() ? Layout::ChannelLast8 : result;
+      if (getSum() && sources != result)
+        continue;
+      Layout written = getCoefficients() || getResidual() ? Layout::ChannelLast8 : result;
       double time = transferTime(*this, getResult(), result, written, costs);
+      if (getResidual())
+        time += transferTime(*this, getResidual(), sources, written, costs);
       for (const Source &source : getSources())
         time += transferTime(*this, source.tensor, sources, read, costs);
       choices.push_back({sources, result, time});
@@ -252,7 +281,16 @@ RuntimeCall FusedConvolutionOp::getRuntimeCall() {
                                 .activation = toRuntime(getActivationAttr()),
                                 .epsilon = getEpsilon().convertToFloat(),
                                 .groups = int64_t(getGroups().value_or(0)),
-                                .activationBeta = toFunction(getActivationAttr()).beta};
+                                .activationBeta = toFunction(getActivationAttr()).beta,
+                                .hasResidual = bool(getResidual()),
+                                .finalActivation = toRuntime(getFinalActivationAttr()),
+                                .finalActivationBeta = toFunction(getFinalActivationAttr()).beta,
+                                .sourceHasResidual = bool(getSum()),
+                                .sourceFinalActivation = toRuntime(getFirstFinalActivationAttr()),
+                                .sourceFinalActivationBeta =
+                                    toFunction(getFirstFinalActivationAttr()).beta,
+                                .allowTf32 = getTf32(),
+                                .mostPixelsInF16 = int64_t(getF16UpTo().value_or(0))};
   for (const Source &source : getSources()) {
     desc.sourceActivationBetas[desc.sourceCount] = toFunction(source.activation).beta;
     NormSource &entry = desc.sources[desc.sourceCount++];
@@ -273,12 +311,16 @@ SmallVector<StringRef> FusedConvolutionOp::getFused() {
     addIf(differsFromFilter(*this, source.tensor), "cast");
     addIf(source.coefficients, "instance_norm");
     names.append(detail::namesOf(source.activation));
+    addIf(source.residual, "add");
+    names.append(detail::namesOf(source.finalActivation));
     addIf(source.repeat, "resize");
   }
   addIf(getSecond(), "concat");
   addIf(getPadMode(), "pad");
   addIf(getBias(), "bias");
   names.append(detail::namesOf(getActivationAttr()));
+  addIf(getResidual(), "add");
+  names.append(detail::namesOf(getFinalActivationAttr()));
   addIf(getCoefficients(), "statistics");
   addIf(differsFromFilter(*this, getResult()), "cast");
   return names;

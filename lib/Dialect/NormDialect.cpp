@@ -1,6 +1,6 @@
-#include "Dialect/OpSupport.h"
+#include "Dialect/FusedConvolutionSyntax.h"
+#include "Dialect/Versions.h"
 
-#include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
@@ -43,7 +43,7 @@ struct Versioning : BytecodeDialectInterface {
                          << NormDialect::kBytecodeVersion;
       return nullptr;
     }
-    return std::make_unique<DialectVersion>();
+    return std::make_unique<StoredVersion>(version);
   }
 };
 

@@ -37,19 +37,6 @@ LogicalResult verifyCoefficients(Operation *op, Value tensor, Value coefficients
 ParseResult parseActivation(AsmParser &parser, ActivationAttr &activation);
 void printActivation(AsmPrinter &printer, Operation *op, ActivationAttr activation);
 
-/// The syntax of a fused convolution's source, without brackets.
-using OptionalOperand = std::optional<OpAsmParser::UnresolvedOperand>;
-ParseResult parseSource(OpAsmParser &parser, OpAsmParser::UnresolvedOperand &tensor,
-                        OptionalOperand &coefficients, ActivationAttr &activation,
-                        DenseI64ArrayAttr &repeat);
-inline ParseResult parseSource(OpAsmParser &parser, OptionalOperand &tensor,
-                               OptionalOperand &coefficients, ActivationAttr &activation,
-                               DenseI64ArrayAttr &repeat) {
-  return parseSource(parser, tensor.emplace(), coefficients, activation, repeat);
-}
-void printSource(OpAsmPrinter &printer, Operation *op, Value tensor, Value coefficients,
-                 ActivationAttr activation, DenseI64ArrayAttr repeat);
-
 namespace detail {
 
 LogicalResult verifyFunction(ActivationOp op);

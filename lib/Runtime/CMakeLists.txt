@@ -95,10 +95,12 @@ if(NORM_WITH_CUDA)
     CUDA/Convolution/Direct/Dispatch.cpp
     CUDA/Convolution/Direct/Pointwise.cu
     CUDA/Convolution/Families.cpp
+    CUDA/Convolution/Fused/AddParts.cu
     CUDA/Convolution/Fused/Dispatch.cpp
     CUDA/Convolution/Fused/MergeStatistics.cu
     CUDA/Convolution/Fused/PackFilter.cu
-    CUDA/Convolution/Fused/Warp/Kernel.cu
+    CUDA/Convolution/Fused/Warp/General.cu
+    CUDA/Convolution/Fused/Warp/Lean.cu
     CUDA/Convolution/Library/ConvolutionProbe.cpp
     CUDA/Convolution/Library/Cudnn.cpp
     CUDA/Convolution/Library/EngineSearch.cpp
@@ -108,6 +110,7 @@ if(NORM_WITH_CUDA)
     CUDA/InstanceNorm/Estimate.cpp
     CUDA/InstanceNorm/Resident.cu
     CUDA/InstanceNorm/Rows.cu
+    CUDA/InstanceNorm/ShortApply.cu
     CUDA/InstanceNorm/Split.cu
     CUDA/L2Normalize/Columns.cu
     CUDA/L2Normalize/Dispatch.cpp
@@ -123,7 +126,8 @@ if(NORM_WITH_CUDA)
     set_target_properties(NormRuntime PROPERTIES BUILD_RPATH ${cudnn_root}/lib)
   endif()
   # wgmma exists on sm_90 alone.
-  add_library(NormHopper OBJECT CUDA/Convolution/Fused/Warpgroup/Kernel.cu)
+  add_library(NormHopper OBJECT
+    CUDA/Convolution/Fused/Warpgroup/General.cu CUDA/Convolution/Fused/Warpgroup/Lean.cu)
   set_target_properties(NormHopper PROPERTIES CUDA_ARCHITECTURES 90a-real CUDA_VISIBILITY_PRESET hidden)
   target_include_directories(NormHopper PRIVATE . ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(NormHopper PRIVATE NormTarget)

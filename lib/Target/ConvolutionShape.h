@@ -2,6 +2,7 @@
 // fuse, and the runtime, choosing a kernel, describe it alike and so get the same answers.
 #pragma once
 
+#include "Functions/Function.h"
 #include "Target/Gpu.h"
 
 #include <array>
@@ -18,19 +19,25 @@ struct ConvolutionShape {
     /// The number of windows: the output's size, or the input's if transposed.
     int64_t positions = 1;
     int64_t taps = 1, stride = 1, dilation = 1;
+
+    bool isCentred(int64_t before, int64_t after) const {
+      return stride == 1 && before + after == (taps - 1) * dilation && before % dilation == 0;
+    }
   };
   /// As it is stored.
   struct Tensor {
     int64_t channels = 1;
     /// Of all samples.
     double pixels = 0;
-    /// Of an element in linear layout. Zero is channel-last, in the products' type.
+    /// Of an element in linear layout. Zero is channel-last.
     int linearBytes = 0;
   };
   struct Source : Tensor {
     bool isNormalized = false;
     /// How often upsampling repeats each pixel.
     double repeats = 1;
+    /// After the norm. A residual is added first, and the result is stored.
+    bool hasSilu = false, hasResidual = false;
   };
 
   int64_t batch = 1;
@@ -42,20 +49,33 @@ struct ConvolutionShape {
   /// Of the products' operands.
   int elementBytes = 2;
   bool isBf16 = false;
+  /// Otherwise channel-last tensors have the products' type.
+  bool storesF32 = false;
   bool transposed = false, isPadded = false, reflects = false;
+  /// Whether each window has a tap on the pixel at its own position, and each pixel a window.
+  bool isCentred = false;
   /// A bias or an activation.
   bool hasEpilogue = false;
-  bool sumsStatistics = false;
+  /// An activation that is not a leaky relu.
+  bool hasCurve = false;
+  bool hasResidual = false, sumsStatistics = false;
 
   /// Whether the tensor cores of our own kernels multiply the operands as they are.
   bool hasProducts(const Gpu &gpu) const {
     return elementBytes <= 2 && (!isBf16 || gpu.features.wideProducts);
   }
+  /// Whether the fused kernel's lean form lacks a step for it.
+  bool needsGeneralKernel() const {
+    bool result = storesF32 || hasResidual;
+    for (const Source &source : sources)
+      result |= source.hasSilu || source.hasResidual;
+    return result;
+  }
   int chunkChannels() const { return kChunkBytes / elementBytes; }
   /// The fused kernel reads such a source in linear layout, and any other channel-last.
   bool isNarrow() const {
     return sources.size() == 1 && 2 * sources[0].channels <= chunkChannels() &&
-           !sources[0].isNormalized;
+           !sources[0].isNormalized && !needsGeneralKernel();
   }
   /// Whether each window is just the pixel at its own position.
   bool isPointwise() const {
@@ -74,10 +94,12 @@ struct ConvolutionShape {
   }
 };
 
-/// Whether the fused kernel's loader applies a norm to a source with these channels, which has the
-/// products' type. A leaky relu of this slope follows; relu is 0, and the identity is 1.
-constexpr bool canLoaderNormalize(int64_t channels, int elementBytes, float slope) {
-  return channels * elementBytes % kChunkBytes == 0 && slope >= 0 && slope <= 1;
+/// Whether the fused kernel's loader applies a norm, and then this function, to a source with these
+/// channels. With a residual between the two, the norm must have no activation of its own.
+inline bool canLoaderNormalize(int64_t channels, normfunctions::Function activation) {
+  const float slope = negativeSlope(activation);
+  return channels % (kChunkBytes / 2) == 0 &&
+         (activation.kind == NORM_SILU || (isLeaky(activation) && slope >= 0 && slope <= 1));
 }
 
 } // namespace normtarget

@@ -3,7 +3,7 @@
 #include "Target/Times.h"
 
 #include <algorithm>
-#include <optional>
+#include <numeric>
 
 namespace normtarget {
 namespace {
@@ -14,20 +14,45 @@ int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 class Tiler {
 public:
-  Tiler(const Gpu &gpu, const ConvolutionShape &shape, Variant variant, bool isLine)
+  Tiler(const Gpu &gpu, const ConvolutionShape &shape, Variant variant, Tile tile, bool isGeneral)
       : gpu(gpu), shape(shape), tiling{.usesWarpgroups = gpu.features.warpgroupProducts,
+                                       .isGeneral = isGeneral,
                                        .variant = variant,
-                                       .isLine = isLine} {}
+                                       .tile = tile} {}
 
-  std::optional<ConvolutionTiling> tile() {
-    if (!assignAxes() || !layOutStage() || !listStages() || !fitSharedMemory() || !shareOutUnits())
-      return std::nullopt;
+  /// Whether the kernel exists, and its tables can hold a round.
+  bool planRound() { return isCompiled() && assignAxes() && layOutStage() && listStages(); }
+
+  bool add(std::vector<ConvolutionTiling> &tilings, int parts) {
+    tiling.parts = parts;
+    tiling.rounds = allRounds / parts;
+    if (!fitSharedMemory() || !shareOutUnits())
+      return false;
     tiling.microseconds = fusedMicroseconds(gpu, shape, tiling);
-    return tiling;
+    tilings.push_back(tiling);
+    return true;
+  }
+
+  /// Where the tiles alone leave multiprocessors idle: the two finest splits that fill them.
+  void addSplits(std::vector<ConvolutionTiling> &tilings) {
+    if (tiling.variant.marchTaps > 1 || shape.transposed || !shareOutUnits())
+      return;
+    const int64_t most = gpu.multiprocessors / (tiling.units * tiling.slices);
+    for (int parts = int(std::min<int64_t>(most, allRounds)), left = 2; parts > 1 && left > 0;
+         --parts)
+      if (allRounds % parts == 0 && add(tilings, parts))
+        --left;
   }
 
 private:
-  int productChannels() const { return kProductChunks * shape.chunkChannels(); }
+  bool isCompiled() const {
+    const bool isWidest = tiling.variant.width == kMaxWidth;
+    if (!tiling.isGeneral)
+      return !shape.needsGeneralKernel() && !isWidest && tiling.tile != Tile::Stack;
+    return !shape.isNarrow() && !shape.hasCurve && (tiling.usesWarpgroups || !isWidest) &&
+           (!shape.sources[0].hasResidual || (shape.isCentred && shape.sources[0].repeats == 1));
+  }
+
   const Axis &march() const { return tiling.axes[0]; }
   const Axis &rows() const { return tiling.axes[1]; }
   const Axis &columns() const { return tiling.axes[2]; }
@@ -50,11 +75,16 @@ private:
       outputColumns *= axis.taps;
       axis = {axis.positions};
     }
-    if (tiling.isLine && shape.isPointwise())
+    if (tiling.isLine() && shape.isPointwise())
       axes = {axes[0], Axis{}, Axis{axes[1].positions * axes[2].positions}};
-    else if (tiling.isLine && !hasDepth())
+    else if (tiling.isLine() && !hasDepth())
       axes = {axes[1], Axis{}, axes[2]};
-    else if (tiling.isLine)
+    else if (tiling.isLine())
+      return false;
+    if (tiling.tile == Tile::Stack && (march().positions == 1 || tiling.variant.marchTaps > 1))
+      return false;
+    // Such a slice would mostly be padding.
+    if (tiling.variant.width == kMaxWidth && outputColumns <= kMaxWidth / 2)
       return false;
     constexpr int64_t kLongestWindow = 1024;
     if (std::ranges::any_of(axes, [](const Axis &axis) {
@@ -68,26 +98,28 @@ private:
   static int halo(const Axis &axis) { return int((axis.taps - 1) * axis.dilation / axis.stride); }
 
   bool layOutStage() {
-    tiling.tileRows = tiling.isLine ? 1 : kPatchSide;
-    tiling.tileColumns = kTilePixels / tiling.tileRows;
+    const int planes = tiling.tile == Tile::Stack ? kStackPlanes : 1;
+    tiling.tileRows = tiling.isLine() ? 1 : planes > 1 ? kStackSide : kPatchSide;
+    tiling.tileColumns = kTilePixels / planes / tiling.tileRows;
     Axis across = columns();
     // A narrow slot also holds the tap after its own.
     if (shape.isNarrow() && across.taps % 2 == 0)
       --across.taps;
     tiling.rowPitch = tiling.tileColumns + halo(across);
-    tiling.slots = (tiling.tileRows + halo(rows())) * tiling.rowPitch;
+    tiling.slots = planes * (tiling.tileRows + halo(rows())) * tiling.rowPitch;
     if (shape.isNarrow()) {
       const int room = int(ceilDiv(tiling.slots, 8)) * 8;
       tiling.chunkPitch = columns().taps % 2 == 0 ? 0 : room;
       tiling.stageBytes = (room + tiling.chunkPitch) * kChunkBytes;
       tiling.tableBytes = room * kChunkBytes / 2;
-      return across.stride <= 2 && across.dilation == 1 && tiling.slots <= kMaxSlots * kStageChunks;
+      return across.stride <= 2 && across.dilation == 1 &&
+             tiling.slots <= mostSlots(false) * kStageChunks;
     }
     // Two slots more than a multiple of eight keeps the four chunks in different banks.
     tiling.chunkPitch = int(ceilDiv(tiling.slots - 2, 8)) * 8 + 2;
     tiling.stageBytes = kStageChunks * tiling.chunkPitch * kChunkBytes;
-    tiling.tableBytes = kTableBytes;
-    return tiling.slots <= kMaxSlots;
+    tiling.tableBytes = bytesOfTable(tiling.isGeneral);
+    return tiling.slots <= mostSlots(tiling.isGeneral);
   }
 
   /// The taps of an axis whose inputs lie in one phase of its stride.
@@ -108,9 +140,24 @@ private:
     return taps;
   }
 
+  int countStages(const ConvolutionShape::Source &source) const {
+    return int(ceilDiv(source.channels, int64_t{kStageChunks} * shape.chunkChannels()));
+  }
+
+  /// As many rounds as divide every source.
+  void countRounds() {
+    allRounds = tiling.isGeneral ? 0 : 1;
+    for (const ConvolutionShape::Source &source : shape.sources)
+      allRounds = std::gcd(allRounds, countStages(source));
+    for (size_t source = 0; source < shape.sources.size(); ++source)
+      tiling.roundChunks.at(source) = countStages(shape.sources[source]) / allRounds * kStageChunks;
+  }
+
   bool listStages() {
-    if (shape.inputChannels() > int64_t{kMaxProducts} * productChannels())
+    constexpr int64_t kMostChannels = 8192;
+    if (shape.inputChannels() > kMostChannels)
       return false;
+    countRounds();
     for (int plane = 0; plane < (tiling.variant.marchTaps == 1 ? march().taps : 1); ++plane)
       for (int rowPhase = 0; rowPhase < rows().stride; ++rowPhase)
         for (int columnPhase = 0; columnPhase < columns().stride; ++columnPhase) {
@@ -124,8 +171,10 @@ private:
 
   int findTable(const Stage &stage) {
     auto twin = std::ranges::find_if(tiling.stages, [&](const Stage &other) {
-      return other.source == stage.source && other.rowPhase == stage.rowPhase &&
-             other.columnPhase == stage.columnPhase;
+      // A stack's table is filled anew for each stage.
+      return tiling.tile == Tile::Stack ||
+             (other.source == stage.source && other.rowPhase == stage.rowPhase &&
+              other.columnPhase == stage.columnPhase);
     });
     return twin == tiling.stages.end() ? tiling.tables++ : twin->table;
   }
@@ -152,7 +201,8 @@ private:
     int before = 0;
     for (size_t source = 0; source < shape.sources.size(); ++source) {
       const auto channels = int(shape.sources[source].channels);
-      const auto chunks = int(ceilDiv(channels, shape.chunkChannels()));
+      const int roundChunks = tiling.roundChunks.at(source);
+      const int chunks = std::min(roundChunks, int(ceilDiv(channels, shape.chunkChannels())));
       for (int first = 0; first < chunks; first += kStageChunks) {
         Stage stage{int(source),
                     first,
@@ -161,6 +211,7 @@ private:
                     rowPhase,
                     columnPhase};
         stage.table = findTable(stage);
+        stage.firstProduct = int(tiling.products.size());
         for (int column : across)
           for (int chunk = 0; chunk < stage.chunks; chunk += kProductChunks)
             for (int row : down) {
@@ -171,7 +222,8 @@ private:
                                          int16_t(findSecondChunk(row, column, chunk) - start),
                                          {int16_t(marchTap), int16_t(row), int16_t(column)},
                                          int16_t(before + channel),
-                                         int16_t(std::min(productChannels(), channels - channel))});
+                                         int16_t(channels - channel),
+                                         int16_t(roundChunks * shape.chunkChannels())});
             }
         tiling.stages.push_back(stage);
       }
@@ -191,22 +243,31 @@ private:
   }
 
   bool fitSharedMemory() {
-    tiling.weightBytes = tiling.pageBytes = int(tiling.products.size()) * productBytes();
+    tiling.weightBytes = tiling.pageBytes =
+        tiling.rounds * int(tiling.products.size()) * productBytes();
+    tiling.ring = 0;
     return tiling.usesWarpgroups ? fitWarpgroups() : fitWarps();
   }
 
   bool fitWarpgroups() {
-    tiling.loaders = kWarpgroupLoaders;
+    tiling.loaders = countWarpgroupLoaders(tiling.variant);
     tiling.rowTaps = 1;
     tiling.batch = (dividesStages(3) ? 3 : 1) * (dividesStages(2) ? 2 : 1);
-    tiling.ring = std::min(spareBytes() / tiling.stageBytes, kMaxRing);
+    int slotBytes = tiling.stageBytes;
+    if (tiling.isGeneral && spareBytes() < 2 * slotBytes) {
+      tiling.pageBytes =
+          std::ranges::max(tiling.stages, {}, &Stage::products).products * productBytes();
+      slotBytes += tiling.pageBytes;
+    }
+    tiling.ring = std::min(spareBytes() / slotBytes, kMaxRing);
     return tiling.ring >= 2;
   }
 
   bool fitWarps() {
     const bool isBoundByLoads = tiling.products.size() < 8 * tiling.stages.size();
     tiling.loaders = countWarpLoaders(tiling.variant, isBoundByLoads);
-    const bool hasThreeRows = rows().taps == 3 && rows().stride == 1 && rows().dilation == 1;
+    const bool hasThreeRows = tiling.tile != Tile::Stack && rows().taps == 3 &&
+                              rows().stride == 1 && rows().dilation == 1;
     tiling.rowTaps = hasThreeRows && sharesRows(tiling.variant, tiling.loaders) ? 3 : 1;
     tiling.ring = 2;
     const bool streams = gpu.features.asynchronousCopies && spareBytes() < 0;
@@ -231,16 +292,23 @@ private:
     int64_t slices = ceilDiv(outputColumns, tiling.variant.width);
     tiling.tilesDown = ceilDiv(rows().positions, tiling.tileRows);
     tiling.tilesAcross = ceilDiv(columns().positions, tiling.tileColumns);
-    tiling.units = shape.batch * tiling.tilesDown * tiling.tilesAcross * march().positions;
+    tiling.stacks = tiling.tile == Tile::Stack ? ceilDiv(march().positions, kStackPlanes) : 1;
+    tiling.units =
+        shape.batch * tiling.stacks * tiling.tilesDown * tiling.tilesAcross * tiling.marchPlanes();
     // The kernel numbers the units, and the pixels of a plane, in 32 bits.
     double plane = double(rows().positions * rows().stride + kTilePixels) *
                    double(columns().positions * columns().stride + kTilePixels);
-    bool isHuge = tiling.isLine ? columns().positions * columns().stride > INT32_MAX / 2
-                                : plane > INT32_MAX / 2.0;
-    if (slices > gpu.multiprocessors || tiling.units > INT32_MAX / 2 || tiling.units == 0 || isHuge)
+    // A stack's table numbers those of a whole sample.
+    if (tiling.tile == Tile::Stack)
+      plane *= double((march().positions + march().taps * march().dilation) * march().stride);
+    bool isHuge = tiling.isLine() ? columns().positions * columns().stride > INT32_MAX / 2
+                                  : plane > INT32_MAX / 2.0;
+    isHuge |= slices * tiling.parts * tiling.weightBytes > INT32_MAX / 2;
+    if (slices * tiling.parts > gpu.multiprocessors || tiling.units > INT32_MAX / 2 ||
+        tiling.units == 0 || isHuge)
       return false;
     tiling.slices = int(slices);
-    tiling.unitsPerBlock = ceilDiv(tiling.units, gpu.multiprocessors / slices);
+    tiling.unitsPerBlock = ceilDiv(tiling.units, gpu.multiprocessors / (slices * tiling.parts));
     tiling.blocksPerSlice = int(ceilDiv(tiling.units, tiling.unitsPerBlock));
     return true;
   }
@@ -250,18 +318,31 @@ private:
   ConvolutionTiling tiling;
   /// The width of the whole product.
   int64_t outputColumns = 0;
+  int allRounds = 1;
 };
 
 } // namespace
+
+std::string ConvolutionTiling::name() const {
+  constexpr std::array kTiles{",patch", ",line", ",stack"};
+  return std::to_string(variant.marchTaps) + ',' + std::to_string(variant.width) +
+         kTiles.at(size_t(tile)) + (parts > 1 ? ",split," + std::to_string(parts) : "");
+}
 
 std::vector<ConvolutionTiling> tileConvolution(const Gpu &gpu, const ConvolutionShape &shape) {
   std::vector<ConvolutionTiling> tilings;
   if (!shape.hasProducts(gpu) || shape.groups != 1 || (shape.transposed && shape.isPadded))
     return tilings;
   for (Variant variant : kVariants)
-    for (bool isLine : {false, true})
-      if (std::optional<ConvolutionTiling> tiling = Tiler(gpu, shape, variant, isLine).tile())
-        tilings.push_back(std::move(*tiling));
+    for (Tile tile : {Tile::Patch, Tile::Line, Tile::Stack}) {
+      Tiler lean(gpu, shape, variant, tile, false), general(gpu, shape, variant, tile, true);
+      const bool isLean = lean.planRound() && lean.add(tilings, 1);
+      if (!general.planRound())
+        continue;
+      if (!isLean)
+        general.add(tilings, 1);
+      general.addSplits(tilings);
+    }
   std::ranges::stable_sort(tilings, {}, &ConvolutionTiling::microseconds);
   return tilings;
 }

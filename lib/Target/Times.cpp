@@ -49,7 +49,8 @@ double roundUp(double value, double step) { return std::ceil(value / step) * ste
 using Tensor = ConvolutionShape::Tensor;
 
 double channelLastBytes(const ConvolutionShape &shape, const Tensor &tensor) {
-  return tensor.pixels * roundUp(double(tensor.channels * shape.elementBytes), kChunkBytes);
+  return tensor.pixels * roundUp(double(tensor.channels), shape.chunkChannels()) *
+         (shape.storesF32 ? 4 : shape.elementBytes);
 }
 
 double storedBytes(const ConvolutionShape &shape, const Tensor &tensor) {
@@ -68,9 +69,10 @@ double filterBytes(const ConvolutionShape &shape) {
 
 /// Of the sources, the filter and the output.
 double storedBytes(const ConvolutionShape &shape) {
-  double bytes = filterBytes(shape) + storedBytes(shape, shape.output);
-  for (const Tensor &source : shape.sources)
-    bytes += storedBytes(shape, source);
+  double bytes =
+      filterBytes(shape) + storedBytes(shape, shape.output) * (shape.hasResidual ? 2 : 1);
+  for (const ConvolutionShape::Source &source : shape.sources)
+    bytes += storedBytes(shape, source) * (source.hasResidual ? 3 : 1);
   return bytes;
 }
 
@@ -87,7 +89,7 @@ double libraryMicroseconds(const Gpu &gpu, const ConvolutionShape &shape, double
   // Its tiles are at least 32 channels wide, and come near the tensor cores' peak only from 128.
   const double shareOfPeak = (outputs <= 32   ? 0.2326
                               : outputs <= 64 ? 0.4348 // NOLINT(*-use-std-numbers)
-                                              : 0.6269) *
+                                              : 0.66) *
                              (inputs < 32 ? 0.55 : 1);
   // What limits it there is a multiprocessor's memory, which is as fast on a card with a lower
   // peak.
@@ -99,8 +101,12 @@ double libraryMicroseconds(const Gpu &gpu, const ConvolutionShape &shape, double
       std::min(shareOfPeak * std::max(peak, measuredPeak), kBestShareOfPeak * peak);
   const double moving = (bytes + filterBytes(shape)) / streamedBytesPerMicrosecond(gpu) *
                         (shape.transposed ? 2 : 1.1);
-  constexpr double kStart = 6;
-  return kStart + std::max(computing, moving);
+  // However few its tiles, each takes the whole length of the sum.
+  const double summing =
+      shape.transposed ? 5 : 1.3e-3 * countTaps(shape) * inputs / double(shape.groups);
+  constexpr double kStart = 7.5;
+  // TensorFloat-32 has half the rate.
+  return kStart + std::max(std::max(computing, summing) * (shape.storesF32 ? 2 : 1), moving);
 }
 
 /// Of one product of a block's whole tile.
@@ -108,11 +114,36 @@ double productMicroseconds(const Gpu &gpu, const ConvolutionTiling &tiling) {
   const int width = tiling.variant.marchTaps * tiling.variant.width;
   // Either waits for shared memory unless it is wide. sm_75's instruction is half as deep.
   const double measured = tiling.usesWarpgroups
-                              ? std::max(0.068 + 6.8e-4 * width, 1.4e-3 * width)
-                              : (0.035 + 2e-3 * width) * (gpu.features.wideProducts ? 1 : 1.3);
+                              ? std::max(0.085 + 4.1e-4 * width, 1.25e-3 * width)
+                              : (0.039 + 1.94e-3 * width) * (gpu.features.wideProducts ? 1 : 1.44) *
+                                    (tiling.tile == Tile::Stack ? 1.18 : 1);
   const int products = kTilePixels * width * kProductChunks * kChunkBytes / 2;
   return std::max(measured,
                   products * gpu.multiprocessors / (kBestShareOfPeak * gpu.productsPerMicrosecond));
+}
+
+/// Of a round's stages.
+double loadingMicroseconds(const ConvolutionShape &shape, const ConvolutionTiling &tiling) {
+  double stages = 0;
+  for (const Stage &stage : tiling.stages) {
+    const ConvolutionShape::Source &source = shape.sources[stage.source];
+    stages += 1 + (tiling.tile == Tile::Stack ? 0.67 : 0) + (source.hasSilu ? 0.34 : 0) +
+              (source.hasResidual ? 1.3 : 0) + (shape.storesF32 ? 0.9 : 0);
+  }
+  return stages * (tiling.loaders == 1 ? 1.39 : 0.85);
+}
+
+/// Of adding up the parts. A block takes four channels of a sample, and also does the work of
+/// merging the statistics.
+double addingMicroseconds(const Gpu &gpu, const ConvolutionShape &shape,
+                          const ConvolutionTiling &tiling) {
+  if (tiling.parts == 1)
+    return 0;
+  const double waves =
+      std::ceil(double(shape.batch * shape.output.channels) / 4 / gpu.multiprocessors);
+  return (shape.sumsStatistics ? 1 + kMergeStatisticsMicroseconds : 1) +
+         0.011 * tiling.variant.width +
+         4.9e-4 * waves * (tiling.parts + 2) * shape.output.pixels / double(shape.batch);
 }
 
 } // namespace
@@ -143,7 +174,7 @@ double composedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape) {
   for (const ConvolutionShape::Source &source : shape.sources) {
     const double bytes = channelLastBytes(shape, source);
     addPass(source.linearBytes != 0, storedBytes(shape, source) + bytes);
-    addPass(source.isNormalized, 2 * bytes);
+    addPass(source.isNormalized, (source.hasResidual ? 3 : 2) * bytes);
     addPass(source.repeats != 1, bytes + bytes * source.repeats);
     joined += bytes * source.repeats;
   }
@@ -151,35 +182,42 @@ double composedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape) {
   addPass(shape.sources.size() > 1, 2 * joined);
   addPass(shape.reflects, 2 * joined);
   addPass(shape.hasEpilogue, 2 * result);
+  addPass(shape.hasResidual, 3 * result);
   addPass(shape.output.linearBytes != 0, result + storedBytes(shape, shape.output));
-  addPass(shape.sumsStatistics, result);
+  time += shape.sumsStatistics ? statisticsMicroseconds(gpu, result) : 0;
   return time + libraryMicroseconds(gpu, shape, joined + result);
 }
 
 double fusedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape,
                          const ConvolutionTiling &tiling) {
   const int taps = tiling.variant.marchTaps;
-  // The three parts of a step run side by side, but share the schedulers.
-  double multiplying = double(tiling.products.size()) * productMicroseconds(gpu, tiling);
-  double loading = (tiling.loaders == 1 ? 1.3 : 0.9) * double(tiling.stages.size());
-  double storing =
-      0.025 * (shape.transposed
-                   ? tiling.variant.width
-                   : std::min<double>(tiling.variant.width,
-                                      roundUp(double(shape.output.channels), kOutputLanes)));
-  double step = std::hypot(multiplying, loading, storing) *
-                (tiling.usesWarpgroups && tiling.ring < 3 ? 1.15 : 1);
+  const double multiplying =
+      tiling.rounds * double(tiling.products.size()) * productMicroseconds(gpu, tiling);
+  const double loading = tiling.rounds * loadingMicroseconds(shape, tiling);
+  const double columns =
+      shape.transposed ? tiling.variant.width
+                       : std::min<double>(tiling.variant.width,
+                                          roundUp(double(shape.output.channels), kOutputLanes));
+  const bool measures = shape.sumsStatistics && tiling.parts == 1;
+  const double storing =
+      columns * ((measures ? 0.0144 : 0.0072) + (shape.hasResidual ? 0.0235 : 0));
+  const bool stalls = tiling.usesWarpgroups && tiling.ring < 3 && !tiling.streamsFilter();
+  // Loads and products run side by side, but share the schedulers.
+  const double step =
+      std::sqrt(std::hypot(multiplying * multiplying, loading * loading)) * (stalls ? 1.15 : 1) +
+      storing;
   auto units = double(tiling.unitsPerBlock);
-  double marches = std::ceil(1 + (units - 1) / double(tiling.axes[0].positions));
+  double marches = std::ceil(1 + (units - 1) / double(tiling.marchPlanes()));
   // With shared rows, mma.sync's loop runs a third of the products in a march's first and last
   // steps.
   const double extraSteps = (taps - 1) * (tiling.rowTaps == 3 ? 0.45 : 1);
-  double computing = units * step + marches * (extraSteps * step + 0.5 + 0.2 * tiling.tables);
+  double computing = units * step + marches * (extraSteps * step + 0.6 * tiling.tables) +
+                     columns * (measures ? 0.05 : 0.007);
   // Lines are longer runs in memory.
   double moving = storedBytes(shape) / streamedBytesPerMicrosecond(gpu) *
-                  (shape.isPointwise() && !tiling.isLine ? 1.7 : 1.1);
-  constexpr double kStart = 7;
-  return kStart + std::max(computing, moving);
+                  (shape.isPointwise() && !tiling.isLine() ? 1.7 : 1.1);
+  constexpr double kStart = 3;
+  return kStart + std::max(computing, moving) + addingMicroseconds(gpu, shape, tiling);
 }
 
 double depthwiseMicroseconds(const Gpu &gpu, const ConvolutionShape &shape) {

@@ -121,8 +121,15 @@ struct SetPrecision : impl::NormSetPrecisionBase<SetPrecision> {
     const std::optional<Target> target = findTarget(getOperation(), {}, {}, precision);
     if (!target)
       return signalPassFailure();
-    if (target->precision == Precision::Own)
+    if (target->precision == Precision::Own) {
+      // As PyTorch and ONNX Runtime do. Matrix products stay exact in PyTorch.
+      getOperation().walk([&](ComputeOp op) {
+        if (target->isCuda && isa<ConvolutionOp, ConvolutionTransposeOp, FusedConvolutionOp>(*op) &&
+            tensorType(op->getOperand(0)).getElementType().isF32())
+          op.allowTf32();
+      });
       return;
+    }
     Builder builder(&getContext());
     Type element = target->precision == Precision::F16    ? builder.getF16Type()
                    : target->precision == Precision::BF16 ? builder.getBF16Type()

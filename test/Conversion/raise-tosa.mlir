@@ -2,7 +2,7 @@
 // RUN:   | FileCheck %s --implicit-check-not=tosa. --implicit-check-not=linalg.
 // RUN: normc explain %s --device cpu | FileCheck %s --check-prefix=PLAN
 
-// CHECK: norm.convolution {{.*}} pad_before [1, 1] pad_after [1, 1] act(relu)
+// CHECK: norm.convolution {{.*}} pad_before [1, 1] pad_after [1, 1] tf32 act(relu)
 // PLAN: convolution + {{.*}}relu
 !x = tensor<1x8x8x4xf32>
 !w = tensor<4x3x3x4xf32>

@@ -1,5 +1,5 @@
 // RUN: %compare %s
-// RUN: norm-opt %s --split-input-file --linalg-to-norm --norm-model-pipeline=lower=false \
+// RUN: norm-opt %s --split-input-file --linalg-to-norm --norm-model-pipeline="precision=f32 lower=false" \
 // RUN:   | FileCheck %s --implicit-check-not=linalg. --implicit-check-not=norm.transpose \
 // RUN:     --implicit-check-not=norm.pad --implicit-check-not=norm.relu
 

@@ -86,3 +86,20 @@ func.func @fused_convolution(%low: !low, %skip: !skip, %w: !w, %up: tensor<4x4x2
       : (tensor<4x4x2x2xf16>, !y, tensor<?x4x3xf32>) -> !y
   return %y, %z : !y, !y
 }
+
+// -----
+
+// SIZES: 2x4x5x6 2x4x5x6
+!x = tensor<?x4x?x?xf32>
+!w = tensor<4x4x3x3xf32>
+!c = tensor<4xf32>
+!k = tensor<?x4x3xf32>
+func.func @fused_convolution_with_residuals(%x: !x, %r: !x, %w: !w, %g: !c, %b: !c) -> (!x, !x, !x) {
+  %k = norm.statistics %x, %g, %b : (!x, !c, !c) -> !k
+  %y, %next, %sum = norm.fused_convolution %w, %b source(%x apply(%k) act(tanh) plus(%r) then(relu))
+      pad_before [1, 1] pad_after [1, 1] act(silu) plus(%x) then(leaky_relu 0.5) statistics(%g, %b)
+      : (!w, !c, !x, !x, !x, !k, !c, !c) -> (!x, !k, !x)
+  %z = norm.fused_convolution %w source(%y apply(%next)) pad_before [1, 1] pad_after [1, 1] plus(%sum)
+      : (!w, !x, !x, !k) -> !x
+  return %y, %z, %sum : !x, !x, !x
+}

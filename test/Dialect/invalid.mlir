@@ -966,3 +966,43 @@ func.func @activation_with_a_bound_of_nan(%x: tensor<4xf32>) {
   norm.add %x, %x act(clip 0.0, 0x7FC00000) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   return
 }
+
+// -----
+
+func.func @fused_convolution_c8_type(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>, %r: tensor<1x4x8xf32>, %c: tensor<1x4x3xf32>) {
+  // expected-error @+1 {{needs the source's type}}
+  norm.fused_convolution %w source(%x apply(%c) plus(%r)) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>, tensor<1x4x8xf32>, tensor<1x4x3xf32>) -> (tensor<1x4x8xf16>, tensor<1x4x8xf16>)
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c8_result(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>, %c: tensor<1x4x3xf32>) {
+  // expected-error @+1 {{needs a last result for its source's sum}}
+  norm.fused_convolution %w source(%x apply(%c) plus(%x)) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>, tensor<1x4x8xf16>, tensor<1x4x3xf32>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c8_then(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>) {
+  // expected-error @+1 {{has a final activation but no residual}}
+  norm.fused_convolution %w source(%x) then(relu) : (tensor<4x4x1xf16>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_c9(%w: tensor<4x4x1xf16>, %x: tensor<1x4x8xf16>, %r: tensor<1x4x1xf16>) {
+  // expected-error @+1 {{cannot add 'tensor<1x4x1xf16>' to}}
+  norm.fused_convolution %w source(%x) plus(%r) : (tensor<4x4x1xf16>, tensor<1x4x1xf16>, tensor<1x4x8xf16>) -> tensor<1x4x8xf16>
+  return
+}
+
+// -----
+
+func.func @fused_convolution_without_a_source(%w: tensor<4x4x1xf16>) {
+  // expected-error @+1 {{needs a first source}}
+  "norm.fused_convolution"(%w) <{operandSegmentSizes = array<i32: 1, 0, 0, 0, 0, 0, 0, 0>}> : (tensor<4x4x1xf16>) -> tensor<1x4x8xf16>
+  return
+}

@@ -1,4 +1,4 @@
-"""What version 1 stored still gives its results. Newer, truncated or foreign files are refused."""
+"""Stored files still give their results. Newer, truncated or foreign ones are refused."""
 
 import re
 import subprocess
@@ -38,9 +38,35 @@ def test_frozen_library_gives_the_frozen_results(normc, device):
     assert_close(normc.run(FROZEN / "model.so", INPUTS, device, outputs=len(RESULTS)), RESULTS)
 
 
-def test_frozen_bytecode_holds_the_frozen_text():
+@on_both_devices
+@pytest.mark.parametrize("name", ["model.mlir", "model.mlirbc", "model.so"])
+def test_version_2_gives_its_frozen_results(normc, name, device):
+    folder = FROZEN.with_name("v2")
+    inputs, results = (
+        [np.load(folder / f"{each}.npy") for each in names]
+        for names in (("x", "skip", "filter"), ("result", "sum"))
+    )
+    assert_close(normc.run(folder / name, inputs, device, outputs=2), results)
+
+
+@pytest.mark.parametrize("encoding", [5, 6])
+def test_each_of_mlirs_encodings_keeps_a_fused_convolution(tmp_path, encoding):
+    opt, source = BUILD / "bin" / "norm-opt", FROZEN.with_name("v2") / "model.mlir"
+    options = [
+        "--emit-bytecode",
+        f"--emit-bytecode-version={encoding}",
+        "-o",
+        tmp_path / "m.mlirbc",
+    ]
+    subprocess.run([opt, source, *options], check=True)
+    assert subprocess.check_output([opt, options[-1]]) == subprocess.check_output([opt, source])
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_frozen_bytecode_holds_the_frozen_text(version):
+    folder = FROZEN.with_name(version)
     text, bytecode = (
-        subprocess.check_output([BUILD / "bin" / "norm-opt", FROZEN / name], text=True)
+        subprocess.check_output([BUILD / "bin" / "norm-opt", folder / name], text=True)
         for name in ("model.mlir", "model.mlirbc")
     )
     assert "norm.fused_convolution" in text

@@ -9,9 +9,9 @@ import pytest
 from command import ROOT
 
 # From the bottom up. A folder may use those before it, and its subfolders count as part of it.
-RUNTIME = ["Target", "Functions", "Runtime/Core", "Runtime/Ops", "Runtime/CPU", "Runtime/CUDA"]
+RUNTIME = ["Functions", "Target", "Runtime/Core", "Runtime/Ops", "Runtime/CPU", "Runtime/CUDA"]
 RUNTIME += ["Runtime/Models", "Runtime/Api"]
-COMPILER = ["Target", "Functions", "Dialect", "Import", "Analysis", "Transforms", "Conversion"]
+COMPILER = ["Functions", "Target", "Dialect", "Import", "Analysis", "Transforms", "Conversion"]
 COMPILER += ["Pipeline", "Compiler"]
 # Later than, and yet independent of, each other.
 APART = [("Conversion", "Transforms"), ("Analysis", "Import")]

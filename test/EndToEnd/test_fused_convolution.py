@@ -220,7 +220,7 @@ def test_a_second_process_takes_the_firsts_times_and_gives_its_bits(normc, monke
     library = normc.compile(export(seeded(lambda: UNet(2)), x.shape), "cuda", "--precision", "f16")
 
     def records():
-        return {file: file.stat().st_mtime_ns for file in Path("cache/fused-v1").iterdir()}
+        return {file: file.stat().st_mtime_ns for file in Path("cache/fused-v2").iterdir()}
 
     [first], written = normc.run(library, [x], "cuda"), records()
     [second] = normc.run(library, [x], "cuda")

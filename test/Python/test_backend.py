@@ -5,6 +5,7 @@ import pytest
 import torch
 from command import on_both_devices
 from modules import (
+    WAYS,
     assert_computes_nothing,
     assert_same,
     compilations,
@@ -187,8 +188,20 @@ def test_honours_autocast_and_its_exceptions(device):
     module, x = layers(function).to(device), image(device=device)
     with compilations() as calls, torch.autocast(device):
         assert_same(compiled(module)(x), module(x))
-    low = "f16" if device == "cuda" else "bf16"
-    assert calls == [None, low, None]
+    assert calls == (["f32", "f16", "f32"] if device == "cuda" else [None, "bf16", None])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("way", WAYS)
+def test_follows_pytorchs_switches_for_tensorfloat(way, monkeypatch):
+    module, x = layers().cuda(), image(device="cuda")
+    fast = WAYS[way](module)
+    with compilations() as calls:
+        for convolutions, products in [(True, False), (False, False), (True, True), (True, False)]:
+            monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", convolutions)
+            monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", products)
+            assert_same(fast(x), module(x))
+    assert calls[:3] == [None, "f32", "tf32"]
 
 
 @on_both_devices

@@ -122,6 +122,16 @@ TEST_P(Arguments, FusedConvolution) {
     EXPECT_TRUE(
         fails(convolve({.sourceCount = 2}, {describe({4, 8, 1}), x, other}, x), "differ only"));
 
+  EXPECT_TRUE(fails(convolve({.finalActivation = {NORM_RELU}}, inputs, x), "needs a residual"));
+  EXPECT_TRUE(fails(convolve({.hasResidual = 1}, {filter, describe({2, 4, 1}), x}, x), "residual"));
+  EXPECT_TRUE(fails(convolve({.sourceHasResidual = 1}, inputs, x, x), "with coefficients"));
+  const NormFusedConvolutionDesc summing{.sources = {{.hasCoefficients = 1}},
+                                         .sourceHasResidual = 1};
+  EXPECT_TRUE(fails(convolve(summing, {filter, x, x, coefficients}, x), "an output for the sum"));
+  EXPECT_TRUE(
+      fails(convolve(summing, {filter, x, x, coefficients}, x, describe({2, 4, 6}, {NORM_F16})),
+            "the source's sum"));
+
   EXPECT_TRUE(fails(convolve({.padMode = NORM_PAD_EDGE}, inputs, x), "mode 2"));
   EXPECT_TRUE(
       fails(convolve({.transposed = 1, .padMode = NORM_PAD_REFLECT}, inputs, x), "transposed"));

@@ -36,6 +36,7 @@ add_runtime_test(runtime-tests
   DirectConvolutionTest.cpp
   ElementwiseTest.cpp
   FusedConvolutionTest.cpp
+  GeneralConvolutionTest.cpp
   InstanceNormTest.cpp
   L2NormalizeTest.cpp
   MatmulTest.cpp

@@ -211,6 +211,9 @@ Case fusedConvolutionCase(const NormFusedConvolutionDesc &desc, std::vector<Tens
   std::vector<Array> loaded;
   bool hasNormalisedSource = false;
   size_t next = desc.hasBias ? 2 : 1;
+  const Tensor *residual = desc.hasResidual ? &inputs[next++] : nullptr;
+  label += join(residual ? " residual" : "", desc.sourceHasResidual ? " sum" : "");
+  std::optional<Case::Sum> sum;
   for (const NormSource &source : std::span(desc.sources, desc.sourceCount)) {
     const Tensor &x = inputs[next++];
     label += join(" source(activation=", source.activation.kind, " upsampling=",
@@ -220,19 +223,31 @@ Case fusedConvolutionCase(const NormFusedConvolutionDesc &desc, std::vector<Tens
       continue;
     }
     hasNormalisedSource = true;
-    loaded.push_back(
-        {x.shape,
-         reference::apply({.activation = source.activation,
-                           .activationBeta = desc.sourceActivationBetas[&source - desc.sources]},
-                          x, inputs[next++], nullptr)
-             .values});
+    const Tensor *added = desc.sourceHasResidual ? &inputs[next++] : nullptr;
+    const Expected applied =
+        reference::apply({.activation = source.activation,
+                          .finalActivation = desc.sourceFinalActivation,
+                          .activationBeta = desc.sourceActivationBetas[&source - desc.sources],
+                          .finalActivationBeta = desc.sourceFinalActivationBeta},
+                         x, inputs[next++], added);
+    if (added)
+      sum = {applied, next - 3};
+    loaded.push_back({x.shape, applied.values});
   }
+  Tolerance tolerance = fusedConvolutionTolerance(filter.format.type, hasNormalisedSource);
+  if (desc.allowTf32 && filter.format.type == NORM_F32)
+    tolerance.relative = kTf32Convolution.relative;
+  // The sum is stored in the source's type.
+  if (sum && inputs[sum->like].format.type != filter.format.type)
+    tolerance.relative += ulp(inputs[sum->like].format.type, 1);
   Case test{label,
             creator(normCreateFusedConvolution, desc),
-            reference::fusedConvolution(desc, loaded, filter, desc.hasBias ? &inputs[1] : nullptr),
-            fusedConvolutionTolerance(filter.format.type, hasNormalisedSource),
+            reference::fusedConvolution(desc, loaded, filter, desc.hasBias ? &inputs[1] : nullptr,
+                                        residual),
+            tolerance,
             std::move(inputs),
             output};
+  test.sum = sum;
   if (next < test.inputs.size())
     test.coefficients = {{.epsilon = desc.epsilon, .groups = desc.groups}, true};
   return test;

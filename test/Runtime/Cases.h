@@ -46,6 +46,13 @@ struct Case {
   };
   std::optional<Coefficients> coefficients;
 
+  /// A last output, in the format of this input.
+  struct Sum {
+    Expected expected;
+    size_t like;
+  };
+  std::optional<Sum> sum;
+
   bool isConstant(size_t input) const { return input < leadingConstants || input >= firstConstant; }
 };
 

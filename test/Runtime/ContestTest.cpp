@@ -6,7 +6,7 @@
 namespace normtest {
 namespace {
 
-constexpr const char *kFolder = "fused-v1";
+constexpr const char *kFolder = "fused-v2";
 
 class ConvolvedContest : public DeviceTest {
 protected:

@@ -59,6 +59,7 @@ TEST(Families, DeclineTheStepsOfAnEpilogueThatTheyLack) {
     codes.type = NORM_I8;
     codes.scale = 1;
     quantised.epilogue.output.tensor = Tensor(codes);
+    summed.epilogue.finalActivation = {NORM_TANH};
     for (const Convolution *declined : {&scaled, &summed, &quantised})
       EXPECT_EQ(chosen(*declined, 90), "composed");
   }
@@ -77,7 +78,7 @@ TEST(Families, TheComposedCallIsTimedAgainstAnyFusedOne) {
     const normtarget::Gpu gpu = normtarget::describeGpu(arch);
     for (const Convolution &fusable : {layer(32, 512, 3), layer(256, 8, 3)}) {
       const Standings entrants = ConvolutionOffers(fusable, gpu).listEntrants();
-      ASSERT_TRUE(entrants.size() >= 2 && entrants.size() <= 4) << toText(entrants);
+      ASSERT_TRUE(entrants.size() >= 2 && entrants.size() <= 5) << toText(entrants);
       EXPECT_EQ(std::ranges::count(entrants, kComposed, &Standing::name), 1);
       EXPECT_EQ(chosen(fusable, arch, entrants[0].name), chosen(fusable, arch));
     }

@@ -61,6 +61,19 @@ TEST_P(DirectConvolution, DepthwiseLayersOfMobileNet) {
   expectCudaKernels({"depthwise_3x3", "depthwise_5x5", "depthwise_any"});
 }
 
+TEST_P(DirectConvolution, AThreadTakesSeveralPixelsOfABigDepthwiseLayer) {
+  for (int64_t taps : {3, 5})
+    for (int64_t stride : {1, 2}) {
+      const NormWindow window{
+          .strides = {1, stride}, .padBefore = {1, taps / 2}, .padAfter = {2, 1}};
+      checkAlone(randomCase({.window = window, .groups = 16, .activation = {NORM_RELU}},
+                            {2, 16, 151, 149 * stride}, {16, 1, taps, taps},
+                            randomFormat(kFloatTypes[(taps + stride) % 3])),
+                 "depthwise_");
+    }
+  expectCudaKernels({"depthwise_3x3_shared", "depthwise_5x5_shared"});
+}
+
 TEST_P(DirectConvolution, RandomDepthwiseProblems) {
   for (int round = 0; round < 100; ++round) {
     const int64_t channels = 8 * random.integer(1, 4), spatialRank = random.integer(1, 3);
@@ -119,6 +132,24 @@ TEST_P(DirectConvolution, AFusedCallWithNothingToFuse) {
                                    format);
   test.leadingConstants = 2;
   checkAlone(test, "pointwise_");
+}
+
+TEST_P(DirectConvolution, PointwiseAddsAResidual) {
+  for (NormType type : tensorCoreTypes())
+    for (int64_t inputs : {16, 136}) {
+      const Format format{type, NORM_CHANNEL_LAST_8};
+      Case test = fusedConvolutionCase(
+          {.hasBias = 1,
+           .activation = {NORM_HARDSWISH},
+           .sourceCount = 1,
+           .hasResidual = 1,
+           .finalActivation = {inputs == 16 ? NORM_IDENTITY : NORM_RELU}},
+          {random.tensor({40, inputs, 1, 1}, {type}), random.tensor({40}),
+           random.tensor({2, 40, 5, 7}, format), random.tensor({2, inputs, 5, 7}, format)},
+          randomFormat(type));
+      test.leadingConstants = 2;
+      checkAlone(test, "pointwise_");
+    }
 }
 
 TEST_P(DirectConvolution, RunTimeWeightsAndAnotherInputLayout) {

@@ -37,6 +37,19 @@ TEST_P(Elementwise, EveryActivationInEveryTypeAndLayout) {
   expectCudaKernels({"elementwise_x8", "elementwise_x4", "elementwise_table"});
 }
 
+TEST_P(Elementwise, SumsAndProductsOfWholeVectors) {
+  const Shape shape{3, 24, 9, 11};
+  for (NormType type : kFloatTypes)
+    for (int32_t kind : {NORM_ADD, NORM_MUL})
+      for (const Shape &other : {shape, Shape{3, 24, 1, 1}})
+        for (int32_t activation : {NORM_IDENTITY, NORM_RELU, NORM_LEAKY_RELU}) {
+          const Format format{type, NORM_CHANNEL_LAST_8};
+          check(elementwiseCase({.kind = kind, .activation = {activation, 0.1F}},
+                                inputsFor(kind, shape, format, other, format), shape, format));
+        }
+  expectCudaKernels({"elementwise_short"});
+}
+
 TEST_P(Elementwise, ActivationsKeepNaNAndSurviveExtremes) {
   const Tensor x({{9}, {NAN, -1e30, -1000, -90, 0, 1e-20, 90, 1000, 1e30}});
   for (int32_t kind : kActivations)

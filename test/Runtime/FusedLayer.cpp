@@ -1,5 +1,7 @@
 #include "FusedLayer.h"
 
+#include "Reference.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -46,7 +48,16 @@ Case randomCase(Random &random, const FusedLayer &layer, NormType filterType,
                                 .epsilon = 1e-5F,
                                 .groups = layer.groups,
                                 .activationBeta = 0.9F,
-                                .sourceActivationBetas = {2, 0.7F}};
+                                .sourceActivationBetas = {2, 0.7F},
+                                .hasResidual = layer.afterResidual.has_value(),
+                                .finalActivation = layer.afterResidual.value_or(NormActivation{}),
+                                .finalActivationBeta = 0.8F,
+                                .sourceHasResidual = layer.afterSourceResidual.has_value(),
+                                .sourceFinalActivation =
+                                    layer.afterSourceResidual.value_or(NormActivation{}),
+                                .sourceFinalActivationBeta = 0.6F,
+                                .allowTf32 = layer.mostPixelsInF16 > 0,
+                                .mostPixelsInF16 = layer.mostPixelsInF16};
   auto perChannel = [&](double lowest, double highest) {
     return random.tensor({layer.outputChannels},
                          {layer.outputChannels % 16 == 0 ? NORM_F32 : filterType}, lowest, highest);
@@ -57,6 +68,14 @@ Case randomCase(Random &random, const FusedLayer &layer, NormType filterType,
   const size_t firstSource = inputs.size();
 
   const Format channelLast{.type = filterType, .layout = NORM_CHANNEL_LAST_8, .zeroPadded = true};
+  if (layer.afterResidual) {
+    Shape input{layer.batch, inputs[0].shape[layer.transposed ? 0 : 1]};
+    input.insert(input.end(), layer.sizes.begin(), layer.sizes.end());
+    inputs.push_back(random.tensor(
+        reference::convolutionShape({.transposed = layer.transposed, .window = desc.window}, input,
+                                    inputs[0].shape),
+        layer.output.value_or(channelLast)));
+  }
   for (const FusedLayer::Source &source : layer.sources) {
     NormSource &loader = desc.sources[desc.sourceCount++];
     loader = {source.activation.has_value(), source.activation.value_or(NormActivation{})};
@@ -65,6 +84,8 @@ Case randomCase(Random &random, const FusedLayer &layer, NormType filterType,
     for (size_t axis = 0; axis < layer.sizes.size(); ++axis)
       shape.push_back(layer.sizes[axis] / entry(source.upsampling, axis, 1));
     inputs.emplace_back(random.channels(shape), source.format.value_or(channelLast));
+    if (layer.afterSourceResidual)
+      inputs.push_back(random.tensor(shape, source.format.value_or(channelLast)));
     if (source.activation)
       inputs.emplace_back(random.coefficients(shape));
   }

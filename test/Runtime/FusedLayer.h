@@ -33,6 +33,10 @@ struct FusedLayer {
   bool hasStatistics = false;
   int64_t groups = 0;
   bool hasConstantWeights = true;
+  /// If set, a residual is added to the output, or to the lone source, and then this is applied.
+  std::optional<NormActivation> afterResidual, afterSourceResidual;
+  /// For a filter in f32.
+  int64_t mostPixelsInF16 = 0;
 };
 
 inline FusedLayer::Source normalised(int64_t channels,

@@ -8,10 +8,13 @@
 namespace normtest {
 namespace {
 
-size_t outputBytes(const Case &test) {
-  return Placement(test.expected.shape, test.output.layout).storedElements() *
-         elementBytes(test.output.type);
+Buffer allocateOutput(NormContext *context, const Shape &shape, const Format &format) {
+  return {context,
+          size_t(Placement(shape, format.layout).storedElements() * elementBytes(format.type)),
+          {shape, format}};
 }
+
+const Format &sumFormat(const Case &test) { return test.inputs[test.sum->like].format; }
 
 std::optional<NormTensor> describeSecondOutput(const Case &test) {
   const Shape &shape = test.expected.shape;
@@ -95,6 +98,8 @@ Operands::Operands(const Case &test)
   }
   if (std::optional<NormTensor> second = describeSecondOutput(test))
     outputs.push_back(*second);
+  if (test.sum)
+    outputs.push_back(describe(test.sum->expected.shape, sumFormat(test)));
 }
 
 NormOperands Operands::described() const {
@@ -121,13 +126,16 @@ NormBuffers describeBuffers(const std::vector<const void *> &inputs,
 
 Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
     : op(op), inputs(allocateInputs(context, test)),
-      output(test.overwrittenInput
-                 ? inputs[*test.overwrittenInput]
-                 : Buffer(context, outputBytes(test), {test.expected.shape, test.output})),
-      secondOutput(context, secondOutputBytes(test)), workspace(context, normOpWorkspace(op)),
-      outputPointers{output.data()} {
+      output(test.overwrittenInput ? inputs[*test.overwrittenInput]
+                                   : allocateOutput(context, test.expected.shape, test.output)),
+      secondOutput(context, secondOutputBytes(test)),
+      sum(test.sum ? allocateOutput(context, test.sum->expected.shape, sumFormat(test))
+                   : Buffer(context, 0)),
+      workspace(context, normOpWorkspace(op)), outputPointers{output.data()} {
   if (describeSecondOutput(test))
     outputPointers.push_back(secondOutput.data());
+  if (test.sum)
+    outputPointers.push_back(sum.data());
   for (const Buffer &input : inputs)
     inputPointers.push_back(input.data());
 }
@@ -135,6 +143,7 @@ Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
 void Launch::load(const Case &test, uint8_t poison) const {
   output.fill(poison);
   secondOutput.fill(poison);
+  sum.fill(poison);
   workspace.fill(poison);
   for (size_t index = 0; index < inputs.size(); ++index)
     inputs[index].write(test.inputs[index].bytes);
@@ -254,6 +263,11 @@ void DeviceTest::expectSecondOutput(const Case &test, const Op &op, const Launch
         unpack(launch.output.read(), test.expected.shape, test.output), launch.secondOutput.read());
   if (!mismatches.empty())
     report(test, op, "in the second output, " + mismatches);
+  if (test.sum)
+    if (const std::string wrong =
+            findMismatches(launch.sum.read(), sumFormat(test), test.sum->expected, kNorm);
+        !wrong.empty())
+      report(test, op, "in the sum, " + wrong);
 }
 
 void DeviceTest::expectCudaKernels(const std::vector<std::string> &prefixes) const {

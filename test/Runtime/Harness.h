@@ -71,7 +71,7 @@ struct Launch {
 
   const NormOp *op;
   std::vector<Buffer> inputs;
-  Buffer output, secondOutput, workspace;
+  Buffer output, secondOutput, sum, workspace;
 
 private:
   std::vector<const void *> inputPointers;

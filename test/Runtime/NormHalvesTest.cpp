@@ -45,6 +45,21 @@ TEST_P(NormHalves, EveryTypeAndLayout) {
                      "norm_apply_x8", "norm_apply_x4", "norm_apply_x1"});
 }
 
+TEST_P(NormHalves, LeakyRelusOnWholeVectors) {
+  for (NormType type : kFloatTypes)
+    for (int32_t kind : {NORM_IDENTITY, NORM_RELU, NORM_LEAKY_RELU}) {
+      const Shape shape{3, 24, 9, 11};
+      const Format dense{type, NORM_CHANNEL_LAST};
+      std::vector<Tensor> inputs{{random.channels(shape), dense}, random.coefficients(shape)};
+      check(applyCase({.activation = {kind, 0.1F}}, inputs,
+                      {.type = type, .layout = NORM_CHANNEL_LAST, .channelsBefore = 8}));
+      inputs.push_back(random.tensor(shape, dense));
+      check(applyCase({.activation = {NORM_LEAKY_RELU, 2}, .finalActivation = {kind, 0.1F}}, inputs,
+                      dense));
+    }
+  expectCudaKernels({"norm_apply_short"});
+}
+
 TEST_P(NormHalves, TogetherTheyAreTheNorm) {
   const Format format{NORM_F16, NORM_CHANNEL_LAST_8};
   const Case first = statisticsOf(random.channels({2, 12, 9, 11}), format, 3);

@@ -161,17 +161,6 @@ Shape poolShape(const NormPoolDesc &desc, Shape shape) {
   return shape;
 }
 
-Shape convolutionShape(const NormConvolutionDesc &desc, const Shape &x, const Shape &filter) {
-  Shape shape{x[0], desc.transposed ? filter[1] * orOne(desc.groups) : filter[0]};
-  for (size_t axis = 0; axis + 2 < x.size(); ++axis) {
-    int64_t size = x[2 + axis], taps = filter[2 + axis];
-    shape.push_back(desc.transposed ? tapPosition(desc.window, axis, size - 1, taps - 1) + 1 -
-                                          desc.window.padAfter[axis] + desc.outputPadding[axis]
-                                    : countWindows(desc.window, axis, size, taps));
-  }
-  return shape;
-}
-
 /// The position, after upsampling, that a tap reads for an output. Outside the input if none.
 int64_t positionRead(const NormFusedConvolutionDesc &desc, size_t axis, int64_t size,
                      int64_t output, int64_t tap) {
@@ -215,6 +204,17 @@ Values outputChannelsLast(const Array &filter, bool transposed) {
 }
 
 } // namespace
+
+Shape convolutionShape(const NormConvolutionDesc &desc, const Shape &x, const Shape &filter) {
+  Shape shape{x[0], desc.transposed ? filter[1] * orOne(desc.groups) : filter[0]};
+  for (size_t axis = 0; axis + 2 < x.size(); ++axis) {
+    int64_t size = x[2 + axis], taps = filter[2 + axis];
+    shape.push_back(desc.transposed ? tapPosition(desc.window, axis, size - 1, taps - 1) + 1 -
+                                          desc.window.padAfter[axis] + desc.outputPadding[axis]
+                                    : countWindows(desc.window, axis, size, taps));
+  }
+  return shape;
+}
 
 double activate(NormActivation activation, float beta, double x) {
   switch (activation.kind) {
@@ -592,7 +592,7 @@ Expected convolution(const NormConvolutionDesc &desc, const Array &x, const Arra
 }
 
 Expected fusedConvolution(const NormFusedConvolutionDesc &desc, const std::vector<Array> &sources,
-                          const Array &filter, const Array *bias) {
+                          const Array &filter, const Array *bias, const Array *residual) {
   // The channels go innermost, which makes this many times faster than convolution().
   const Array x = joinChannelsLast(desc, sources);
   const Values weights = outputChannelsLast(filter, desc.transposed != 0);
@@ -634,6 +634,11 @@ Expected fusedConvolution(const NormFusedConvolutionDesc &desc, const std::vecto
       y.intermediates[target] = sums[output];
       y.values[target] = activate(desc.activation, desc.activationBeta,
                                   sums[output] + (bias ? bias->values[output] : 0));
+      if (residual) {
+        y.intermediates[target] = std::max(std::abs(sums[output]), std::abs(y.values[target]));
+        y.values[target] = activate(desc.finalActivation, desc.finalActivationBeta,
+                                    y.values[target] + residual->values[target]);
+      }
       y.magnitudes[target] = largestWeight * std::sqrt(1 + squares);
     }
   });

@@ -48,9 +48,11 @@ Expected matmul(const NormMatmulDesc &desc, const Array &a, const Array &b, cons
 /// `bias` may be null.
 Expected convolution(const NormConvolutionDesc &desc, const Array &x, const Array &filter,
                      const Array *bias);
+Shape convolutionShape(const NormConvolutionDesc &desc, const Shape &x, const Shape &filter);
+
 /// From sources that are normalised and activated already. `bias` may be null. A value's magnitude
 /// bounds the root of the sum of its terms' squares, as their rounding errors are independent.
 Expected fusedConvolution(const NormFusedConvolutionDesc &desc, const std::vector<Array> &sources,
-                          const Array &filter, const Array *bias);
+                          const Array &filter, const Array *bias, const Array *residual = nullptr);
 
 } // namespace normtest::reference

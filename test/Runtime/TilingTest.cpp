@@ -53,15 +53,18 @@ void forEachTiling(const std::function<void(const ConvolutionShape &, const Conv
 TEST(Tiling, FitsTheDeviceAndCoversTheOutput) {
   forEachTiling([](const auto &shape, const ConvolutionTiling &tiling, const auto &gpu) {
     EXPECT_LE(tiling.sharedBytes(), gpu.sharedPerBlock);
-    EXPECT_LE(tiling.slices * tiling.blocksPerSlice, gpu.multiprocessors);
+    EXPECT_LE(tiling.blocks(), gpu.multiprocessors);
     EXPECT_TRUE(tiling.ring >= 2 && tiling.ring <= normtarget::kMaxRing);
     EXPECT_LE(std::ssize(tiling.stages), normtarget::kMaxStages);
     EXPECT_LE(std::ssize(tiling.products), normtarget::kMaxProducts);
     EXPECT_GE(tiling.slices * tiling.variant.width, shape.output.channels);
     EXPECT_GE(tiling.tilesDown * tiling.tileRows, tiling.axes[1].positions);
     EXPECT_GE(tiling.tilesAcross * tiling.tileColumns, tiling.axes[2].positions);
-    EXPECT_EQ(tiling.units,
-              shape.batch * tiling.tilesDown * tiling.tilesAcross * tiling.axes[0].positions);
+    EXPECT_EQ(tiling.units, shape.batch * tiling.tilesDown * tiling.tilesAcross * tiling.stacks *
+                                tiling.marchPlanes());
+    EXPECT_GE(tiling.stacks * (tiling.tile == normtarget::Tile::Stack ? normtarget::kStackPlanes
+                                                                      : tiling.marchPlanes()),
+              tiling.axes[0].positions);
     // Every unit has a block, and every block a unit.
     EXPECT_GE(tiling.blocksPerSlice * tiling.unitsPerBlock, tiling.units);
     EXPECT_LT((tiling.blocksPerSlice - 1) * tiling.unitsPerBlock, tiling.units);
@@ -74,12 +77,13 @@ TEST(Tiling, StagesAndPagesHoldWholeBatches) {
     EXPECT_EQ(tiling.batch % tiling.rowTaps, 0);
     for (const normtarget::Stage &stage : tiling.stages)
       EXPECT_EQ(stage.products % tiling.batch, 0);
-    const int productBytes = tiling.weightBytes / int(tiling.products.size());
+    const int productBytes = tiling.weightBytes / tiling.rounds / int(tiling.products.size());
     EXPECT_EQ(tiling.pageBytes % (tiling.batch * productBytes), 0);
-    EXPECT_TRUE(tiling.usesWarpgroups ? !tiling.streamsFilter()
-                                      : tiling.ring % tiling.loaders == 0);
-    if (tiling.streamsFilter()) {
-      ++streamed;
+    streamed += tiling.streamsFilter();
+    if (tiling.usesWarpgroups) {
+      for (const normtarget::Stage &stage : tiling.stages)
+        EXPECT_LE(stage.products * productBytes, tiling.pageBytes);
+    } else if (tiling.streamsFilter()) {
       EXPECT_LE(tiling.pageBytes, gpu.features.asynchronousCopies ? normtarget::kMaxPageBytes : 0);
     }
     sharingRows += tiling.rowTaps > 1;
@@ -110,7 +114,7 @@ using Term = std::array<int64_t, 4>;
 
 /// What the loader has put in one of a stage's chunks.
 std::vector<Term> contentsOf(const ConvolutionShape &shape, const ConvolutionTiling &tiling,
-                             const normtarget::Stage &stage, int offset) {
+                             const normtarget::Stage &stage, int round, int offset) {
   const int chunk = tiling.chunkPitch == 0 ? 0 : offset / tiling.chunkPitch;
   const int slot = offset - chunk * tiling.chunkPitch;
   EXPECT_LE((offset + 1) * normtarget::kChunkBytes, tiling.stageBytes);
@@ -124,7 +128,10 @@ std::vector<Term> contentsOf(const ConvolutionShape &shape, const ConvolutionTil
   for (int64_t lane = 0; lane < lanes; ++lane) {
     const int64_t pixel = shape.isNarrow() ? lane / (lanes / 2) : 0;
     const int64_t channel =
-        shape.isNarrow() ? lane % (lanes / 2) : int64_t{stage.firstChunk + chunk} * lanes + lane;
+        shape.isNarrow()
+            ? lane % (lanes / 2)
+            : int64_t{stage.firstChunk + round * tiling.roundChunks[stage.source] + chunk} * lanes +
+                  lane;
     if (channel < channels && !(chunk == 1 && pixel == 1))
       terms.push_back({stage.plane, row, column + pixel,
                        channel + (stage.source == 1 ? shape.sources[0].channels : 0)});
@@ -147,17 +154,21 @@ std::map<Term, int> windowOf(const ConvolutionShape &shape, const ConvolutionTil
 TEST(Tiling, ProductsReadTheWholeWindowOnceAndNothingElse) {
   forEachTiling([](const auto &shape, const ConvolutionTiling &tiling, const auto &) {
     std::map<Term, int> read;
+    auto add = [&](const normtarget::Stage &stage, int offset) {
+      for (int round = 0; round < tiling.parts * tiling.rounds; ++round)
+        for (const Term &term : contentsOf(shape, tiling, stage, round, offset))
+          ++read[term];
+    };
     auto product = tiling.products.begin();
-    for (const normtarget::Stage &stage : tiling.stages)
+    for (const normtarget::Stage &stage : tiling.stages) {
+      EXPECT_EQ(product - tiling.products.begin(), stage.firstProduct);
       for (int left = stage.products; left > 0; --left, ++product) {
         ASSERT_GE(product->toSecondChunk, 0);
-        for (const Term &term : contentsOf(shape, tiling, stage, product->offset))
-          ++read[term];
+        add(stage, product->offset);
         if (product->toSecondChunk > 0)
-          for (const Term &term :
-               contentsOf(shape, tiling, stage, product->offset + product->toSecondChunk))
-            ++read[term];
+          add(stage, product->offset + product->toSecondChunk);
       }
+    }
     EXPECT_TRUE(product == tiling.products.end());
     EXPECT_TRUE(read == windowOf(shape, tiling));
   });
@@ -171,7 +182,8 @@ TEST(Tiling, RefusesWhatTheKernelCannotNumberOrHold) {
   const ConvolutionShape::Axis narrow{64, 3}, wide{1 << 20, 3};
   EXPECT_TRUE(canTile({{{}, narrow, narrow}}, 32));
   EXPECT_FALSE(canTile({wide, wide, wide}, 32));
-  EXPECT_FALSE(canTile({{{}, narrow, narrow}}, 4096));
+  EXPECT_TRUE(canTile({{{}, narrow, narrow}}, 4096));
+  EXPECT_FALSE(canTile({{{}, narrow, narrow}}, 40000));
 }
 
 } // namespace

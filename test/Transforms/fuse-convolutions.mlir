@@ -86,13 +86,13 @@ func.func @stores_a_norm_with_a_residual(%x: !padded, %r: !x, %w: !w, %c: !c) ->
 func.func @keeps_norms_that_the_loader_cannot_apply(
     %x: !padded, %w: !w, %c: !c, %real: tensor<1x32x1026x1026xf32>, %odd: tensor<1x12x1026x1026xf16>,
     %oddW: tensor<32x12x3x3xf16>, %oddC: tensor<12xf32>) -> (!x, !x, !x, !x, !x) {
-  %silu = norm.instance_norm %x, %c, %c act(silu) : (!padded, !c, !c) -> !padded
+  %gelu = norm.instance_norm %x, %c, %c act(gelu) : (!padded, !c, !c) -> !padded
   %steep = norm.instance_norm %x, %c, %c act(leaky_relu 1.5) : (!padded, !c, !c) -> !padded
   %negative = norm.instance_norm %x, %c, %c act(leaky_relu -0.5) : (!padded, !c, !c) -> !padded
   %retyped = norm.instance_norm %real, %c, %c : (tensor<1x32x1026x1026xf32>, !c, !c) -> !padded
   %ragged = norm.instance_norm %odd, %oddC, %oddC
       : (tensor<1x12x1026x1026xf16>, tensor<12xf32>, tensor<12xf32>) -> tensor<1x12x1026x1026xf16>
-  %a = norm.convolution %silu, %w : (!padded, !w) -> !x
+  %a = norm.convolution %gelu, %w : (!padded, !w) -> !x
   %b = norm.convolution %steep, %w : (!padded, !w) -> !x
   %d = norm.convolution %negative, %w : (!padded, !w) -> !x
   %e = norm.convolution %retyped, %w : (!padded, !w) -> !x
@@ -206,6 +206,16 @@ func.func @absorbs_the_casts_of_a_picture(%x: !rgb, %in: tensor<32x3x3x3xf16>, %
   return %y : !rgb
 }
 
+// CHECK-LABEL: @absorbs_the_cast_before_a_channel_last_port
+// CHECK-NEXT: norm.fused_convolution {{.*}} -> tensor<1x3x1024x1024xf32>
+// CHECK-NEXT: norm.transpose
+func.func @absorbs_the_cast_before_a_channel_last_port(%x: !x, %out: tensor<3x32x3x3xf16>) -> tensor<1x1024x1024x3xf32> {
+  %w = norm.convolution %x, %out pad_before [1, 1] pad_after [1, 1] : (!x, tensor<3x32x3x3xf16>) -> !rgb16
+  %y = norm.cast %w : !rgb16 to !rgb
+  %t = norm.transpose %y axes [0, 2, 3, 1] : !rgb -> tensor<1x1024x1024x3xf32>
+  return %t : tensor<1x1024x1024x3xf32>
+}
+
 // The first merges with a layout conversion instead, and the second is not on the way out.
 // CHECK-LABEL: @keeps_other_casts
 // CHECK-NEXT: norm.cast
@@ -236,15 +246,13 @@ func.func @keeps_convolutions_without_a_fused_kernel(
   return
 }
 
-!deep = tensor<1x320x8x8x8xf16>
+!coarse = tensor<1x320x8x8x8xf16>
+!fine = tensor<1x320x32x32x32xf16>
 
-// CHECK-LABEL: @keeps_a_wide_layer_and_its_norms
-// CHECK-NEXT: norm.instance_norm
+// Each product would wait for a stage of its own.
+// CHECK-LABEL: @keeps_a_wide_layer_with_long_strides
 // CHECK-NEXT: norm.convolution
-// CHECK-NEXT: norm.instance_norm
-func.func @keeps_a_wide_layer_and_its_norms(%x: !deep, %w: tensor<320x320x3x3x3xf16>, %c: tensor<320xf32>) -> !deep {
-  %n = norm.instance_norm %x, %c, %c : (!deep, tensor<320xf32>, tensor<320xf32>) -> !deep
-  %v = norm.convolution %n, %w pad_before [1, 1, 1] pad_after [1, 1, 1] : (!deep, tensor<320x320x3x3x3xf16>) -> !deep
-  %y = norm.instance_norm %v, %c, %c : (!deep, tensor<320xf32>, tensor<320xf32>) -> !deep
-  return %y : !deep
+func.func @keeps_a_wide_layer_with_long_strides(%x: !fine, %w: tensor<320x320x4x4x4xf16>) -> !coarse {
+  %y = norm.convolution %x, %w strides [4, 4, 4] : (!fine, tensor<320x320x4x4x4xf16>) -> !coarse
+  return %y : !coarse
 }

@@ -33,8 +33,8 @@ func.func @int8_plugin(%q: !in, %scale: !c, %bias: !c) -> !out {
 // CHECK-LABEL: @unet
 // CHECK-SAME: (%{{[a-z0-9_]+}}: tensor<?x32x?x?xf32>) -> tensor<?x32x?x?xf32>
 // CHECK: norm.convert_layout {{.*}} to tensor<?x32x?x?xf16, #norm.layout<hwc8>>
-// CHECK: norm.convolution %{{[a-z0-9_]+}}, %{{[a-z0-9_]+}} pad_before
-// CHECK-NEXT: %[[SKIP:[a-z0-9_]+]] = norm.instance_norm {{.*}} act(relu)
+// CHECK: norm.fused_convolution %{{[a-z0-9_]+}} source({{.*}} statistics
+// CHECK-NEXT: %[[SKIP:[a-z0-9_]+]] = norm.apply {{.*}} act(relu)
 // CHECK-NEXT: norm.pool {{.*}}<hwc8>
 // CHECK-NEXT: %[[UP:[a-z0-9_]+]] = norm.resize {{.*}}<hwc8>
 // CHECK-NEXT: norm.fused_convolution {{.*}} source(%[[UP]]) source(%[[SKIP]]) {{.*}} -> tensor<?x32x?x?xf32>

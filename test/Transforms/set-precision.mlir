@@ -4,7 +4,7 @@
 // RUN: norm-opt %s --norm-set-precision=precision=f32 | FileCheck %s --check-prefix=F32
 // RUN: not norm-opt %s --norm-set-precision=precision=f8 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 // RUN: norm-opt %s -o %t.mlir
-// RUN: norm-opt %s --norm-set-precision | diff - %t.mlir
+// RUN: norm-opt %s --norm-set-precision | sed 's/ tf32 / /' | diff - %t.mlir
 
 // UNKNOWN: the precision must be f32, tf32, f16 or bf16, not 'f8'
 

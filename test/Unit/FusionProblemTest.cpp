@@ -81,6 +81,15 @@ private:
   void addNorm() {
     const size_t x = use();
     const std::string vector = llvm::formatv("tensor<{0}xf32>", tensors[x].channels);
+    const size_t skip = std::ranges::find(tensors, type(tensors[x]), type) - tensors.begin();
+    if (skip != x && dice.below(4) != 0) {
+      tensors[skip].isUsed = true;
+      return define(
+          llvm::formatv(
+              "instance_norm %t{0}, {1}, {1} plus(%t{2}) then(relu) : ({3}, {4}, {4}, {3})", x,
+              addArgument(vector), skip, type(tensors[x]), vector),
+          tensors[x]);
+    }
     define(llvm::formatv("instance_norm %t{0}, {1}, {1} act({2}) : ({3}, {4}, {4})", x,
                          addArgument(vector), dice.pick(std::array{"relu", "relu", "silu"}),
                          type(tensors[x]), vector),
@@ -116,10 +125,10 @@ public:
   using Forms = DenseMap<Operation *, ConvolutionForm>;
 
   FusionPricer(func::FuncOp function, const CostModel &costs) : function(function), costs(costs) {
-    const Repetitions repetitions = findRepetitions(function);
+    const FusionFacts facts(function, costs);
     for (ConvolutionOp op : function.getOps<ConvolutionOp>())
-      if (const std::optional<Convolution> convolution = Convolution::match(op))
-        candidates.emplace_back(op, listForms(*convolution, repetitions, costs));
+      if (const std::optional<Convolution> convolution = Convolution::match(op, facts))
+        candidates.emplace_back(op, listForms(*convolution, facts));
   }
 
   double lowestPrice() {
@@ -159,17 +168,20 @@ private:
         }
         continue;
       }
-      if (isStored)
+      // The convolution that applies a norm with a residual also stores it.
+      auto norm = dyn_cast<InstanceNormOp>(op);
+      const bool isHosted = norm && norm.getResidual() && applied.contains(norm);
+      if (isStored || isHosted)
         stored.insert_range(op.getOperands());
       const double whole = isStored ? fastest(cast<ComputeOp>(op).getLayoutChoices(costs)) : 0;
-      auto norm = dyn_cast<InstanceNormOp>(op);
       if (!norm) {
         total += whole;
         continue;
       }
       const double split =
           statisticsTime(norm, chosen) +
-          (isStored ? fastest(costs.streamingChoices(norm, KernelClass::Elementwise)) : 0);
+          (isStored && !isHosted ? fastest(costs.streamingChoices(norm, KernelClass::Elementwise))
+                                 : 0);
       const bool isSplit = plan ? llvm::is_contained(plan->splitNorms, norm)
                                 : applied.contains(norm) || split < whole;
       EXPECT_TRUE(isSplit || !applied.contains(norm));
@@ -181,7 +193,8 @@ private:
   /// A fused convolution sums them for the first norm that reads it.
   double statisticsTime(InstanceNormOp norm, const Forms &chosen) const {
     const bool isFirst = llvm::none_of(norm.getInput().getUsers(), [&](Operation *other) {
-      return isa<InstanceNormOp>(other) && other->isBeforeInBlock(norm);
+      return isa<InstanceNormOp>(other) && other->getOperand(0) == norm.getInput() &&
+             other->isBeforeInBlock(norm);
     });
     return isFirst && chosen.lookup(norm.getInput().getDefiningOp()).isFused
                ? normtarget::kMergeStatisticsMicroseconds
@@ -202,7 +215,7 @@ TEST(FusionChoice, MatchesBruteForce) {
   constexpr double kMicrosecondsOfTraces = 0.1;
   MLIRContext context{MLIRContext::Threading::DISABLED};
   context.loadDialect<NormDialect, func::FuncDialect>();
-  size_t fused = 0, split = 0, absorbed = 0;
+  size_t fused = 0, split = 0, absorbed = 0, hosted = 0;
   constexpr unsigned kNetworks = 200;
   for (unsigned seed = 0; seed < kNetworks; ++seed) {
     const std::string text = NetworkWriter(seed).text();
@@ -216,13 +229,17 @@ TEST(FusionChoice, MatchesBruteForce) {
     EXPECT_NEAR(pricer.priceOf(plan), pricer.lowestPrice(), kMicrosecondsOfTraces);
     fused += plan.fusions.size();
     split += plan.splitNorms.size();
-    for (const FusionPlan::Fusion &fusion : plan.fusions)
+    for (const FusionPlan::Fusion &fusion : plan.fusions) {
       absorbed += fusion.form.absorbed.size();
+      InstanceNormOp norm = fusion.form.sources[0].norm;
+      hosted += norm && norm.getResidual();
+    }
   }
   // There was something to choose.
-  EXPECT_TRUE(fused > kNetworks && fused < size_t{3} * kNetworks) << fused;
+  EXPECT_TRUE(fused > kNetworks && fused < size_t{4} * kNetworks - kNetworks / 4) << fused;
   EXPECT_GT(split, kNetworks / 2);
   EXPECT_GT(absorbed, kNetworks / 2);
+  EXPECT_GT(hosted, 5);
 }
 
 } // namespace

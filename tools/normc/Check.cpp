@@ -77,10 +77,10 @@ std::optional<Difference> findFirstParting(const NodeGraph &graph, llvm::ArrayRe
 
 std::string coarsestType(const Model &model, const CompileOptions &options) {
   Description description(model);
-  for (const char *type : {"int8", "bf16", "f16"})
+  for (const char *type : {"int8", "bf16", "f16", "tf32"})
     if (nameOf(options.target.precision) == type || description.computesIn(type))
       return type;
-  return options.target.precision == normtarget::Precision::TF32 ? "tf32" : "f32";
+  return "f32";
 }
 
 double defaultTolerance(llvm::StringRef type) {

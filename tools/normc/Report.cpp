@@ -97,7 +97,8 @@ llvm::SmallVector<int64_t> Description::nominalShape(size_t input) const {
 
 bool Description::computesIn(llvm::StringRef type) const {
   return llvm::any_of(listOf(&plan, "steps"), [&](const json::Value &step) {
-    return textOf(step.getAsObject(), "dtype") == type;
+    const json::Object *fields = step.getAsObject();
+    return textOf(fields, "dtype") == type || (type == "tf32" && fields && fields->get("tf32"));
   });
 }
 
@@ -106,6 +107,8 @@ bool Description::hasPrecision(llvm::StringRef precision) const {
     return compiled == precision || (compiled == "f32" && precision == "tf32");
   if (precision != "f32" && precision != "tf32")
     return computesIn(precision);
+  if (precision == "f32" && computesIn("tf32"))
+    return false;
   // It has the model's own types. Conversions only lead to and from those of its ports.
   return llvm::none_of(listOf(&plan, "steps"), [](const json::Value &step) {
     return llvm::is_contained({"f16", "bf16"}, textOf(step.getAsObject(), "dtype")) &&

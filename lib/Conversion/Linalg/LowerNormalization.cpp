@@ -90,11 +90,15 @@ Value emitStatistics(Emitter &emit, const Tensor &input, const Tensor &scale, co
 }
 
 Value emitApply(Emitter &emit, const Tensor &input, Value coefficients, ActivationAttr activation,
-                Type element) {
-  return emit.map(
-      emit.sizesOf(input.value), element,
-      withCoefficients(emit, {input, {}}, {coefficients, emit.loops(2)}),
-      [&](ArrayRef<Scalar> elements) { return activate(normalize(elements), activation); });
+                Type element, const std::optional<Tensor> &residual,
+                ActivationAttr finalActivation) {
+  SmallVector<Access> accesses = withCoefficients(emit, {input, {}}, {coefficients, emit.loops(2)});
+  if (residual)
+    accesses.push_back({*residual, {}});
+  return emit.map(emit.sizesOf(input.value), element, accesses, [&](ArrayRef<Scalar> elements) {
+    const Scalar y = activate(normalize(elements), activation);
+    return residual ? activate(y + elements.back(), finalActivation) : y;
+  });
 }
 
 namespace {

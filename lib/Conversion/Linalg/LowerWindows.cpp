@@ -121,22 +121,33 @@ Value convolveTransposed(Lowering &emit, Window window, Value input, Value filte
 }
 
 /// Rounds the sums, and applies the bias and the activation.
-template <class Op> Value finishConvolution(Op op, Lowering &emit, Value sums) {
-  if (!op.getBias() && !op.getActivation())
+template <class Op>
+Value finishConvolution(Op op, Lowering &emit, Value sums, Value residual = {},
+                        ActivationAttr finalActivation = {}) {
+  if (!op.getBias() && !op.getActivation() && !residual)
     return emit.convert(sums, emit.resultElement);
   Type element = op.getFilter().getType().getElementType();
   SmallVector<Access> accesses{{sums, {}}};
   if (op.getBias())
     accesses.push_back({emit.operand(op.getBias()), {emit.getAffineDimExpr(1)}});
+  if (residual)
+    accesses.push_back({emit.operand(residual), {}});
   return emit.mapResult(accesses, [&](ArrayRef<Scalar> terms) {
     Scalar sum = emit.load(emit.store(terms[0], element), element);
-    return activate(op.getBias() ? sum + terms[1] : sum, op.getActivationAttr());
+    const Scalar y = activate(op.getBias() ? sum + terms[1] : sum, op.getActivationAttr());
+    return residual ? activate(y + terms.back(), finalActivation) : y;
   });
 }
 
-Value prepareSource(Lowering &emit, const FusedConvolutionOp::Source &source, Type element) {
+/// `sum` gets the source's, if it has a residual.
+Value prepareSource(Lowering &emit, const FusedConvolutionOp::Source &source, Type element,
+                    Value &sum) {
   Tensor input = emit.operand(source.tensor);
-  Value value = source.coefficients
+  if (source.residual)
+    input.value = sum =
+        emitApply(emit, input, emit.operand(source.coefficients).value, source.activation,
+                  input.element, emit.operand(source.residual), source.finalActivation);
+  Value value = source.coefficients && !source.residual
                     ? emitApply(emit, input, emit.operand(source.coefficients).value,
                                 source.activation, element)
                     : emit.convert(input, element);
@@ -227,19 +238,23 @@ Value lowerConvolutionTranspose(ConvolutionTransposeOp op, Lowering &emit) {
 SmallVector<Value> lowerFusedConvolution(FusedConvolutionOp op, Lowering &emit) {
   Tensor filter = emit.operand(op.getFilter());
   SmallVector<Value> sources;
+  Value sum;
   for (const FusedConvolutionOp::Source &source : op.getSources())
-    sources.push_back(prepareSource(emit, source, filter.element));
+    sources.push_back(prepareSource(emit, source, filter.element, sum));
   Value input = sources.size() == 1
                     ? sources[0]
                     : tensor::ConcatOp::create(emit, int64_t{1}, sources).getResult();
   Value sums = op.getTransposed() ? convolveTransposed(emit, windowOf(op), input, filter.value, 1)
                                   : convolve(emit, windowOf(op), input, filter.value, 1,
                                              op.getPadMode().value_or(PadMode::constant));
-  SmallVector<Value> results{finishConvolution(op, emit, sums)};
+  SmallVector<Value> results{
+      finishConvolution(op, emit, sums, op.getResidual(), op.getFinalActivationAttr())};
   if (op.getCoefficients())
     results.push_back(emitStatistics(emit, results[0], emit.operand(op.getNormScale()),
                                      emit.operand(op.getNormBias()),
                                      op.getEpsilon().convertToFloat(), op.getGroups()));
+  if (sum)
+    results.push_back(sum);
   return results;
 }
 

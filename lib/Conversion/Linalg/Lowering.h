@@ -44,7 +44,8 @@ Value emitStatistics(Emitter &emit, const Tensor &input, const Tensor &scale, co
                      float epsilon, std::optional<uint64_t> groups);
 /// What `norm.apply` gives without a residual, in the type `element`.
 Value emitApply(Emitter &emit, const Tensor &input, Value coefficients, ActivationAttr activation,
-                Type element);
+                Type element, const std::optional<Tensor> &residual = {},
+                ActivationAttr finalActivation = {});
 /// What `norm.pad` gives.
 Value emitPad(Emitter &emit, Value input, PadMode mode, ArrayRef<Size> before, ArrayRef<Size> after,
               float value = 0);

@@ -157,6 +157,13 @@ private:
         for (auto [axis, count] : llvm::enumerate(source.repeat.asArrayRef()))
           sizes[2 + axis] = sizes[2 + axis] * count;
     }
+    auto requireSame = [&](Value residual, ArrayRef<Size> wanted) {
+      if (residual)
+        for (auto [size, other] : llvm::zip_equal(sizesOf(residual), wanted))
+          require({equal(size, other)}, "a residual has another shape than what it is added to");
+    };
+    requireSame(fused.getSources().front().residual, sizesOf(fused.getFirst()));
+    requireSame(fused.getResidual(), result);
     SmallVector<Size> input = requireJoin(sources, 1);
     requireConvolution(fused, input,
                        fused.getFilter().getType().getDimSize(fused.getTransposed() ? 0 : 1));

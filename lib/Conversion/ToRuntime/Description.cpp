@@ -72,6 +72,8 @@ json::Object describeStep(ComputeOp op, const CostModel &costs) {
   if (isPlannedAsSlice(op->getResult(0)))
     fused.push_back("into_concat");
   step["fused"] = std::move(fused);
+  if (op->hasAttr("tf32"))
+    step["tf32"] = true;
   if (auto reason = op->getAttrOfType<StringAttr>(NormDialect::kReasonAttribute))
     step["reason"] = asText(reason.str());
   if (readsDequantized(op))

@@ -42,4 +42,18 @@ __device__ __forceinline__ void activate(Activation activation, float (&values)[
   });
 }
 
+/// For the identity, relu or a leaky relu, by their slope below zero, in far less code.
+template <int Size>
+__device__ __forceinline__ void activateLeaky(float slope, float (&values)[Size]) {
+  if (slope == 0) {
+#pragma unroll
+    for (float &value : values)
+      value = value < 0 ? 0 : value;
+  } else if (slope != 1) {
+#pragma unroll
+    for (float &value : values)
+      value = lanes::computeLeakyRelu(value, slope);
+  }
+}
+
 } // namespace normrt::cuda

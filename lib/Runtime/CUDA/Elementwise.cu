@@ -111,6 +111,47 @@ __global__ __launch_bounds__(kBlockSize) void elementwiseKernel(
     compute<1, 1>(p, whole + threadIdx.x, p.elements);
 }
 
+/// A sum or product of whole vectors of one type. On a small tensor the kernel above spends most of
+/// its time fetching its own code.
+template <NormType Type>
+__global__
+__launch_bounds__(kBlockSize) void shortKernel(const __grid_constant__ ElementwiseParameters p) {
+  constexpr int kSize = vectorSize(Type);
+  using Vector = Pack<Type, kSize>;
+  letNextKernelStart();
+  const int64_t element = (int64_t(blockIdx.x) * kBlockSize + threadIdx.x) * kSize;
+  int64_t offsets[2];
+#pragma unroll
+  for (int input = 0; input < 2; ++input)
+    offsets[input] = inputOffset(p, input, element);
+  awaitEarlierKernels();
+  if (element >= p.elements)
+    return;
+  const Vector a = Vector::load(p.inputs[0], offsets[0]), b = Vector::load(p.inputs[1], offsets[1]);
+  float values[kSize];
+#pragma unroll
+  for (int index = 0; index < kSize; ++index)
+    values[index] = p.problem.kind == NORM_MUL
+                        ? lanes::computeMul(a.number(index), b.number(index))
+                        : lanes::computeAdd(a.number(index), b.number(index));
+  activateLeaky(negativeSlope(p.problem.activation), values);
+  Vector::round({}, values).store(p.output, element);
+}
+
+bool suitsShortKernel(const ElementwiseProblem &problem) {
+  constexpr int64_t kMostElements = 1 << 23;
+  const NormType type = problem.output.type;
+  const int last = problem.rank - 1;
+  auto isPlain = [&](int input) {
+    return problem.inputs[input].type == type && problem.strides[input][last] == 1;
+  };
+  return (problem.kind == NORM_ADD || problem.kind == NORM_MUL) && isLeaky(problem.activation) &&
+         (type == NORM_F32 || type == NORM_F16 || type == NORM_BF16) && isPlain(0) && isPlain(1) &&
+         problem.sizes[last] % vectorSize(type) == 0 && problem.outputPitch == 0 &&
+         !problem.geometry.isPadded() &&
+         problem.geometry.slabs() * problem.geometry.slabSize() <= kMostElements;
+}
+
 constexpr int kTableVector = 16, kTableVectorsPerThread = 4;
 
 /// An activation from int8 to int8 is a table of 256 codes, one from each thread.
@@ -203,6 +244,11 @@ Kernel CudaBackend::elementwise(const ElementwiseProblem &problem) const {
     kernel = tableKernel;
     shape = {ceilDiv(shared.elements, int64_t{kBlockSize} * kTableVector * kTableVectorsPerThread)};
     name = "elementwise_table";
+  } else if (suitsShortKernel(problem)) {
+    kernel = withFloatType(problem.output.type,
+                           [](auto type) { return shortKernel<decltype(type)::value>; });
+    shape.blocks = ceilDiv(shared.elements, int64_t{kBlockSize} * vectorSize(problem.output.type));
+    name = "elementwise_short";
   }
   auto run = [=](const KernelArguments &arguments) {
     ElementwiseParameters parameters = shared;

@@ -11,8 +11,9 @@ public:
   static constexpr int kVectorsPerThread = 4;
 
   RowGrid() = default;
-  RowGrid(int64_t rows, int64_t vectorsPerRow)
-      : rows(rows), vectorsPerRow(vectorsPerRow), stretches(ceilDiv(vectorsPerRow, kStretch)) {}
+  RowGrid(int64_t rows, int64_t vectorsPerRow, int vectorsPerThread = kVectorsPerThread)
+      : rows(rows), vectorsPerRow(vectorsPerRow), stretch(kWarpSize * vectorsPerThread),
+        stretches(ceilDiv(vectorsPerRow, stretch)) {}
 
   int64_t blocks() const { return ceilDiv(rows * stretches.value, kBlockSize / kWarpSize); }
 
@@ -24,15 +25,15 @@ public:
 
   __device__ Share share() const {
     int64_t row = int64_t(blockIdx.x) * (kBlockSize / kWarpSize) + threadIdx.x / kWarpSize;
-    int64_t first = stretches.peel(row) * kStretch + threadIdx.x % kWarpSize;
-    int64_t left = row < rows ? clampIndex(vectorsPerRow - first, 0, kStretch) : 0;
+    int64_t first = stretches.peel(row) * stretch + threadIdx.x % kWarpSize;
+    int64_t left = row < rows ? clampIndex(vectorsPerRow - first, 0, stretch) : 0;
     return {row, first, int(left + kWarpSize - 1) / kWarpSize};
   }
 
   int64_t rows = 0, vectorsPerRow = 0;
 
 private:
-  static constexpr int kStretch = kWarpSize * kVectorsPerThread;
+  int stretch = 0;
   Divisor stretches;
 };
 

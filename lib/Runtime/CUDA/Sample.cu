@@ -86,15 +86,9 @@ public:
     for (float &value : result)
       value = isMax ? -INFINITY : 0;
     for (int64_t i = depth.begin; i < depth.end; i += problem.axes[0].dilation)
-      for (int64_t j = height.begin; j < height.end; j += problem.axes[1].dilation)
-        for (int64_t k = width.begin; k < width.end; k += problem.axes[2].dilation) {
-          float values[Size];
-          read(i, j, k, values);
-#pragma unroll
-          for (int index = 0; index < Size; ++index)
-            result[index] =
-                isMax ? maxKeepingNaN(result[index], values[index]) : result[index] + values[index];
-        }
+      for (int64_t j = height.begin; j < height.end; j += 2 * problem.axes[1].dilation)
+        for (int64_t k = width.begin; k < width.end; k += 2 * problem.axes[2].dilation)
+          addSquare(read, i, j, k, width.end, result);
 #pragma unroll
     for (float &value : result)
       value *= isMax ? 1 : 1 / float(divisor);
@@ -104,6 +98,28 @@ private:
   struct Window {
     int64_t begin, end, counted;
   };
+
+  /// Two rows of two taps, as far as they exist. Their loads are in flight together.
+  template <int Size>
+  __device__ __forceinline__ void addSquare(const SlabReader<Size> &read, int64_t z, int64_t y,
+                                            int64_t x, int64_t end, float (&result)[Size]) const {
+    const int64_t below = y + problem.axes[1].dilation, right = x + problem.axes[2].dilation;
+    const bool exists[4]{true, right < end, below < height.end, right < end && below < height.end};
+    int64_t elements[4];
+#pragma unroll
+    for (int tap = 0; tap < 4; ++tap)
+      elements[tap] = read.element(z, exists[tap] && tap >= 2 ? below : y,
+                                   exists[tap] && tap % 2 == 1 ? right : x);
+    float values[4][Size];
+    loadValues({read.type}, read.input, elements, values);
+#pragma unroll
+    for (int index = 0; index < 4 * Size; ++index) {
+      float &total = result[index % Size];
+      const float value = values[index / Size][index % Size];
+      if (exists[index / Size])
+        total = problem.kind == NORM_POOL_MAX ? maxKeepingNaN(total, value) : total + value;
+    }
+  }
 
   __device__ Window window(int index, int64_t position) const {
     const WindowAxis &axis = problem.axes[index];
@@ -126,12 +142,14 @@ template <class Sampler, int Size>
 __global__ __launch_bounds__(kBlockSize) void sampleKernel(
     const __grid_constant__ SampleParameters<typename Sampler::Problem> p, const void *input,
     void *output) {
+  letNextKernelStart();
   const RowGrid::Share share = p.grid.share();
   const auto &axes = p.problem.axes;
   int64_t slab = share.row, y = p.height.peel(slab), z = p.depth.peel(slab);
   const int64_t height = axes[1].inputSize, width = axes[2].inputSize, pitch = p.problem.inputPitch;
   const int64_t slabStart = slab * axes[0].inputSize * height * width * pitch;
   const Sampler sampler(p.problem, z, y);
+  awaitEarlierKernels();
 #pragma unroll 1
   for (int slot = 0; slot < share.count; ++slot) {
     int64_t x = share.firstVector + slot * kWarpSize;
@@ -147,14 +165,17 @@ __global__ __launch_bounds__(kBlockSize) void sampleKernel(
 template <class Sampler> Kernel sample(const char *name, const typename Sampler::Problem &problem) {
   int size = problem.lanes % 8 == 0 ? 8 : problem.lanes % 4 == 0 ? 4 : 1;
   int64_t depth = problem.axes[0].outputSize, height = problem.axes[1].outputSize;
+  const int64_t rows = problem.slabs * depth * height;
+  const int64_t vectorsPerRow = problem.axes[2].outputSize * problem.lanes / size;
+  // A thread takes its vectors one after the other, which a small tensor would wait for.
+  const int vectorsPerThread = rows * vectorsPerRow < (1 << 19) ? 1 : RowGrid::kVectorsPerThread;
   SampleParameters<typename Sampler::Problem> p{
-      problem,
-      RowGrid(problem.slabs * depth * height, problem.axes[2].outputSize * problem.lanes / size),
-      Divisor(depth), Divisor(height), Divisor(problem.lanes / size)};
+      problem, RowGrid(rows, vectorsPerRow, vectorsPerThread), Divisor(depth), Divisor(height),
+      Divisor(problem.lanes / size)};
   auto *kernel = withConstant<8, 4, 1>(
       size, [](auto size) { return sampleKernel<Sampler, decltype(size)::value>; });
   auto run = [=](const KernelArguments &arguments) {
-    launch(kernel, {p.grid.blocks()}, arguments.stream, p, arguments.inputs[0],
+    launch(kernel, LaunchShape{p.grid.blocks()}.early(), arguments.stream, p, arguments.inputs[0],
            arguments.outputs[0]);
   };
   return {join(name, "_x", size), run};

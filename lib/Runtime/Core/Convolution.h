@@ -11,8 +11,16 @@ struct ConvolutionSource {
   Operand tensor;
   std::optional<Operand> coefficients;
   Activation activation{};
+  /// What is added then, and where the result is stored. All have the tensor's form.
+  struct Sum {
+    Operand residual;
+    Activation activation;
+    Operand output;
+  };
+  std::optional<Sum> sum;
   Extent upsampling{1, 1, 1};
 
+  const Activation &lastActivation() const { return sum ? sum->activation : activation; }
   bool isUpsampled() const { return upsampling != Extent{1, 1, 1}; }
 };
 
@@ -29,8 +37,11 @@ struct Convolution {
   NormLayout layout;
   /// Whether a fused kernel may run it. The compiler leaves a convolution plain where none pays.
   bool mayFuse = false;
+  /// Whether that may multiply in f16, although the type is f32.
+  bool mayUseF16 = false;
   Epilogue epilogue;
 
+  NormType productType() const { return mayUseF16 ? NORM_F16 : type; }
   const Operand &output() const { return epilogue.output; }
   /// Whether its input is one tensor, as it is stored, with zeros around it.
   bool hasPlainInput() const {

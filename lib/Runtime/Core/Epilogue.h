@@ -29,8 +29,10 @@ struct Epilogue {
   std::optional<Statistics> statistics;
 
   bool changesSums() const { return scale || bias || activation.kind != NORM_IDENTITY || residual; }
-  /// Whether it does at most that before it rounds, and to a float type.
-  bool isBiasAndActivation() const { return !scale && !residual && output.tensor.isFloat(); }
+  /// Whether a convolution's own kernels have the steps: no scale, and a float output.
+  bool suitsKernels() const {
+    return !scale && output.tensor.isFloat() && isLeaky(finalActivation);
+  }
 };
 
 } // namespace normrt

@@ -3,6 +3,7 @@
 #include "Functions/Table.h"
 
 #include <cmath>
+#include <cstdlib>
 
 namespace normrt {
 
@@ -75,6 +76,11 @@ int64_t countWindows(const WindowAxis &axis, bool ceilMode) {
           " does not fit in a size of ", axis.inputSize, " padded to ", padded);
   int64_t count = room / axis.stride + 1;
   return ceilMode && axis.start(count - 1) >= axis.inputSize ? count - 1 : count;
+}
+
+bool readAllowTf32(int32_t allowTf32) {
+  const char *forAll = std::getenv("NVIDIA_TF32_OVERRIDE");
+  return allowTf32 != 0 && !(forAll && std::string_view(forAll) == "0");
 }
 
 } // namespace normrt

@@ -56,28 +56,35 @@ public:
   void add() {
     core.sources = {{rounded(reflected(joined()))}};
     core.padMode = NORM_PAD_CONSTANT;
-    core.mayFuse = false;
+    core.mayFuse = core.mayUseF16 = false;
     core.epilogue.statistics.reset();
     // Without the work around it, it may suit a simpler kernel.
     if (!addIfOffered(recipe, core))
-      addEpilogue(recipe,
-                  convolved(recipe, core.window, core.sources[0].tensor, core.filter, sumsTarget()),
-                  core.epilogue);
+      addByLibrary();
     addStatisticsOfOutput(recipe, whole.epilogue);
   }
 
 private:
   Tensor form(const std::vector<int64_t> &shape) const { return {whole.type, shape, whole.layout}; }
 
-  /// A pass of the epilogue writes a slice, but reads a dense tensor.
-  Operand sumsTarget() {
-    const Operand &output = whole.output();
-    const Tensor dense = form(output.tensor.shape());
-    if (whole.epilogue.residual)
-      return recipe.temporary(dense);
-    return !whole.epilogue.changesSums() && isSliceLike(output.tensor, dense)
-               ? output
-               : staging(recipe, output, dense);
+  void addByLibrary() {
+    Epilogue first = core.epilogue;
+    const Tensor dense = form(first.output.tensor.shape());
+    // In place, before the residual: a tensor in f32 between the two would cost more than either.
+    if (first.residual)
+      first = {
+          .bias = first.bias, .activation = first.activation, .output = recipe.temporary(dense)};
+    // A pass of the epilogue writes a slice, but reads a dense tensor.
+    const Operand target = !first.changesSums() && isSliceLike(first.output.tensor, dense)
+                               ? first.output
+                               : staging(recipe, first.output, dense);
+    addEpilogue(recipe, convolved(recipe, core.window, core.sources[0].tensor, core.filter, target),
+                first);
+    if (const Epilogue &rest = core.epilogue; rest.residual)
+      addEpilogue(recipe, first.output,
+                  {.residual = rest.residual,
+                   .finalActivation = rest.finalActivation,
+                   .output = rest.output});
   }
 
   template <class Desc>
@@ -135,9 +142,19 @@ Operand normalized(Recipe &recipe, const ConvolutionSource &source, NormType typ
   if (!source.coefficients)
     return source.tensor;
   const auto [kind, alpha, beta] = source.activation;
-  Operand result = recipe.temporary(source.tensor.tensor.withType(type));
-  addApply(recipe, {.activation = {kind, alpha}, .activationBeta = beta},
-           {{gathered(recipe, source.tensor), *source.coefficients}, {result}});
+  NormApplyDesc desc{.activation = {kind, alpha}, .activationBeta = beta};
+  std::vector<Operand> inputs{gathered(recipe, source.tensor), *source.coefficients};
+  if (source.sum) {
+    const auto [finalKind, finalAlpha, finalBeta] = source.sum->activation;
+    desc.finalActivation = {finalKind, finalAlpha};
+    desc.finalActivationBeta = finalBeta;
+    inputs.push_back(gathered(recipe, source.sum->residual));
+  }
+  Operand result = source.sum ? staging(recipe, source.sum->output, source.tensor.tensor.dense())
+                              : recipe.temporary(source.tensor.tensor.withType(type));
+  addApply(recipe, desc, {inputs, {result}});
+  if (source.sum)
+    deliver(recipe, result, source.sum->output);
   return result;
 }
 

@@ -44,7 +44,7 @@ ConvolutionWindow readWindow(const NormConvolutionDesc &desc, const Tensor &x, c
   requireFloat(filter, "the filter");
   requireFloat(y, "the output");
   ConvolutionWindow problem{.transposed = desc.transposed != 0,
-                            .allowTf32 = desc.allowTf32 != 0,
+                            .allowTf32 = readAllowTf32(desc.allowTf32),
                             .spatialRank = x.spatialRank(),
                             .groups = desc.groups == 0 ? 1 : desc.groups};
   std::vector<int64_t> shape{x.sizes[0], outputChannels(problem, x, filter)};
@@ -57,23 +57,50 @@ ConvolutionWindow readWindow(const NormConvolutionDesc &desc, const Tensor &x, c
   return problem;
 }
 
-void checkCounts(const NormFusedConvolutionDesc &desc, const OpOperands &operands) {
+/// Returns whether they include those for statistics.
+bool checkCounts(const NormFusedConvolutionDesc &desc, const OpOperands &operands) {
   require(desc.sourceCount >= 1 && desc.sourceCount <= NORM_MAX_SOURCES, "the op takes 1 to ",
           int{NORM_MAX_SOURCES}, " sources, not ", desc.sourceCount);
-  operands.requireCounts(0, SIZE_MAX, 2);
-  size_t inputs = (desc.hasBias ? 2 : 1) + (operands.outputs.size() == 2 ? 2 : 0);
+  const size_t sums = desc.sourceHasResidual ? 1 : 0;
+  require(sums == 0 || (desc.sourceCount == 1 && desc.sources[0].hasCoefficients),
+          "only a lone source with coefficients can have a residual");
+  operands.requireCounts(0, SIZE_MAX, 2 + sums);
+  require(operands.outputs.size() > sums, "a source with a residual needs an output for the sum");
+  const bool hasStatistics = operands.outputs.size() == 2 + sums;
+  size_t inputs =
+      (desc.hasBias ? 2 : 1) + (desc.hasResidual ? 1 : 0) + sums + (hasStatistics ? 2 : 0);
   for (uint32_t index = 0; index < desc.sourceCount; ++index)
     inputs += desc.sources[index].hasCoefficients ? 2 : 1;
   require(operands.inputs.size() == inputs, "the descriptor and the outputs call for ", inputs,
           " inputs, not ", operands.inputs.size());
+  return hasStatistics;
+}
+
+ConvolutionSource::Sum readSum(const NormFusedConvolutionDesc &desc, const Tensor &x,
+                               const Operand &residual, const Operand &output) {
+  for (const auto &[tensor, name] : {std::pair{&residual.tensor, "the source's residual"},
+                                     std::pair{&output.tensor, "the source's sum"}})
+    require(tensor->sameShape(x) && tensor->type == x.type &&
+                tensor->dense().sameOffsets(x.dense()),
+            name, " is ", *tensor, " but must have the shape, type and layout of ", x);
+  return {residual, readActivation(desc.sourceFinalActivation, desc.sourceFinalActivationBeta),
+          output};
 }
 
 /// Takes the source's operands from `next` on.
-ConvolutionSource readSource(const NormSource &desc, float beta, const Operand *&next) {
-  ConvolutionSource source{*next++, std::nullopt, readActivation(desc.activation, beta)};
+ConvolutionSource readSource(const NormFusedConvolutionDesc &whole, uint32_t index,
+                             const OpOperands &operands, const Operand *&next) {
+  const NormSource &desc = whole.sources[index];
+  ConvolutionSource source{*next++, std::nullopt,
+                           readActivation(desc.activation, whole.sourceActivationBetas[index])};
   const Tensor &x = source.tensor.tensor;
   requireSpatial(x, "a source");
   requireFloat(x, "a source");
+  if (whole.sourceHasResidual)
+    source.sum = readSum(whole, x, *next++, operands.outputs.back());
+  else
+    require(whole.sourceFinalActivation.kind == NORM_IDENTITY,
+            "a source's final activation needs a residual");
   if (desc.hasCoefficients) {
     source.coefficients = *next++;
     requireCoefficients(source.coefficients->tensor, x);
@@ -113,7 +140,13 @@ NormLayout workingLayout(const std::vector<ConvolutionSource> &sources, const Te
   return layouts[0] == NORM_LINEAR ? NORM_LINEAR : NORM_CHANNEL_LAST_8;
 }
 
-void checkBias(const Epilogue &epilogue) {
+void checkEpilogue(const Epilogue &epilogue) {
+  if (epilogue.residual) {
+    requireFloat(epilogue.residual->tensor, "the residual");
+    requireShape(epilogue.residual->tensor, epilogue.output.tensor.shape(), "the residual");
+  } else {
+    require(epilogue.finalActivation.kind == NORM_IDENTITY, "a final activation needs a residual");
+  }
   if (epilogue.bias)
     requirePerChannel(epilogue.bias->tensor, epilogue.output.tensor.channels(), "the bias");
 }
@@ -154,13 +187,13 @@ void addConvolution(Recipe &recipe, const NormConvolutionDesc &desc, const OpOpe
                                 .output = operands.outputs[0]}};
   if (operands.inputs.size() == 3)
     call.epilogue.bias = operands.inputs[2];
-  checkBias(call.epilogue);
+  checkEpilogue(call.epilogue);
   addAnyConvolution(recipe, call);
 }
 
 void addFusedConvolution(Recipe &recipe, const NormFusedConvolutionDesc &desc,
                          const OpOperands &operands) {
-  checkCounts(desc, operands);
+  const bool hasStatistics = checkCounts(desc, operands);
   const Operand *next = operands.inputs.data();
   const Operand &filter = *next++, &output = operands.outputs[0];
   Convolution call{.filter = filter,
@@ -168,17 +201,25 @@ void addFusedConvolution(Recipe &recipe, const NormFusedConvolutionDesc &desc,
                    .type = filter.tensor.type,
                    .mayFuse = true,
                    .epilogue = {.activation = readActivation(desc.activation, desc.activationBeta),
+                                .finalActivation =
+                                    readActivation(desc.finalActivation, desc.finalActivationBeta),
                                 .output = output}};
   if (desc.hasBias)
     call.epilogue.bias = *next++;
+  if (desc.hasResidual)
+    call.epilogue.residual = *next++;
   for (uint32_t index = 0; index < desc.sourceCount; ++index)
-    call.sources.push_back(
-        readSource(desc.sources[index], desc.sourceActivationBetas[index], next));
-  call.window = readWindow({.transposed = desc.transposed, .window = desc.window},
-                           joinedTensor(call.sources), filter.tensor, output.tensor);
+    call.sources.push_back(readSource(desc, index, operands, next));
+  call.mayUseF16 = call.type == NORM_F32 && readAllowTf32(desc.allowTf32) &&
+                   std::ranges::all_of(call.sources, [&](const ConvolutionSource &source) {
+                     return source.tensor.tensor.geometry().plane <= desc.mostPixelsInF16;
+                   });
+  call.window = readWindow(
+      {.transposed = desc.transposed, .window = desc.window, .allowTf32 = desc.allowTf32},
+      joinedTensor(call.sources), filter.tensor, output.tensor);
   checkPadding(call.padMode, call.window);
-  checkBias(call.epilogue);
-  if (operands.outputs.size() == 2) {
+  checkEpilogue(call.epilogue);
+  if (hasStatistics) {
     const Operand &scale = next[0], &bias = next[1], &coefficients = operands.outputs[1];
     call.epilogue.statistics = {readStatistics({.epsilon = desc.epsilon, .groups = desc.groups},
                                                {{output, scale, bias}, {coefficients}}),

@@ -54,7 +54,7 @@ MatmulProblem readProblem(const NormMatmulDesc &desc, const Tensor &a, const Ten
           .depth = depth,
           .transposeA = desc.transposeA != 0,
           .transposeB = desc.transposeB != 0,
-          .allowTf32 = desc.allowTf32 != 0};
+          .allowTf32 = readAllowTf32(desc.allowTf32)};
 }
 
 Operand linear(Recipe &recipe, const Operand &operand, NormType type) {

@@ -81,6 +81,8 @@ void requireCoefficients(const Tensor &coefficients, const Tensor &x);
 
 InstanceNormProblem readStatistics(const NormStatisticsDesc &desc, const OpOperands &operands);
 Activation readActivation(NormActivation activation, float beta);
+/// False whatever is asked if NVIDIA's own switch for all its libraries is off.
+bool readAllowTf32(int32_t allowTf32);
 
 void checkConcat(const NormConcatDesc &desc, const OpOperands &operands);
 

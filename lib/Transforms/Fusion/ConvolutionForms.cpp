@@ -19,9 +19,10 @@ bool fitWindow(ArrayRef<int64_t> entries) {
                       [](int64_t entry) { return entry >= 0 && entry <= kMaxWindowEntry; });
 }
 
-template <class Op> std::optional<Convolution> readConvolution(Op op) {
+template <class Op> std::optional<Convolution> readConvolution(Op op, const FusionFacts &facts) {
   Type element = op.getType().getElementType();
-  if (op.getGroups() != 1 || !(element.isF16() || element.isBF16()))
+  const int64_t mostPixels = element.isF32() ? facts.halfRanges.lookup(op) : 0;
+  if (op.getGroups() != 1 || !(element.isF16() || element.isBF16() || mostPixels > 0))
     return std::nullopt;
   Window window = windowOf(op);
   auto list = [&](const int64_t *entries) {
@@ -36,16 +37,38 @@ template <class Op> std::optional<Convolution> readConvolution(Op op) {
                      list(window.strides),
                      list(window.dilations),
                      list(window.padBefore),
-                     list(window.padAfter)};
+                     list(window.padAfter),
+                     mostPixels};
+}
+
+bool isSameTensorType(Value first, Value second, const FusionFacts &facts) {
+  return first.getType() == second.getType() && facts.sizes.haveSameShape(first, second);
+}
+
+/// The fused op stays where the convolution is, so the residual must exist by then.
+Convolution withResidual(Convolution convolution, const FusionFacts &facts) {
+  Value sums = convolution.result();
+  auto add = sums.hasOneUse() ? dyn_cast<AddOp>(*sums.user_begin()) : nullptr;
+  if (!add || add->getBlock() != convolution.op->getBlock() || add.getType() != sums.getType())
+    return convolution;
+  Value other = add.getLhs() == sums ? add.getRhs() : add.getLhs();
+  if (isSameTensorType(sums, other, facts) &&
+      facts.dominance.properlyDominates(other, convolution.op) &&
+      isLeaky(toFunction(convolution.activation)) && isLeaky(toFunction(add.getActivationAttr()))) {
+    convolution.add = add;
+    convolution.residual = other;
+    convolution.finalActivation = add.getActivationAttr();
+  }
+  return convolution;
+}
+
+normfunctions::Function lastActivationOf(InstanceNormOp norm) {
+  return toFunction(norm.getResidual() ? norm.getFinalActivationAttr() : norm.getActivationAttr());
 }
 
 bool canLoaderApply(InstanceNormOp norm) {
-  const normfunctions::Function activation = toFunction(norm.getActivationAttr());
-  const Type element = getElementTypeOrSelf(norm.getType());
-  return isLeaky(activation) && !norm.getResidual() &&
-         getElementTypeOrSelf(norm.getInput()) == element &&
-         normtarget::canLoaderNormalize(norm.getType().getDimSize(1), int(elementBytes(element)),
-                                        negativeSlope(activation));
+  return getElementTypeOrSelf(norm.getInput()) == getElementTypeOrSelf(norm.getType()) &&
+         normtarget::canLoaderNormalize(norm.getType().getDimSize(1), lastActivationOf(norm));
 }
 
 /// Whether the tensor enters the network in linear layout, looking through what a form can absorb.
@@ -65,16 +88,20 @@ bool entersLinear(Value tensor) {
 
 /// Whether all of the tensor's users take it out of the network, in linear layout.
 bool leavesLinear(Value tensor) {
+  // A channel-last port cannot be a view of padded channels, so its transpose is a copy anyway.
+  const bool isPadded = tensorType(tensor).getDimSize(1) % 8 != 0;
   return layoutOf(tensorType(tensor)) == Layout::Linear &&
-         llvm::all_of(tensor.getUsers(), [](Operation *user) {
-           return !isa<ComputeOp>(user) || isa<ReshapeOp>(user);
+         llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+           return !isa<ComputeOp>(user) || isa<ReshapeOp>(user) ||
+                  (isPadded && isa<TransposeOp>(user) &&
+                   llvm::none_of(user->getUsers(), llvm::IsaPred<ComputeOp>));
          });
 }
 
 class FormLister {
 public:
-  FormLister(const Convolution &convolution, const Repetitions &repetitions, const CostModel &costs)
-      : convolution(convolution), repetitions(repetitions), costs(costs),
+  FormLister(const Convolution &convolution, const FusionFacts &facts)
+      : convolution(convolution), facts(facts), costs(facts.costs),
         gpu(normtarget::describeGpu(costs.getTarget().arch)) {
     Value result = convolution.result();
     auto cast = result.hasOneUse() ? dyn_cast<CastOp>(*result.user_begin()) : nullptr;
@@ -103,8 +130,7 @@ public:
       extend([&](Form &form) { return source < form.sources.size() && absorbNorm(form, source); });
     }
 
-    plain.microseconds = normtarget::composedMicroseconds(gpu, shapeOf(plain)) +
-                         conversionTimeTo(Layout::ChannelLast8);
+    plain.microseconds = plainTime(shapeOf(plain)) + conversionTimeTo(Layout::ChannelLast8);
     SmallVector<Form, 0> forms{plain};
     for (Form &form : candidates)
       if (fuse(form))
@@ -149,8 +175,8 @@ private:
   }
 
   bool absorbResize(Form &form, size_t source) const {
-    auto found = repetitions.find(producerOf<ResizeOp>(form, source));
-    if (found == repetitions.end() || convolution.isTransposed || !fitWindow(found->second))
+    auto found = facts.repetitions.find(producerOf<ResizeOp>(form, source));
+    if (found == facts.repetitions.end() || convolution.isTransposed || !fitWindow(found->second))
       return false;
     for (auto [total, count] : llvm::zip_equal(form.sources[source].repeat, found->second))
       total *= count;
@@ -167,9 +193,33 @@ private:
     return true;
   }
 
+  /// Whether the loader can add the norm's residual, and store the result before anything needs it.
+  bool canStore(const Form &form, InstanceNormOp norm) const {
+    auto isBetween = [&](Value operand) {
+      Operation *op = operand.getDefiningOp();
+      return isa_and_nonnull<ConvolutionOp, ConvolutionTransposeOp>(op) &&
+             facts.dominance.properlyDominates(norm.getResult(), op) &&
+             facts.dominance.properlyDominates(op, convolution.op);
+    };
+    auto comesLater = [&](OpOperand &use) {
+      Operation *user = use.getOwner();
+      if (user == convolution.op)
+        return use.getOperandNumber() == 0;
+      if (llvm::is_contained(form.absorbed, user))
+        return llvm::all_of(form.absorbed, [](Operation *op) { return op->hasOneUse(); });
+      // An add moves up to the convolution that absorbs it.
+      return facts.dominance.properlyDominates(convolution.op, user) &&
+             !(isa<AddOp>(user) && llvm::any_of(user->getOperands(), isBetween));
+    };
+    return form.sources.size() == 1 && !convolution.add && !writesLinear && !norm.getActivation() &&
+           convolution.mostPixelsInF16 == 0 && norm.getInput().getType() == norm.getType() &&
+           isSameTensorType(norm.getInput(), norm.getResidual(), facts) &&
+           llvm::all_of(norm->getUses(), comesLater);
+  }
+
   bool absorbNorm(Form &form, size_t source) const {
     auto norm = producerOf<InstanceNormOp>(form, source);
-    if (!norm || !canLoaderApply(norm))
+    if (!norm || !canLoaderApply(norm) || (norm.getResidual() && !canStore(form, norm)))
       return false;
     form.sources[source].norm = norm;
     bypass(form, source, norm);
@@ -194,18 +244,26 @@ private:
         .batch = windows[0],
         .output =
             describe(resultCast ? resultCast->getResult(0) : convolution.result(), writesLinear),
-        .elementBytes = int(elementBytes(getElementTypeOrSelf(convolution.filter))),
         .isBf16 = getElementTypeOrSelf(convolution.filter).isBF16(),
+        .storesF32 = convolution.mostPixelsInF16 > 0,
         .transposed = convolution.isTransposed,
         .isPadded = !areAll(form.padBefore, 0) || !areAll(form.padAfter, 0),
         .reflects = form.padMode == PadMode::reflect,
-        .hasEpilogue = convolution.bias || convolution.activation};
-    for (size_t axis = 0; axis < taps.size(); ++axis)
-      shape.axes[shape.axes.size() - taps.size() + axis] = {
-          windows[2 + axis], taps[axis], convolution.strides[axis], convolution.dilations[axis]};
-    for (const Form::Source &source : form.sources)
+        .isCentred = !convolution.isTransposed,
+        .hasEpilogue = convolution.bias || convolution.activation,
+        .hasCurve = !isLeaky(toFunction(convolution.activation)),
+        .hasResidual = convolution.add != nullptr};
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
+      auto &described = shape.axes[shape.axes.size() - taps.size() + axis];
+      described = {windows[2 + axis], taps[axis], convolution.strides[axis],
+                   convolution.dilations[axis]};
+      shape.isCentred &= described.isCentred(form.padBefore[axis], form.padAfter[axis]);
+    }
+    for (Form::Source source : form.sources)
       shape.sources.push_back({describe(source.tensor, false), bool(source.norm),
-                               double(llvm::product_of(source.repeat))});
+                               double(llvm::product_of(source.repeat)),
+                               source.norm && lastActivationOf(source.norm).kind == NORM_SILU,
+                               source.norm && source.norm.getResidual()});
     return shape;
   }
 
@@ -215,6 +273,22 @@ private:
     return costs.conversionTime(convolution.input, given, read);
   }
 
+  /// Infinite unless the runtime's kernel for one tap takes it.
+  double pointwiseTime(const normtarget::ConvolutionShape &shape) const {
+    const bool isTaken = shape.isPointwise() && shape.hasProducts(gpu) && !shape.storesF32 &&
+                         !writesLinear && shape.inputChannels() % shape.chunkChannels() == 0 &&
+                         shape.output.channels % shape.chunkChannels() == 0;
+    return isTaken ? normtarget::pointwiseMicroseconds(gpu, shape) : INFINITY;
+  }
+
+  /// With its add as an op of its own.
+  double plainTime(normtarget::ConvolutionShape shape) const {
+    const double composed = normtarget::composedMicroseconds(gpu, shape);
+    shape.hasResidual = false;
+    const double adding = composed - normtarget::composedMicroseconds(gpu, shape);
+    return std::min(composed, pointwiseTime(shape) + adding);
+  }
+
   /// Takes over the casts that are free, and finds the time. Fails if the kernel cannot run it.
   bool fuse(Form &form) const {
     if (llvm::any_of(form.sources, [](const Form::Source &source) {
@@ -222,6 +296,10 @@ private:
         }))
       return false;
     normtarget::ConvolutionShape shape = shapeOf(form);
+    if (shape.storesF32 && llvm::any_of(shape.sources, [&](const auto &source) {
+          return source.pixels / double(shape.batch) > double(convolution.mostPixelsInF16);
+        }))
+      return false;
     if (auto cast = producerOf<CastOp>(form, 0);
         cast && shape.isNarrow() && entersLinear(cast) &&
         cast.getInput().getType().getShape() == cast.getType().getShape())
@@ -234,13 +312,15 @@ private:
     const auto tilings = normtarget::tileConvolution(gpu, shape);
     if (tilings.empty())
       return false;
-    form.microseconds = tilings[0].microseconds +
-                        conversionTimeTo(shape.isNarrow() ? Layout::Linear : Layout::ChannelLast8);
+    const bool mayBeDirect = shape.hasResidual && form.absorbed.empty();
+    form.microseconds =
+        std::min(tilings[0].microseconds, mayBeDirect ? pointwiseTime(shape) : INFINITY) +
+        conversionTimeTo(shape.isNarrow() ? Layout::Linear : Layout::ChannelLast8);
     return true;
   }
 
   const Convolution &convolution;
-  const Repetitions &repetitions;
+  const FusionFacts &facts;
   const CostModel &costs;
   const normtarget::Gpu gpu;
   CastOp resultCast;
@@ -249,22 +329,21 @@ private:
 
 } // namespace
 
-std::optional<Convolution> Convolution::match(Operation *op) {
+std::optional<Convolution> Convolution::match(Operation *op, const FusionFacts &facts) {
+  std::optional<Convolution> found;
+  auto isNone = [](OptionalList padding) { return !padding || areAll(*padding, 0); };
   if (auto forward = dyn_cast<ConvolutionOp>(op))
-    return readConvolution(forward);
-  auto transposed = dyn_cast<ConvolutionTransposeOp>(op);
-  if (!transposed)
-    return std::nullopt;
-  for (OptionalList padding :
-       {transposed.getPadBefore(), transposed.getPadAfter(), transposed.getOutputPadding()})
-    if (padding && !areAll(*padding, 0))
-      return std::nullopt;
-  return readConvolution(transposed);
+    found = readConvolution(forward, facts);
+  else if (auto back = dyn_cast<ConvolutionTransposeOp>(op); back && isNone(back.getPadBefore()) &&
+                                                             isNone(back.getPadAfter()) &&
+                                                             isNone(back.getOutputPadding()))
+    found = readConvolution(back, facts);
+  return found ? std::optional(withResidual(*found, facts)) : std::nullopt;
 }
 
 SmallVector<ConvolutionForm, 0> listForms(const Convolution &convolution,
-                                          const Repetitions &repetitions, const CostModel &costs) {
-  return FormLister(convolution, repetitions, costs).list();
+                                          const FusionFacts &facts) {
+  return FormLister(convolution, facts).list();
 }
 
 } // namespace mlir::norm

@@ -41,6 +41,7 @@ private:
                                  statistics, norm.getResidual(), norm.getActivationAttr(),
                                  norm.getFinalActivationAttr());
     coefficients[norm] = statistics;
+    applied[norm] = apply;
     replacements.emplace_back(norm, apply);
     erasable.insert(apply);
   }
@@ -52,8 +53,15 @@ private:
   }
 
   FusedConvolutionOp::Source load(ConvolutionForm::Source source) {
-    return {source.tensor, coefficients.lookup(source.norm),
-            source.norm ? source.norm.getActivationAttr() : nullptr, listUnless(1, source.repeat)};
+    InstanceNormOp norm = source.norm;
+    if (!norm)
+      return {.tensor = source.tensor, .repeat = listUnless(1, source.repeat)};
+    return {source.tensor,
+            coefficients.lookup(norm),
+            norm.getActivationAttr(),
+            listUnless(1, source.repeat),
+            norm.getResidual(),
+            norm.getFinalActivationAttr()};
   }
 
   void fuse(FusionPlan::Fusion fusion) {
@@ -67,24 +75,37 @@ private:
     if (form.sources.size() > 1)
       second = load(form.sources[1]);
 
+    if (convolution.add)
+      locations.push_back(convolution.add->getLoc());
+    auto present = [](std::initializer_list<Value> values) {
+      return llvm::filter_to_vector<2>(values, [](Value value) { return bool(value); });
+    };
+    const SmallVector<Value, 2> others =
+        present({coefficients.lookup(norm),
+                 first.residual ? applied.lookup(form.sources[0].norm) : nullptr});
+    const bool isF32 = convolution.mostPixelsInF16 > 0;
+
     builder.setInsertionPoint(convolution.op);
     auto fused = FusedConvolutionOp::create(
-        builder, builder.getFusedLoc(locations), result.getType(),
-        norm ? coefficients[norm].getType() : nullptr, convolution.filter, convolution.bias,
-        first.tensor, first.coefficients, second.tensor, second.coefficients,
-        norm ? norm.getScale() : nullptr, norm ? norm.getBias() : nullptr, first.activation,
-        first.repeat, second.activation, second.repeat,
+        builder, builder.getFusedLoc(locations), result.getType(), ValueRange(others).getTypes(),
+        convolution.filter, present({convolution.bias, convolution.residual}),
+        present({first.tensor, first.residual}), first.coefficients, second.tensor,
+        second.coefficients, norm ? norm.getScale() : nullptr, norm ? norm.getBias() : nullptr,
+        first.activation, first.repeat, second.activation, second.repeat,
         convolution.isTransposed ? builder.getUnitAttr() : nullptr,
         listUnless(1, convolution.strides), listUnless(1, convolution.dilations),
         listUnless(0, form.padBefore), listUnless(0, form.padAfter),
         form.padMode ? PadModeAttr::get(builder.getContext(), *form.padMode) : nullptr,
         convolution.activation, norm ? norm.getEpsilonAttr() : nullptr,
-        norm ? norm.getGroupsAttr() : nullptr);
+        norm ? norm.getGroupsAttr() : nullptr, first.finalActivation, convolution.finalActivation,
+        isF32 ? builder.getUnitAttr() : nullptr,
+        isF32 ? builder.getI64IntegerAttr(convolution.mostPixelsInF16) : nullptr);
 
     replacements.emplace_back(result, fused.getResult());
-    if (norm)
-      replacements.emplace_back(coefficients[norm], fused.getCoefficients());
+    for (auto [original, replacement] : llvm::zip_equal(others, fused.getOthers()))
+      replacements.emplace_back(original, replacement);
     erasable.insert(convolution.op);
+    erasable.insert(convolution.add);
     erasable.insert_range(form.absorbed);
     for (Operation *op : form.absorbed)
       for (Value operand : op->getOperands())
@@ -105,7 +126,7 @@ private:
   func::FuncOp function;
   OpBuilder builder;
   /// Of each split norm.
-  DenseMap<Operation *, Value> coefficients;
+  DenseMap<Operation *, Value> coefficients, applied;
   SmallVector<std::pair<Value, Value>> replacements;
   /// Ops that go if nothing uses them any more.
   DenseSet<Operation *> erasable;

@@ -4,7 +4,6 @@
 
 #include "Analysis/FactorGraph.h"
 #include "Target/Times.h"
-#include "mlir/IR/Dominance.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -12,18 +11,24 @@ namespace mlir::norm {
 namespace {
 
 /// What becomes of an op next to a convolution. Only a norm can be split and still stored.
+/// One with a residual is stored by the convolution that absorbs it.
 enum Fate : unsigned { Kept, Absorbed, Split };
 
 /// Per absorbed op, so that a convolution reads a result that is stored anyway.
 constexpr double kAbsorbingMicroseconds = 1e-2;
 
+bool hasResidual(Operation *op) {
+  auto norm = dyn_cast<InstanceNormOp>(op);
+  return norm && norm.getResidual();
+}
+
 class FusionProblem {
 public:
-  FusionProblem(Operation *function, const CostModel &costs) : costs(costs) {
-    Repetitions repetitions = findRepetitions(function);
+  FusionProblem(Operation *function, const CostModel &costs)
+      : costs(costs), facts(function, costs) {
     function->walk([&](Operation *op) {
-      if (std::optional<Convolution> convolution = Convolution::match(op))
-        addCandidate(*convolution, listForms(*convolution, repetitions, costs));
+      if (std::optional<Convolution> convolution = Convolution::match(op, facts))
+        addCandidate(*convolution, listForms(*convolution, facts));
       else if (auto norm = dyn_cast<InstanceNormOp>(op))
         offerToProducer(norm);
     });
@@ -84,21 +89,25 @@ private:
       return form.microseconds + kAbsorbingMicroseconds * double(form.absorbed.size());
     });
     for (const ConvolutionForm &form : forms)
-      for (Operation *op : form.absorbed)
+      for (Operation *op : form.absorbed) {
         addNeighbour(op);
+        if (hasResidual(op))
+          hosts[op] = convolution.op;
+      }
+    producers[convolution.result()] = convolution.op;
     candidates.insert({convolution.op, {convolution, std::move(forms), variable, nullptr}});
   }
 
   /// A forward convolution can sum the statistics of the first norm that reads it.
   void offerToProducer(InstanceNormOp norm) {
-    auto *found = candidates.find(norm.getInput().getDefiningOp());
+    auto *found = candidates.find(producers.lookup(norm.getInput()));
     if (found == candidates.end())
       return;
     auto &[producer, candidate] = *found;
     if (candidate.convolution.isTransposed || candidate.nextNorm ||
         producer->getBlock() != norm->getBlock() ||
-        !dominance.properlyDominates(norm.getScale(), producer) ||
-        !dominance.properlyDominates(norm.getBias(), producer))
+        !facts.dominance.properlyDominates(norm.getScale(), producer) ||
+        !facts.dominance.properlyDominates(norm.getBias(), producer))
       return;
     candidate.nextNorm = norm;
     addNeighbour(norm);
@@ -144,7 +153,7 @@ private:
     if (!norm)
       return;
     double alone = costs.statisticsTime(norm.getInput(), Layout::ChannelLast8);
-    const auto *producer = candidates.find(norm.getInput().getDefiningOp());
+    const auto *producer = candidates.find(producers.lookup(norm.getInput()));
     if (producer == candidates.end() || producer->second.nextNorm != norm)
       return addTime({variable},
                      [&](const Assignment &values) { return values[0] == Kept ? 0 : alone; });
@@ -156,16 +165,20 @@ private:
 
   /// What a form reads must be stored, and a norm that it applies must be split.
   void addDemands(const Candidate &candidate) {
-    SetVector<Operation *> producers;
+    SetVector<Operation *> involved;
     for (const ConvolutionForm &form : candidate.forms) {
-      producers.insert_range(form.absorbed);
+      involved.insert_range(form.absorbed);
       for (const ConvolutionForm::Source &source : form.sources)
-        producers.insert(source.tensor.getDefiningOp());
+        involved.insert(source.tensor.getDefiningOp());
     }
-    for (Operation *producer : producers) {
+    for (Operation *producer : involved) {
       if (!neighbours.contains(producer))
         continue;
       forbid({candidate.variable, neighbours[producer]}, [&](const Assignment &values) {
+        if (hasResidual(producer))
+          return hosts.lookup(producer) == candidate.convolution.op &&
+                 (candidate.forms[values[0]].sources[0].norm == producer) !=
+                     (values[1] == Absorbed);
         return llvm::any_of(
             candidate.forms[values[0]].sources, [&](const ConvolutionForm::Source &source) {
               return (values[1] == Absorbed && source.tensor.getDefiningOp() == producer) ||
@@ -177,6 +190,10 @@ private:
 
   /// So must what any other op reads. Statistics read a norm's input whatever its fate.
   void addDemands(Operation *op, unsigned variable) {
+    if (hasResidual(op))
+      return forbid({variable}, [&](const Assignment &values) {
+        return values[0] == Absorbed && !hosts.contains(op);
+      });
     for (OpOperand &use : op->getUses()) {
       Operation *user = use.getOwner();
       if (candidates.contains(user) && use.getOperandNumber() == 0)
@@ -191,11 +208,14 @@ private:
   }
 
   const CostModel &costs;
-  DominanceInfo dominance;
+  FusionFacts facts;
   FactorGraph graph;
   /// No valid plan takes longer.
   double longestTotal = 1;
   llvm::MapVector<Operation *, Candidate> candidates;
+  /// The candidate that gives each result, and the one that can store each norm with a residual.
+  DenseMap<Value, Operation *> producers;
+  DenseMap<Operation *, Operation *> hosts;
   /// The variable that holds each one's fate.
   llvm::MapVector<Operation *, unsigned> neighbours;
 };

@@ -22,6 +22,16 @@ def autocast_type(device_type: str) -> torch.dtype | None:
     return None
 
 
+def tf32_switches() -> tuple[bool, bool]:
+    """Whether f32 convolutions on a GPU may use TensorFloat-32, and whether matrix products may."""
+    cudnn: Any = torch.backends.cudnn
+    matmul = torch.backends.cuda.matmul
+    # PyTorch 2.9 added the first pair. Once those are set, reading the second raises an error.
+    if hasattr(cudnn, "conv"):
+        return cudnn.conv.fp32_precision == "tf32", matmul.fp32_precision == "tf32"
+    return cudnn.allow_tf32, matmul.allow_tf32
+
+
 @contextlib.contextmanager
 def autocast_as(types: Mapping[str, torch.dtype | None]) -> Iterator[None]:
     """For each type of device; None turns it off. Whatever is set meanwhile is undone too."""

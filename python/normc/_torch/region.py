@@ -13,7 +13,7 @@ from normc._arrays.placement import refuse_capture
 from normc._model import Model
 from normc._runtime import Error
 from normc._torch.facts import Facts, tensors_in
-from normc._torch.modes import tracing
+from normc._torch.modes import tf32_switches, tracing
 from normc._torch.onnx_graph import OnnxGraph, Refusal, mark_step
 from normc._torch.recent import Recent
 from normc._torch.roi_pool import is_roi_pool, uses_argmax
@@ -44,8 +44,8 @@ class Workshop:
 @dataclass
 class _Watched:
     watch: Watch
-    # What the weights were when they were last read, and their model.
-    latest: tuple[Digest, weakref.ref[Model]] | None = None
+    # What the weights were when they were last read, their model, and its precision.
+    latest: tuple[Digest, weakref.ref[Model], str | None] | None = None
 
 
 def _autocast_precision(nodes: Sequence[fx.Node], facts: Facts) -> str | None:
@@ -101,7 +101,7 @@ class Region:
             raise Refusal("the argmax of roi_pool is not supported")
         self.nodes, self.inputs, self.outputs = nodes, inputs, outputs
         self._facts, self._device, self._workshop = facts, device, workshop
-        self._precision = workshop.precision or _autocast_precision(nodes, facts)
+        self._fixed_precision = workshop.precision or _autocast_precision(nodes, facts)
         # The compiler lowers the precision better than autocast's casts would, so it gets f32.
         self._widens = any(facts[node].autocast for node in nodes)
 
@@ -118,6 +118,9 @@ class Region:
         self._place = self._examples[0].device
         constants = [self._widened(operands[node]) for node in self._constants]
         self._constant_types = [tensor.dtype for tensor in constants]
+        filters = [tensor for tensor in (*constants, *self._examples) if tensor.dim() > 2]
+        self._has_f32 = any(tensor.dtype == torch.float32 for tensor in filters)
+        self._has_half = any(tensor.dtype in HALF_PRECISIONS for tensor in filters)
         self._cost = MODEL_OVERHEAD_BYTES + sum(tensor.nbytes for tensor in constants)
         self._key = self._describe()
         self._graph = workshop.graphs.get(
@@ -146,7 +149,7 @@ class Region:
     def run(self, weights: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
         watched = self._watched(weights)
         watch, latest = watched.watch, watched.latest
-        guess = latest[1]() if latest else None
+        guess = latest[1]() if latest and latest[2] == self._precision() else None
         if self._is_capturing():
             if not (latest and guess):
                 raise refuse_capture()
@@ -162,6 +165,15 @@ class Region:
         del results
         return self._run_model(model, inputs)
 
+    def _precision(self) -> str | None:
+        """Dynamo has no guard on cuDNN's switch, so it is read on each call."""
+        if self._fixed_precision or self._place.type != "cuda" or not self._has_f32:
+            return self._fixed_precision
+        convolutions, products = tf32_switches()
+        if not convolutions:
+            return "f32"
+        return "tf32" if products and not self._has_half else None
+
     def _is_capturing(self) -> bool:
         return self._place.type == "cuda" and torch.cuda.is_current_stream_capturing()
 
@@ -176,15 +188,17 @@ class Region:
         return self._watches.get(tuple(map(Tensor.data_ptr, weights)), make)
 
     def _model_of(self, weights: Sequence[Tensor], watched: _Watched, digest: Digest) -> Model:
+        precision = self._precision()
+
         def make() -> Model:
-            model = self._compile(weights)
+            model = self._compile(weights, precision)
             if watched.watch.digest() != digest:
                 raise Error("the weights were changed while they were being compiled")
             return model
 
-        key = self._key, self._device, self._precision, digest
+        key = self._key, self._device, precision, digest
         model = self._workshop.models.get(key, make, self._cost)
-        watched.latest = digest, weakref.ref(model)
+        watched.latest = digest, weakref.ref(model), precision
         return model
 
     def _run_model(self, model: Model, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -245,7 +259,7 @@ class Region:
             values[node] = self._call(node, values)
         return [values[node].to(self._facts[node].value.dtype, copy=True) for node in self.outputs]
 
-    def _compile(self, weights: Iterable[Tensor]) -> Model:
+    def _compile(self, weights: Iterable[Tensor], precision: str | None) -> Model:
         with tracing(autocast=False):
             values = {
                 node: self._widened(weight.detach().cpu())
@@ -258,7 +272,7 @@ class Region:
                 for node, dtype in zip(self._constants, self._constant_types, strict=True)
             ]
         model = self._graph.compile(
-            constants, device=self._device, precision=self._precision, arch=self._workshop.arch
+            constants, device=self._device, precision=precision, arch=self._workshop.arch
         )
         for node, port in zip(self.outputs, model.outputs, strict=True):
             if port.shape != (shape := tuple(self._facts[node].value.shape)):

@@ -11,7 +11,7 @@
 namespace normrt::cuda {
 namespace {
 
-constexpr const char *kFolder = "fused-v1";
+constexpr const char *kFolder = "fused-v2";
 
 /// A convolution like the given one, on memory of its own.
 class Trial {
@@ -23,10 +23,16 @@ public:
       addInput(source.tensor);
       if (source.coefficients)
         addInput(*source.coefficients);
+      if (source.sum) {
+        addInput(source.sum->residual);
+        addOutput(source.sum->output);
+      }
     }
     addInput(convolution.filter);
     if (epilogue.bias)
       addInput(*epilogue.bias);
+    if (epilogue.residual)
+      addInput(*epilogue.residual);
     addOutput(epilogue.output);
     if (auto &statistics = epilogue.statistics) {
       addInput(statistics->scale);
@@ -106,7 +112,8 @@ std::string describe(const Convolution &convolution) {
     const auto [depth, height, width] = source.upsampling;
     text +=
         join(text.empty() ? "" : " + ", source.tensor.tensor,
-             remark(source.coefficients.has_value(), " norm", int(source.activation.kind)),
+             remark(source.coefficients.has_value(), " norm", int(source.lastActivation().kind)),
+             remark(source.sum.has_value(), " sum"),
              remark(source.coefficients && !isNormalizedOnLoad(source, convolution.type), " apart"),
              remark(source.isUpsampled(), " up", depth, 'x', height, 'x', width));
   }
@@ -118,6 +125,7 @@ std::string describe(const Convolution &convolution) {
   return join(
       text, " -> ", epilogue.output.tensor, remark(epilogue.bias.has_value(), " bias"),
       remark(epilogue.activation.kind != NORM_IDENTITY, " act", int(epilogue.activation.kind)),
+      epilogue.residual ? join(" + ", epilogue.residual->tensor) : "",
       epilogue.statistics ? join(" statistics", epilogue.statistics->problem.channelsPerGroup)
                           : "");
 }
@@ -129,7 +137,11 @@ Convolution sampleToTime(Convolution convolution) {
     batched.push_back(&source.tensor);
     if (source.coefficients)
       batched.push_back(&*source.coefficients);
+    if (source.sum)
+      batched.insert(batched.end(), {&source.sum->residual, &source.sum->output});
   }
+  if (epilogue.residual)
+    batched.push_back(&*epilogue.residual);
   if (epilogue.statistics)
     batched.push_back(&epilogue.statistics->coefficients);
   int64_t sampleBytes = 0;

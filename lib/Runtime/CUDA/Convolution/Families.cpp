@@ -26,33 +26,49 @@ bool isNamed(const ConvolutionOffer &offer, const std::string &name) {
 
 bool isNormalizedOnLoad(const ConvolutionSource &source, NormType type) {
   const Tensor &x = source.tensor.tensor;
-  return source.coefficients && x.type == type && isLeaky(source.activation) &&
-         normtarget::canLoaderNormalize(x.channels(), int(elementBytes(type)),
-                                        negativeSlope(source.activation));
+  if (source.sum) {
+    const Tensor channelLast(type, x.shape(), NORM_CHANNEL_LAST_8);
+    for (const Tensor *each : {&x, &source.sum->residual.tensor, &source.sum->output.tensor})
+      if (each->isSlice() || !each->sameOffsets(channelLast))
+        return false;
+    if (type == NORM_F32 || source.activation.kind != NORM_IDENTITY)
+      return false;
+  }
+  return source.coefficients && x.type == type &&
+         normtarget::canLoaderNormalize(x.channels(), source.lastActivation());
 }
 
 ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const normtarget::Gpu &gpu)
     : convolution(convolution), gpu(gpu) {
   const ConvolutionWindow &window = convolution.window;
+  const Epilogue &epilogue = convolution.epilogue;
   const Tensor &y = convolution.output().tensor;
   shape = {.batch = y.sizes[0],
            .output = shapeOf(y, y.layout == NORM_LINEAR && y.geometry().plane > 1),
            .groups = window.groups,
-           .elementBytes = int(elementBytes(convolution.type)),
+           .elementBytes = int(elementBytes(convolution.productType())),
            .isBf16 = convolution.type == NORM_BF16,
+           .storesF32 = convolution.mayUseF16,
            .transposed = window.transposed,
            .reflects = convolution.padMode == NORM_PAD_REFLECT,
-           .hasEpilogue = convolution.epilogue.changesSums(),
-           .sumsStatistics = convolution.epilogue.statistics && !window.transposed};
+           .isCentred = !window.transposed,
+           .hasEpilogue = epilogue.bias || epilogue.activation.kind != NORM_IDENTITY,
+           .hasCurve = !isLeaky(epilogue.activation),
+           .hasResidual = epilogue.residual.has_value(),
+           .sumsStatistics = epilogue.statistics && !window.transposed};
   for (int index = 0; index < NORM_MAX_SPATIAL_RANK; ++index) {
     const WindowAxis &axis = window.axes[index];
     shape.axes[index] = {axis.outputSize, axis.taps, axis.stride, axis.dilation};
     shape.isPadded |= axis.before != 0 || axis.after != 0;
+    shape.isCentred &= shape.axes[index].isCentred(axis.before, axis.after);
   }
-  for (const ConvolutionSource &source : convolution.sources)
+  for (const ConvolutionSource &source : convolution.sources) {
+    const bool normalizes = isNormalizedOnLoad(source, convolution.type);
     shape.sources.push_back(
-        {shapeOf(source.tensor.tensor, false), isNormalizedOnLoad(source, convolution.type),
-         double(source.upsampling[0] * source.upsampling[1] * source.upsampling[2])});
+        {shapeOf(source.tensor.tensor, false), normalizes,
+         double(source.upsampling[0] * source.upsampling[1] * source.upsampling[2]),
+         normalizes && source.lastActivation().kind == NORM_SILU, normalizes && source.sum});
+  }
   // Any other linear source is converted first, whatever then runs.
   if (const Tensor &x = convolution.sources[0].tensor.tensor;
       shape.isNarrow() && x.layout == NORM_LINEAR)
@@ -70,6 +86,9 @@ ConvolutionOffers::ConvolutionOffers(const Convolution &convolution, const normt
 std::optional<ConvolutionOffer> ConvolutionOffers::choose(const std::string &forced) const {
   if (forced == kComposed)
     return std::nullopt;
+  if (auto exact = std::ranges::find(offers, forced, &ConvolutionOffer::name);
+      exact != offers.end())
+    return *exact;
   for (const ConvolutionOffer &offer : offers)
     if (forced.empty() ? offer.microseconds < composed : isNamed(offer, forced))
       return offer;
@@ -82,7 +101,7 @@ std::optional<ConvolutionOffer> ConvolutionOffers::choose(const std::string &for
 Standings ConvolutionOffers::listEntrants() const {
   if (const auto chosen = choose(""); chosen && !isNamed(*chosen, kFused))
     return {};
-  constexpr size_t kMostTilings = 3;
+  constexpr size_t kMostTilings = 4;
   constexpr double kWorstError = 1.5;
   Standings entrants;
   for (const ConvolutionOffer &offer : offers)

@@ -214,6 +214,8 @@ Kernel CudaBackend::statistics(const InstanceNormProblem &problem) const {
 }
 
 Kernel CudaBackend::apply(const InstanceNormProblem &problem) const {
+  if (suitsShortApply(problem))
+    return shortApply(problem);
   return splitNorm(problem, splitTiling(problem, gpu()), NormPart::Apply);
 }
 

@@ -84,6 +84,10 @@ enum class NormPart : uint8_t { Whole, Statistics, Apply };
 /// Three launches: sums, coefficients, apply. It reads the input twice, and takes any problem.
 Kernel splitNorm(const InstanceNormProblem &problem, const NormTiling &tiling, NormPart part);
 
+/// For a small channel-last tensor without padding, whose activations are leaky relus.
+bool suitsShortApply(const InstanceNormProblem &problem);
+Kernel shortApply(const InstanceNormProblem &problem);
+
 /// For a linear tensor whose groups each fit the registers of at most one block.
 bool rowsSupport(const InstanceNormProblem &problem);
 Kernel rowsNorm(const InstanceNormProblem &problem);

@@ -70,8 +70,10 @@ __launch_bounds__(kBlockSize) void affineKernel(const __grid_constant__ SplitPar
     return;
   const int64_t firstChannel = start % geometry.channels;
 
+  letNextKernelStart();
   awaitEarlierKernels();
   Moments total{};
+#pragma unroll 8
   for (int64_t part = threadIdx.x % kWarpSize; part < size * p.tiling.team.value; part += kWarpSize)
     total += p.sums()[start * p.tiling.team.value + part];
   total = sumAcross(total, kWarpSize);

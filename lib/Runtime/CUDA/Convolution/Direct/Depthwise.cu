@@ -1,4 +1,5 @@
-// A thread computes one vector of one pixel. Its neighbours' reads keep the window in the cache.
+// A thread computes one vector of a few neighbouring pixels. The reads of the threads around it
+// keep the window in the cache.
 #include "CUDA/Activation.cuh"
 #include "CUDA/Convolution/Direct/Kernels.h"
 #include "CUDA/Divisor.h"
@@ -12,13 +13,11 @@ constexpr int kThreads = 128;
 
 struct DepthwiseParameters {
   struct Axis {
-    Divisor outputSize;
+    /// Those of a thread count as one.
+    Divisor outputs;
     int inputSize, taps, stride, dilation, before;
 
-    /// Takes this axis's position off `pixel`, and returns where its window starts.
-    __device__ int peelStart(int64_t &pixel) const {
-      return int(outputSize.peel(pixel)) * stride - before;
-    }
+    __device__ int start(int output) const { return output * stride - before; }
     __device__ bool contains(int position) const {
       return unsigned(position) < unsigned(inputSize);
     }
@@ -27,100 +26,161 @@ struct DepthwiseParameters {
   };
   Axis depth, height, width;
   Divisor vectorsPerPixel;
-  int64_t pixels, channels, inputPitch, outputPitch;
+  int outputWidth;
+  int64_t batch, channels, inputPitch, outputPitch;
   Activation activation;
 };
 
+/// Adds one row of the window. With several pixels, their inputs are `Stride` apart, and shared.
+template <NormType Type, int Taps, int Stride, int Pixels, int Size>
+__device__ __forceinline__ void addRow(const DepthwiseParameters &p, const void *input,
+                                       int64_t line, int left, uint32_t kept, const void *filter,
+                                       int64_t firstTap, float (&sums)[Pixels * Size]) {
+  using Vector = Pack<Type, Size>;
+  // A tap in the padding is loaded too and then cleared: behind a branch, each load would wait for
+  // the one before.
+  auto loadColumn = [&](int column) {
+    const int x = left + column * (Pixels > 1 ? 1 : p.width.dilation);
+    Vector values = Vector::load(input, line + p.width.nearest(x) * p.inputPitch);
+#pragma unroll
+    for (uint32_t &word : values.words)
+      word &= kept & p.width.maskAt(x);
+    return values;
+  };
+  auto loadTap = [&](int tap) { return Vector::load(filter, firstTap + tap * p.channels); };
+  auto addProduct = [&](int pixel, const Vector &values, const Vector &weights) {
+#pragma unroll
+    for (int index = 0; index < Size; ++index)
+      sums[pixel * Size + index] += values.number(index) * weights.number(index);
+  };
+  if constexpr (Pixels == 1) {
+#pragma unroll
+    for (int tap = 0; tap < (Taps > 0 ? Taps : p.width.taps); ++tap)
+      addProduct(0, loadColumn(tap), loadTap(tap));
+  } else {
+    Vector weights[Taps];
+#pragma unroll
+    for (int tap = 0; tap < Taps; ++tap)
+      weights[tap] = loadTap(tap);
+#pragma unroll
+    for (int column = 0; column < (Pixels - 1) * Stride + Taps; ++column) {
+      const Vector values = loadColumn(column);
+#pragma unroll
+      for (int pixel = 0; pixel < Pixels; ++pixel)
+        if (const int tap = column - pixel * Stride; tap >= 0 && tap < Taps)
+          addProduct(pixel, values, weights[tap]);
+    }
+  }
+}
+
 /// `Taps` is the height and width of the window, or 0 for any.
-template <NormType Type, int Taps>
-__global__
-__launch_bounds__(kThreads) void depthwiseKernel(const __grid_constant__ DepthwiseParameters p,
-                                                 const void *input, const void *filter,
-                                                 const void *bias, void *output) {
+template <NormType Type, int Taps, int Stride, int Pixels>
+__global__ __launch_bounds__(kThreads,
+                             4) void depthwiseKernel(const __grid_constant__ DepthwiseParameters p,
+                                                     const void *input, const void *filter,
+                                                     const void *bias, void *output) {
   constexpr int kSize = vectorSize(Type);
-  using Vector = Pack<Type, kSize>;
   letNextKernelStart();
-  int64_t pixel = int64_t(blockIdx.x) * kThreads + threadIdx.x;
-  const int64_t channel = p.vectorsPerPixel.peel(pixel) * kSize;
-  int64_t sample = pixel;
-  const int left = p.width.peelStart(sample), top = p.height.peelStart(sample);
-  const int front = p.depth.peelStart(sample);
+  int64_t outputRow = int64_t(blockIdx.x) * kThreads + threadIdx.x;
+  const int64_t channel = p.vectorsPerPixel.peel(outputRow) * kSize;
+  const int firstPixel = int(p.width.outputs.peel(outputRow)) * Pixels;
+  int64_t sample = outputRow;
+  const int top = p.height.start(int(p.height.outputs.peel(sample)));
+  const int front = p.depth.start(int(p.depth.outputs.peel(sample)));
   const int rows = Taps > 0 ? Taps : p.height.taps, columns = Taps > 0 ? Taps : p.width.taps;
   awaitEarlierKernels();
-  if (pixel >= p.pixels)
+  if (sample >= p.batch)
     return;
 
   Pack<NORM_F32, kSize> offsets{};
   if (bias)
     offsets = Pack<NORM_F32, kSize>::load(bias, channel);
-  float sums[kSize]{};
+  float sums[Pixels * kSize]{};
 #pragma unroll 1
   for (int plane = 0; plane < p.depth.taps; ++plane) {
     const int z = front + plane * p.depth.dilation;
     if (!p.depth.contains(z))
       continue;
-#pragma unroll
+    // A small tensor would wait longer for more code than for its loads.
+#pragma unroll(Taps == 3 && Pixels == 1 ? 3 : 1)
     for (int row = 0; row < rows; ++row) {
       const int y = top + row * p.height.dilation;
       const int64_t line =
           (sample * p.depth.inputSize + z) * p.height.inputSize + p.height.nearest(y);
-      const int64_t start = line * p.width.inputSize * p.inputPitch + channel;
-#pragma unroll
-      for (int column = 0; column < columns; ++column) {
-        const int x = left + column * p.width.dilation;
-        // A tap in the padding is loaded too and then cleared: behind a branch, each load would
-        // wait for the one before.
-        Vector values = Vector::load(input, start + p.width.nearest(x) * p.inputPitch);
-        const uint32_t kept = p.height.maskAt(y) & p.width.maskAt(x);
-#pragma unroll
-        for (uint32_t &word : values.words)
-          word &= kept;
-        const int tap = (plane * rows + row) * columns + column;
-        const Vector weights = Vector::load(filter, tap * p.channels + channel);
-#pragma unroll
-        for (int index = 0; index < kSize; ++index)
-          sums[index] += values.number(index) * weights.number(index);
-      }
+      addRow<Type, Taps, Stride, Pixels, kSize>(
+          p, input, line * p.width.inputSize * p.inputPitch + channel, p.width.start(firstPixel),
+          p.height.maskAt(y), filter, (plane * rows + row) * columns * p.channels + channel, sums);
     }
   }
 #pragma unroll
-  for (int index = 0; index < kSize; ++index)
-    sums[index] += offsets.number(index);
+  for (int index = 0; index < Pixels * kSize; ++index)
+    sums[index] += offsets.number(index % kSize);
   activate(p.activation, sums);
-  Vector::round({Type}, sums).store(output, pixel * p.outputPitch + channel);
+#pragma unroll
+  for (int pixel = 0; pixel < Pixels; ++pixel) {
+    float values[kSize];
+#pragma unroll
+    for (int index = 0; index < kSize; ++index)
+      values[index] = sums[pixel * kSize + index];
+    if (firstPixel + pixel < p.outputWidth)
+      Pack<Type, kSize>::round({Type}, values)
+          .store(output,
+                 (outputRow * p.outputWidth + firstPixel + pixel) * p.outputPitch + channel);
+  }
 }
 
-DepthwiseParameters::Axis describeAxis(const WindowAxis &axis) {
-  return {Divisor(axis.outputSize), int(axis.inputSize), int(axis.taps),
-          int(axis.stride),         int(axis.dilation),  int(axis.before)};
+DepthwiseParameters::Axis describeAxis(const WindowAxis &axis, int pixels = 1) {
+  return {Divisor(ceilDiv(axis.outputSize, pixels)),
+          int(axis.inputSize),
+          int(axis.taps),
+          int(axis.stride),
+          int(axis.dilation),
+          int(axis.before)};
+}
+
+constexpr int kSharingPixels = 4;
+
+template <NormType Type> auto findKernel(int taps, int64_t stride, int pixels) {
+  if (taps == 0)
+    return depthwiseKernel<Type, 0, 0, 1>;
+  return withConstant<3, 5>(taps, [&](auto size) {
+    constexpr int kTaps = decltype(size)::value;
+    return pixels == 1   ? depthwiseKernel<Type, kTaps, 0, 1>
+           : stride == 1 ? depthwiseKernel<Type, kTaps, 1, kSharingPixels>
+                         : depthwiseKernel<Type, kTaps, 2, kSharingPixels>;
+  });
 }
 
 } // namespace
 
-Kernel depthwiseConvolution(const DirectProblem &problem) {
-  const DepthwiseParameters p{describeAxis(problem.axes[0]),
-                              describeAxis(problem.axes[1]),
-                              describeAxis(problem.axes[2]),
-                              Divisor(problem.outputChannels / vectorSize(problem.type)),
-                              problem.outputPixels(),
-                              problem.outputChannels,
-                              problem.inputPitch,
-                              problem.outputPitch,
-                              problem.activation};
+Kernel depthwiseConvolution(const DirectProblem &problem, int multiprocessors) {
+  const auto &[depth, height, width] = problem.axes;
   const int taps =
-      p.height.taps == p.width.taps && (p.width.taps == 3 || p.width.taps == 5) ? p.width.taps : 0;
-  auto *kernel = withFloatType(problem.type, [&](auto type) {
-    constexpr NormType kType = decltype(type)::value;
-    return taps == 3   ? depthwiseKernel<kType, 3>
-           : taps == 5 ? depthwiseKernel<kType, 5>
-                       : depthwiseKernel<kType, 0>;
+      height.taps == width.taps && (width.taps == 3 || width.taps == 5) ? int(width.taps) : 0;
+  const int64_t vectorsPerPixel = problem.outputChannels / vectorSize(problem.type);
+  // Sharing saves instructions, but must leave each multiprocessor a block.
+  const bool shares = taps > 0 && width.stride <= 2 && width.dilation == 1 &&
+                      problem.outputPixels() * vectorsPerPixel >=
+                          int64_t{kSharingPixels} * kThreads * multiprocessors;
+  const int pixels = shares ? kSharingPixels : 1;
+  const DepthwiseParameters p{describeAxis(depth),         describeAxis(height),
+                              describeAxis(width, pixels), Divisor(vectorsPerPixel),
+                              int(width.outputSize),       problem.batch,
+                              problem.outputChannels,      problem.inputPitch,
+                              problem.outputPitch,         problem.activation};
+  auto *kernel = withFloatType(problem.type, [&, stride = width.stride](auto type) {
+    return findKernel<decltype(type)::value>(taps, stride, pixels);
   });
-  const LaunchShape shape{ceilDiv(p.pixels * p.vectorsPerPixel.value, kThreads), kThreads};
+  const int64_t threads =
+      problem.outputPixels() / width.outputSize * p.width.outputs.value * vectorsPerPixel;
+  const LaunchShape shape{ceilDiv(threads, kThreads), kThreads};
   auto run = [=, hasBias = problem.hasBias](const KernelArguments &arguments) {
     launch(kernel, shape.early(), arguments.stream, p, arguments.inputs[0], arguments.inputs[1],
            hasBias ? arguments.inputs[2] : nullptr, arguments.outputs[0]);
   };
-  return {taps == 0 ? "depthwise_any" : join("depthwise_", taps, 'x', taps), run};
+  return {taps == 0 ? "depthwise_any"
+                    : join("depthwise_", taps, 'x', taps, shares ? "_shared" : ""),
+          run};
 }
 
 } // namespace normrt::cuda

@@ -21,10 +21,11 @@ bool readsSlice(const Convolution &call) {
 std::optional<DirectProblem> describeDirect(const Convolution &call) {
   const Tensor &x = call.sources[0].tensor.tensor, &y = call.output().tensor;
   const Epilogue &epilogue = call.epilogue;
-  if (!call.hasPlainInput() || call.window.transposed || !epilogue.isBiasAndActivation() ||
+  if (!call.hasPlainInput() || call.window.transposed || !epilogue.suitsKernels() ||
       epilogue.statistics || y.type != call.type ||
       !y.dense().sameOffsets(channelLast(y, y.type)) || x.channels() % wholeVector(y.type) != 0 ||
-      y.channels() % wholeVector(y.type) != 0)
+      y.channels() % wholeVector(y.type) != 0 ||
+      (epilogue.residual && epilogue.residual->tensor.type != y.type))
     return std::nullopt;
   DirectProblem problem{.type = y.type,
                         .batch = y.sizes[0],
@@ -33,7 +34,9 @@ std::optional<DirectProblem> describeDirect(const Convolution &call) {
                         .inputPitch = readsSlice(call) ? x.pitch() : x.channels(),
                         .outputPitch = y.isSlice() ? y.pitch() : y.channels(),
                         .activation = epilogue.activation,
-                        .hasBias = epilogue.bias.has_value()};
+                        .hasBias = epilogue.bias.has_value(),
+                        .hasResidual = epilogue.residual.has_value(),
+                        .finalSlope = negativeSlope(epilogue.finalActivation)};
   std::ranges::copy(call.window.axes, problem.axes);
   return problem;
 }
@@ -53,6 +56,8 @@ void addDirect(Recipe &recipe, const Convolution &call, Kernel kernel) {
       packedFilter(recipe, call.filter, call.type)};
   if (const auto &bias = call.epilogue.bias)
     inputs.push_back(converted(recipe, *bias, bias->tensor.withType(NORM_F32)));
+  if (const auto &residual = call.epilogue.residual)
+    inputs.push_back(converted(recipe, *residual, channelLast(residual->tensor, call.type)));
   recipe.add(std::move(kernel), inputs, {call.output()});
 }
 
@@ -63,16 +68,16 @@ Offers offerDepthwise(const ConvolutionRequest &request) {
   constexpr int64_t kMostTaps = 49;
   const Convolution &call = request.convolution;
   const std::optional<DirectProblem> problem = describeDirect(call);
-  if (!problem || call.window.groups != problem->inputChannels ||
+  if (!problem || problem->hasResidual || call.window.groups != problem->inputChannels ||
       call.window.groups != problem->outputChannels ||
       call.filter.tensor.geometry().plane > kMostTaps ||
       std::ranges::any_of(problem->axes, [](const WindowAxis &axis) {
-        return axis.inputSize + axis.before + axis.after > INT32_MAX;
+        return axis.inputSize + axis.before + axis.after > INT32_MAX / 2;
       }))
     return {};
   return {{"depthwise", normtarget::depthwiseMicroseconds(request.gpu, request.shape),
-           [&call, problem = *problem](Recipe &recipe) {
-             addDirect(recipe, call, depthwiseConvolution(problem));
+           [&call, problem = *problem, count = request.gpu.multiprocessors](Recipe &recipe) {
+             addDirect(recipe, call, depthwiseConvolution(problem, count));
            }}};
 }
 
@@ -81,9 +86,9 @@ Offers offerPointwise(const ConvolutionRequest &request) {
   constexpr int64_t kMostInputs = 4096;
   const Convolution &call = request.convolution;
   const std::optional<DirectProblem> problem = describeDirect(call);
-  if (!problem || !request.shape.hasProducts(request.gpu) || call.window.groups != 1 ||
-      !request.shape.isPointwise() || problem->inputChannels > kMostInputs ||
-      problem->outputChannels > INT32_MAX / 2)
+  if (!problem || !request.shape.hasProducts(request.gpu) || call.mayUseF16 ||
+      call.window.groups != 1 || !request.shape.isPointwise() ||
+      problem->inputChannels > kMostInputs || problem->outputChannels > INT32_MAX / 2)
     return {};
   return {{"pointwise", normtarget::pointwiseMicroseconds(request.gpu, request.shape),
            [&call, problem = *problem, count = request.gpu.multiprocessors](Recipe &recipe) {

@@ -15,6 +15,10 @@ struct DirectProblem {
   WindowAxis axes[NORM_MAX_SPATIAL_RANK];
   Activation activation;
   bool hasBias;
+  /// For the pointwise kernel: a last input with the output's type, dense, and a leaky relu after
+  /// it.
+  bool hasResidual;
+  float finalSlope;
 
   int64_t outputPixels() const {
     return batch * axes[0].outputSize * axes[1].outputSize * axes[2].outputSize;
@@ -22,7 +26,7 @@ struct DirectProblem {
 };
 
 /// The filter is [taps][channels]. Positions along an axis fit an int.
-Kernel depthwiseConvolution(const DirectProblem &problem);
+Kernel depthwiseConvolution(const DirectProblem &problem, int multiprocessors);
 
 /// In f16 or bf16. The filter is [output channels][input channels], and each count fits an int.
 Kernel pointwiseConvolution(const DirectProblem &problem, int multiprocessors);

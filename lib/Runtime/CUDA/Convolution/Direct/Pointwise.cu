@@ -22,6 +22,7 @@ struct PointwiseParameters {
   int warpsPerTile;
   Divisor tilesAcross;
   Activation activation;
+  float finalSlope;
 };
 
 /// Adds [16 x 8] times [8 x 8]. Lane 4 g + t gives places 2 t and 2 t + 1 of the rows g (`upper`)
@@ -76,10 +77,32 @@ __device__ __forceinline__ void gatherSums(int warpsPerTile, bool isFirst, Sums 
 }
 
 template <NormType Type>
+__device__ __forceinline__ void
+finish(const PointwiseParameters &p, const Pack<NORM_F32, kVector> &offsets, bool hasResidual,
+       const Pack<Type, kVector> (&residuals)[kPixelsPerThread], Sums &sums) {
+  // All at once: each choice of a function jumps over code that the cache has yet to fetch.
+  float values[kPixelsPerThread * kVector];
+#pragma unroll
+  for (int index = 0; index < kPixelsPerThread * kVector; ++index)
+    values[index] = sums[index / kVector][index % kVector] + offsets.number(index % kVector);
+  activate(p.activation, values);
+  if (hasResidual) {
+#pragma unroll
+    for (int index = 0; index < kPixelsPerThread * kVector; ++index)
+      values[index] += residuals[index / kVector].number(index % kVector);
+    activateLeaky(p.finalSlope, values);
+  }
+#pragma unroll
+  for (int index = 0; index < kPixelsPerThread * kVector; ++index)
+    sums[index / kVector][index % kVector] = values[index];
+}
+
+template <NormType Type>
 __global__ __launch_bounds__(kBlockSize,
                              2) void pointwiseKernel(const __grid_constant__ PointwiseParameters p,
                                                      const void *input, const void *filter,
-                                                     const void *bias, void *output) {
+                                                     const void *bias, const void *residual,
+                                                     void *output) {
   using Vector = Pack<Type, kVector>;
   letNextKernelStart();
   const int warp = int(threadIdx.x) / kWarpSize, part = warp % p.warpsPerTile;
@@ -125,20 +148,17 @@ __global__ __launch_bounds__(kBlockSize,
   if (part > 0 || channel >= p.outputChannels)
     return;
 
-  // All at once: each choice of a function jumps over code that the cache has yet to fetch.
-  float values[kPixelsPerThread * kVector];
+  Vector residuals[kPixelsPerThread]{};
 #pragma unroll
-  for (int index = 0; index < kPixelsPerThread * kVector; ++index)
-    values[index] = sums[index / kVector][index % kVector] + offsets.number(index % kVector);
-  activate(p.activation, values);
+  for (int slot = 0; slot < kPixelsPerThread; ++slot)
+    if (residual)
+      residuals[slot] =
+          Vector::load(residual, min(pixel(slot), p.pixels - 1) * p.outputChannels + channel);
+  finish(p, offsets, residual != nullptr, residuals, sums);
 #pragma unroll
-  for (int slot = 0; slot < kPixelsPerThread; ++slot) {
-#pragma unroll
-    for (int index = 0; index < kVector; ++index)
-      sums[slot][index] = values[slot * kVector + index];
+  for (int slot = 0; slot < kPixelsPerThread; ++slot)
     if (pixel(slot) < p.pixels)
       Vector::round({Type}, sums[slot]).store(output, pixel(slot) * p.outputPitch + channel);
-  }
 }
 
 } // namespace
@@ -151,7 +171,8 @@ Kernel pointwiseConvolution(const DirectProblem &problem, int multiprocessors) {
                         int(problem.outputChannels),
                         1,
                         Divisor(ceilDiv(problem.outputChannels, kTile)),
-                        problem.activation};
+                        problem.activation,
+                        problem.finalSlope};
   const int64_t tiles = ceilDiv(p.pixels, kTile) * p.tilesAcross.value;
   while (p.warpsPerTile < kWarps && p.warpsPerTile * kTile < p.inputChannels &&
          tiles * p.warpsPerTile <= int64_t{kWarps} * multiprocessors)
@@ -159,9 +180,11 @@ Kernel pointwiseConvolution(const DirectProblem &problem, int multiprocessors) {
   const LaunchShape shape{ceilDiv(tiles * p.warpsPerTile, kWarps), kBlockSize,
                           p.warpsPerTile > 1 ? sizeof(Sums) * kBlockSize : 0};
   auto *kernel = problem.type == NORM_F16 ? pointwiseKernel<NORM_F16> : pointwiseKernel<NORM_BF16>;
-  auto run = [=, hasBias = problem.hasBias](const KernelArguments &arguments) {
+  auto run = [=, hasBias = problem.hasBias,
+              hasResidual = problem.hasResidual](const KernelArguments &arguments) {
     launch(kernel, shape.early(), arguments.stream, p, arguments.inputs[0], arguments.inputs[1],
-           hasBias ? arguments.inputs[2] : nullptr, arguments.outputs[0]);
+           hasBias ? arguments.inputs[2] : nullptr,
+           hasResidual ? arguments.inputs[hasBias ? 3 : 2] : nullptr, arguments.outputs[0]);
   };
   return {join("pointwise_", p.warpsPerTile, 'w'), run};
 }

@@ -4,6 +4,7 @@
 #include "Ops/Ops.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace normrt::cuda {
 namespace {
@@ -11,9 +12,10 @@ namespace {
 using normtarget::ConvolutionShape;
 using normtarget::ConvolutionTiling;
 
-std::string tilingName(const ConvolutionTiling &tiling) {
-  return join(tiling.variant.marchTaps, ',', tiling.variant.width,
-              tiling.isLine ? ",line" : ",patch");
+ProductLoop loopOf(const ConvolutionTiling &tiling) {
+  auto *withWarpgroups = tiling.isGeneral ? warpgroupLoop<true> : warpgroupLoop<false>;
+  auto *withWarps = tiling.isGeneral ? warpLoop<true> : warpLoop<false>;
+  return (tiling.usesWarpgroups ? withWarpgroups : withWarps)(tiling.variant);
 }
 
 class FusedCall {
@@ -21,39 +23,114 @@ public:
   FusedCall(Recipe &recipe, const Convolution &call, const ConvolutionShape &shape,
             const ConvolutionTiling &tiling)
       : recipe(recipe), call(call), epilogue(call.epilogue), shape(shape), tiling(tiling),
-        loop((tiling.usesWarpgroups ? warpgroupLoop : warpLoop)(tiling.variant)), type(call.type),
-        isFlattened(tiling.isLine && shape.isPointwise()) {}
+        loop(loopOf(tiling)), type(call.productType()),
+        isFlattened(tiling.isLine() && shape.isPointwise()) {}
 
   void add() {
     describeTiling();
-    inputs.push_back(packedFilter());
-    if (epilogue.bias)
-      inputs.push_back(*epilogue.bias);
+    read(packedFilter(), offsetof(FusedParameters, weights));
     for (size_t index = 0; index < call.sources.size(); ++index)
-      addSource(call.sources[index], shape.sources[index].isNormalized, parameters.sources[index]);
-    std::vector<Operand> outputs{describeOutput()};
-    const bool sumsStatistics =
-        shape.sumsStatistics && !parameters.output.isLinear && epilogue.output.tensor.type == type;
-    if (sumsStatistics) {
-      constexpr int64_t kFloats = sizeof(PartialStatistics) / sizeof(float);
-      parameters.output.statisticsPitch = statisticsPitch(tiling, loop, shape.batch);
-      outputs.push_back(recipe.temporary(
-          {NORM_F32, {shape.output.channels, parameters.output.statisticsPitch, kFloats}}));
-    }
-    recipe.add(kernel(sumsStatistics), inputs, outputs);
-    deliver(recipe, outputs[0], epilogue.output);
-    if (const auto &next = epilogue.statistics; next && sumsStatistics)
-      recipe.add(mergeStatistics(tiling, loop, next->problem),
-                 {outputs[1], next->scale, next->bias}, {next->coefficients});
-    else
+      addSource(index);
+    const Tensor form = outputForm();
+    const Operand &y = epilogue.output;
+    // A residual is found at the output's offsets.
+    const Operand result =
+        isSliceLike(y.tensor, form) && !epilogue.residual ? y : staging(recipe, y, form);
+    const bool canMeasure = shape.sumsStatistics && y.tensor.type == form.type;
+    const bool hasMeasured =
+        tiling.parts > 1 ? addSplit(result, canMeasure) : addWhole(result, form, canMeasure);
+    deliver(recipe, result, y);
+    if (!hasMeasured)
       addStatisticsOfOutput(recipe, epilogue);
   }
 
 private:
+  /// Returns whether it gives the coefficients.
+  bool addWhole(const Operand &result, const Tensor &form, bool canMeasure) {
+    FusedParameters::Output &output = describeOutput(form, result.tensor.pitch());
+    output.activation = epilogue.activation;
+    output.slope = negativeSlope(epilogue.activation);
+    output.finalSlope = negativeSlope(epilogue.finalActivation);
+    write(result, offsetof(FusedParameters, output.data));
+    if (epilogue.bias) {
+      output.biasType = epilogue.bias->tensor.type;
+      read(*epilogue.bias, offsetof(FusedParameters, output.bias));
+    }
+    if (epilogue.residual)
+      read(converted(recipe, *epilogue.residual, form), offsetof(FusedParameters, output.residual));
+    if (!canMeasure || (output.isLinear && !tiling.isGeneral)) {
+      addKernel();
+      return false;
+    }
+    constexpr int64_t kFloats = sizeof(PartialStatistics) / sizeof(float);
+    output.statisticsPitch = statisticsPitch(tiling, loop, shape.batch);
+    const Operand partials =
+        recipe.temporary({NORM_F32, {shape.output.channels, output.statisticsPitch, kFloats}});
+    write(partials, offsetof(FusedParameters, output.statistics));
+    addKernel();
+    const Epilogue::Statistics &next = *epilogue.statistics;
+    recipe.add(mergeStatistics(tiling, loop, next.problem), {partials, next.scale, next.bias},
+               {next.coefficients});
+    return true;
+  }
+
+  /// The same.
+  bool addSplit(const Operand &result, bool canMeasure) {
+    const Tensor form(NORM_F32, result.tensor.shape(), NORM_CHANNEL_LAST_8);
+    const Geometry geometry = form.geometry();
+    const Operand parts = recipe.temporary({NORM_F32, {tiling.parts, form.elements()}});
+    constexpr int64_t kBlock = 4;
+    FusedParameters::Output &output = describeOutput(form, kBlock);
+    output.channelBytes *= geometry.plane;
+    output.sampleBytes *= geometry.lanes / kBlock;
+    output.partBytes = int64_t(form.bytes());
+    write(parts, offsetof(FusedParameters, output.data));
+    addKernel();
+
+    SplitProblem problem{.parts = tiling.parts,
+                         .channels = int(geometry.channels),
+                         .paddedChannels = int(geometry.lanes),
+                         .plane = int(geometry.plane),
+                         .batch = geometry.batch,
+                         .outputPitch = result.tensor.pitch(),
+                         .type = result.tensor.type,
+                         .biasType = epilogue.bias ? epilogue.bias->tensor.type : NORM_F32,
+                         .hasBias = epilogue.bias.has_value(),
+                         .hasResidual = epilogue.residual.has_value(),
+                         .slope = negativeSlope(epilogue.activation),
+                         .finalSlope = negativeSlope(epilogue.finalActivation)};
+    std::vector<Operand> from{parts}, to{result};
+    if (epilogue.bias)
+      from.push_back(*epilogue.bias);
+    if (epilogue.residual)
+      from.push_back(converted(recipe, *epilogue.residual, result.tensor));
+    if (const auto &next = epilogue.statistics;
+        next && canMeasure && next->problem.channelsPerGroup == 1) {
+      problem.hasStatistics = true;
+      problem.normScaleType = next->problem.scaleType;
+      problem.normBiasType = next->problem.biasType;
+      problem.epsilon = next->problem.epsilon;
+      from.insert(from.end(), {next->scale, next->bias});
+      to.push_back(next->coefficients);
+    }
+    recipe.add(addParts(problem), from, to);
+    return problem.hasStatistics;
+  }
+
+  /// `field` is the offset of the parameter that will point to it.
+  void read(const Operand &operand, size_t field) {
+    inputs.push_back(operand);
+    inputFields.push_back(field);
+  }
+  void write(const Operand &operand, size_t field) {
+    outputs.push_back(operand);
+    outputFields.push_back(field);
+  }
+
   /// From depth, height and width to march, row and column.
   template <class Value>
   std::array<Value, 3> alongTiling(const std::array<Value, 3> &values) const {
-    return tiling.isLine && !isFlattened ? std::array{values[1], values[0], values[2]} : values;
+    return tiling.isLine() && !isFlattened ? std::array{values[1], values[0], values[2]} : values;
   }
 
   /// The distance between neighbours along each axis of a dense array.
@@ -76,9 +153,16 @@ private:
     parameters.hasConstantWeights =
         call.filter.constant && (!epilogue.bias || epilogue.bias->constant);
     parameters.isNarrow = shape.isNarrow();
-    parameters.isLine = tiling.isLine;
+    parameters.tile = tiling.tile;
+    parameters.parts = SmallDivisor(tiling.parts);
+    parameters.stacks = SmallDivisor(tiling.stacks);
+    parameters.stackedRows =
+        SmallDivisor(std::max(tiling.slots / tiling.rowPitch / normtarget::kStackPlanes, 1));
+    parameters.marchTaps = tiling.variant.marchTaps;
+    parameters.rounds = tiling.rounds;
+    parameters.roundProducts = int(tiling.products.size());
     parameters.slices = SmallDivisor(tiling.slices);
-    parameters.depth = SmallDivisor(tiling.axes[0].positions);
+    parameters.depth = SmallDivisor(tiling.marchPlanes());
     parameters.tilesAcross = SmallDivisor(tiling.tilesAcross);
     parameters.tilesDown = SmallDivisor(tiling.tilesDown);
     parameters.rowPitch = SmallDivisor(tiling.rowPitch);
@@ -93,37 +177,44 @@ private:
     parameters.weightBytes = tiling.weightBytes;
     parameters.pageBytes = tiling.pageBytes;
     parameters.stagesOffset = tiling.stagesOffset();
-    parameters.stageCount = int(tiling.stages.size());
+    parameters.stageCount = SmallDivisor(std::ssize(tiling.stages));
     std::ranges::copy(tiling.stages, parameters.stages);
     parameters.tablesOffset = tiling.tablesOffset();
     parameters.tableBytes = tiling.tableBytes;
     // With more stages to a step, what is fetched that early only gets in the way.
-    const bool prefetches = parameters.stageCount <= 2 && tiling.slices == 1;
-    parameters.planesAhead = prefetches ? parameters.axes[0].stride * 2 / parameters.stageCount : 0;
+    const int stages = parameters.stageCount.value * tiling.rounds;
+    const bool prefetches =
+        stages <= 2 && tiling.slices * tiling.parts == 1 && tiling.tile != normtarget::Tile::Stack;
+    parameters.planesAhead = prefetches ? parameters.axes[0].stride * 2 / stages : 0;
   }
 
   Operand packedFilter() {
     const Extent sizes = taps(), strides = stridesOf(sizes, 1);
     const FilterForm form{shape.transposed,
                           shape.isNarrow(),
-                          shape.elementBytes,
                           shape.inputChannels(),
                           shape.output.channels,
                           sizes[0] * sizes[1] * sizes[2],
                           {strides[0], strides[1], strides[2]}};
-    std::string order = join(loop.name, ' ', tilingName(tiling), ' ', shape.transposed, ' ',
-                             shape.sources[0].channels);
+    std::string order =
+        join(loop.name, ' ', tiling.variant.marchTaps, ',', tiling.variant.width, ' ',
+             tiling.isLine(), ' ', tiling.parts * tiling.rounds, ' ', shape.transposed, ' ',
+             shape.isNarrow(), ' ', shape.sources[0].channels);
     for (const ConvolutionShape::Axis &axis : shape.axes)
       order += join(' ', axis.stride, '/', axis.dilation);
-    const int64_t bytes = int64_t{tiling.slices} * tiling.weightBytes + kFilterSlackBytes;
-    return recipe.derive(packFilter(tiling, loop, form), call.filter,
+    const int64_t bytes =
+        int64_t{tiling.slices} * tiling.parts * tiling.weightBytes + kFilterSlackBytes;
+    return recipe.derive(packFilter(tiling, loop, form),
+                         converted(recipe, call.filter, call.filter.tensor.withType(type)),
                          {type, {bytes / shape.elementBytes}}, order);
   }
 
-  void addSource(const ConvolutionSource &source, bool normalizes,
-                 FusedParameters::Source &described) {
-    Operand x = normalizes ? source.tensor : normalized(recipe, source, type);
-    const Tensor channelLast(type, x.tensor.shape(), NORM_CHANNEL_LAST_8);
+  void addSource(size_t index) {
+    using Source = FusedParameters::Source;
+    const ConvolutionSource &source = call.sources[index];
+    const bool normalizes = shape.sources[index].isNormalized;
+    Operand x = normalizes ? source.tensor : normalized(recipe, source, call.type);
+    const Tensor channelLast(call.type, x.tensor.shape(), NORM_CHANNEL_LAST_8);
     if (!shape.isNarrow())
       x = isSliceLike(x.tensor, channelLast) && x.tensor.pitch() <= INT32_MAX / 2
               ? x
@@ -132,40 +223,56 @@ private:
       x = converted(recipe, x, x.tensor.withType(type));
     else
       x = gathered(recipe, x);
-    inputs.push_back(x);
+    const size_t fields = offsetof(FusedParameters, sources) + index * sizeof(Source);
+    read(x, fields + offsetof(Source, data));
     if (normalizes && source.coefficients)
-      inputs.push_back(*source.coefficients);
+      read(*source.coefficients, fields + offsetof(Source, coefficients));
+    if (normalizes && source.sum) {
+      read(source.sum->residual, fields + offsetof(Source, residual));
+      write(source.sum->output, fields + offsetof(Source, sum));
+    }
 
     const Geometry geometry = x.tensor.geometry();
     const int64_t bytes = elementBytes(x.tensor.type), pixelBytes = x.tensor.pitch() * bytes;
     const Extent upsampling = alongTiling(source.upsampling);
-    described = {.sampleBytes = geometry.blocks * geometry.plane * pixelBytes,
-                 .planeBytes = stridesOf(x.tensor.extent(), pixelBytes)[0],
-                 .channelBytes = (geometry.lanes == 1 ? geometry.plane : 1) * bytes,
-                 .pixelBytes = int(pixelBytes),
-                 .depth = int(alongTiling(x.tensor.extent())[0]),
-                 .width = int(x.tensor.extent()[2]),
-                 .channels = int(geometry.channels),
-                 .type = x.tensor.type,
-                 .slope = negativeSlope(source.activation),
-                 .upsampling{SmallDivisor(upsampling[0]), SmallDivisor(upsampling[1]),
-                             SmallDivisor(upsampling[2])}};
+    parameters.sources[index] = {.sampleBytes = geometry.blocks * geometry.plane * pixelBytes,
+                                 .planeBytes = stridesOf(x.tensor.extent(), pixelBytes)[0],
+                                 .channelBytes = (geometry.lanes == 1 ? geometry.plane : 1) * bytes,
+                                 .pixelBytes = int(pixelBytes),
+                                 .chunkBytes = int(shape.chunkChannels() * bytes),
+                                 .depth = int(alongTiling(x.tensor.extent())[0]),
+                                 .height = int(x.tensor.extent()[1]),
+                                 .width = int(x.tensor.extent()[2]),
+                                 .channels = int(geometry.channels),
+                                 .chunks = int(ceilDiv(geometry.channels, shape.chunkChannels())),
+                                 .roundChunks = tiling.roundChunks.at(index),
+                                 .type = x.tensor.type,
+                                 .hasSilu = shape.sources[index].hasSilu,
+                                 .slope = normalizes ? negativeSlope(source.lastActivation()) : 1,
+                                 .upsampling{SmallDivisor(upsampling[0]),
+                                             SmallDivisor(upsampling[1]),
+                                             SmallDivisor(upsampling[2])}};
   }
 
-  Operand describeOutput() {
+  Tensor outputForm() const {
     const Tensor &y = epilogue.output.tensor;
-    const Tensor channelLast(type, y.shape(), NORM_CHANNEL_LAST_8);
     // Any other type comes from f32, so that it is rounded once.
-    const Tensor linear(y.type == type ? type : NORM_F32, y.shape());
-    const bool isLinear = y.type != type || (y.sameOffsets(linear) && !y.sameOffsets(channelLast));
-    const Tensor &form = isLinear ? linear : channelLast;
-    const Operand result =
-        isSliceLike(y, form) ? epilogue.output : staging(recipe, epilogue.output, form);
-    const Geometry geometry = form.geometry();
+    const NormType stored = y.type == type ? type : NORM_F32;
+    const Tensor channelLast(stored, y.shape(), NORM_CHANNEL_LAST_8), linear(stored, y.shape());
+    const bool prefersLinear = y.sameOffsets(linear) && !y.sameOffsets(channelLast);
+    const bool isLinear = tiling.isGeneral
+                              ? prefersLinear && !epilogue.residual && tiling.parts == 1
+                              : prefersLinear || y.type != type;
+    return isLinear ? linear : channelLast;
+  }
 
-    const int64_t bytes = elementBytes(linear.type), pixelBytes = result.tensor.pitch() * bytes;
+  /// With nothing between the sums and the store.
+  FusedParameters::Output &describeOutput(const Tensor &form, int64_t pitch) {
+    const Geometry geometry = form.geometry();
+    const bool isLinear = form.layout == NORM_LINEAR;
+    const int64_t bytes = elementBytes(form.type), pixelBytes = pitch * bytes;
     FusedParameters::Output &output = parameters.output;
-    output = {.type = linear.type,
+    output = {.type = form.type,
               .isLinear = isLinear,
               .channels = int(geometry.channels),
               .fillsSlices = geometry.channels *
@@ -174,39 +281,37 @@ private:
               .hasTaps = shape.transposed,
               .sampleBytes = geometry.blocks * geometry.plane * pixelBytes,
               .channelBytes = (isLinear ? geometry.plane : 1) * bytes,
-              .paddedChannels = SmallDivisor(channelLast.geometry().lanes),
-              .activation = epilogue.activation,
-              .biasType = epilogue.bias ? epilogue.bias->tensor.type : NORM_F32};
-    const Extent strides = stridesOf(y.extent(), pixelBytes), sizes = alongTiling(taps());
+              .paddedChannels = SmallDivisor(roundUp(geometry.channels, normtarget::kOutputLanes)),
+              .slope = 1,
+              .finalSlope = 1};
+    const Extent strides = stridesOf(form.extent(), pixelBytes), sizes = alongTiling(taps());
     for (int axis = 0; axis < 3; ++axis) {
       output.taps[axis] = SmallDivisor(shape.transposed ? sizes[axis] : 1);
       output.tapBytes[axis] = strides[axis];
       output.stepBytes[axis] = strides[axis] * output.taps[axis].value;
     }
-    return result;
+    return output;
   }
 
-  Kernel kernel(bool sumsStatistics) {
+  void addKernel() {
     const ProductLoop::Launcher launch = loop.prepare(tiling, type, parameters);
-    auto run = [launch, fixed = parameters, hasBias = epilogue.bias.has_value(),
-                sources = shape.sources, sumsStatistics](const KernelArguments &arguments) {
+    auto run = [launch, fixed = parameters, inputs = inputFields,
+                outputs = outputFields](const KernelArguments &arguments) {
       FusedParameters bound = fixed;
-      const void *const *input = arguments.inputs;
-      bound.weights = static_cast<const char *>(*input++);
-      bound.output.bias = hasBias ? *input++ : nullptr;
-      for (size_t index = 0; index < sources.size(); ++index) {
-        bound.sources[index].data = static_cast<const char *>(*input++);
-        if (sources[index].isNormalized)
-          bound.sources[index].coefficients = static_cast<const float *>(*input++);
-      }
-      bound.output.data = static_cast<char *>(arguments.outputs[0]);
-      if (sumsStatistics)
-        bound.output.statistics = static_cast<PartialStatistics *>(arguments.outputs[1]);
+      auto bind = [&](const std::vector<size_t> &fields, const void *const *pointers) {
+        for (size_t field : fields)
+          std::memcpy(reinterpret_cast<char *>(&bound) + field,
+                      static_cast<const void *>(pointers++), sizeof(void *));
+      };
+      bind(inputs, arguments.inputs);
+      bind(outputs, arguments.outputs);
       launch(bound, arguments.stream);
     };
-    return {join("fused_convolution(", tilingName(tiling), shape.isNarrow() ? ",narrow)" : ")",
-                 tiling.usesWarpgroups ? "" : "_mma", tiling.streamsFilter() ? "_streamed" : ""),
-            run};
+    recipe.add({join("fused_convolution(", tiling.name(), shape.isNarrow() ? ",narrow)" : ")",
+                     tiling.usesWarpgroups ? "" : "_mma", tiling.isGeneral ? "_general" : "",
+                     tiling.streamsFilter() ? "_streamed" : ""),
+                run},
+               inputs, outputs);
   }
 
   Recipe &recipe;
@@ -218,21 +323,22 @@ private:
   const NormType type;
   const bool isFlattened;
   FusedParameters parameters{};
-  std::vector<Operand> inputs;
+  std::vector<Operand> inputs, outputs;
+  std::vector<size_t> inputFields, outputFields;
 };
 
 } // namespace
 
 Offers offerFused(const ConvolutionRequest &request) {
   const Convolution &call = request.convolution;
-  if (!call.mayFuse || !call.epilogue.isBiasAndActivation() ||
+  if (!call.mayFuse || !call.epilogue.suitsKernels() ||
       std::ranges::any_of(call.window.axes, [](const WindowAxis &axis) {
         return axis.inputSize + axis.before + axis.after > INT32_MAX / 2;
       }))
     return {};
   Offers offers;
   for (const ConvolutionTiling &tiling : normtarget::tileConvolution(request.gpu, request.shape))
-    offers.push_back({"fused," + tilingName(tiling), tiling.microseconds,
+    offers.push_back({"fused," + tiling.name(), tiling.microseconds,
                       [&call, shape = request.shape, tiling](Recipe &recipe) {
                         FusedCall(recipe, call, shape, tiling).add();
                       }});

@@ -2,97 +2,31 @@
 #pragma once
 
 #include "CUDA/Activation.cuh"
-#include "CUDA/Convolution/Fused/Pipeline.cuh"
-#include "CUDA/Vectors.cuh"
+#include "CUDA/Convolution/Fused/OutputTile.cuh"
 
 namespace normrt::cuda {
 
-/// Of one thread's values, about the first of each channel, so that a large mean costs nothing.
-template <int Channels> struct RunningStatistics {
-  /// Only the first of several calls in a row need look for the pivots.
-  __device__ __forceinline__ void add(const float (&values)[Channels], bool mayBeFirst) {
-    if (mayBeFirst && count == 0) {
-#pragma unroll
-      for (int channel = 0; channel < Channels; ++channel)
-        pivots[channel] = values[channel];
-    }
-    ++count;
-#pragma unroll
-    for (int channel = 0; channel < Channels; ++channel) {
-      const float distance = values[channel] - pivots[channel];
-      sums[channel] += distance;
-      squares[channel] = fmaf(distance, distance, squares[channel]);
-    }
-  }
+template <NormType Type, class Sums, bool General> class FusedEpilogue;
 
-  /// Over the threads of the warp that have the same channels, by Chan's formula.
-  template <int ThreadsPerPixel>
-  __device__ __forceinline__ PartialStatistics mergeWarp(int channel) const {
-    const float shift = __fdividef(sums[channel], float(max(count, 1)));
-    PartialStatistics own{float(count), pivots[channel] + shift,
-                          squares[channel] - shift * sums[channel]};
-#pragma unroll
-    for (int distance = ThreadsPerPixel; distance < kWarpSize; distance *= 2) {
-      const float count = __shfl_down_sync(~0U, own.count, distance);
-      const float gap = __shfl_down_sync(~0U, own.mean, distance) - own.mean;
-      const float share = __fdividef(count, fmaxf(own.count + count, 1));
-      own.spread += __shfl_down_sync(~0U, own.spread, distance) + gap * gap * own.count * share;
-      own.mean += gap * share;
-      own.count += count;
-    }
-    return own;
-  }
-
-  int count = 0;
-  float pivots[Channels]{}, sums[Channels]{}, squares[Channels]{};
-};
-
-/// Into shared memory, where a block's epilogues find it after a barrier.
-__device__ __forceinline__ void loadBias(const FusedParameters::Output &out, float *bias, int slice,
-                                         int width) {
-  if (const int column = int(threadIdx.x) - kWarpSize; column >= 0 && column < width) {
-    const int channel = out.paddedChannels.remainder(slice * width + column);
-    bias[column] =
-        out.bias && channel < out.channels ? loadValue({out.biasType}, out.bias, channel) : 0;
-  }
-}
-
-/// `Sums` are a thread's, as its product loop holds them: kPlanes planes of kPixels pixels, each
-/// with kChannels of the slice's kWidth, in runs of kRun neighbours. kThreadsPerPixel neighbouring
-/// threads share their pixels, and kWarps warps their channels. It has at(plane, pixel, channel),
-/// firstPixel and firstChannel.
-template <NormType Type, class Sums> class FusedEpilogue {
-  static constexpr int kChannels = Sums::kChannels, kRun = Sums::kRun, kRuns = kChannels / kRun;
-  static constexpr int kPixels = Sums::kPixels, kAllPixels = (1 << kPixels) - 1;
-  static_assert(kPixels <= std::extent_v<decltype(FusedParameters::Output::pixels)>);
+/// The lean one goes pixel by pixel, and each thread keeps statistics of all its channels.
+template <NormType Type, class Sums>
+class FusedEpilogue<Type, Sums, false> : public OutputTile<Sums, false> {
+  using Tile = OutputTile<Sums, false>;
+  using Tile::kChannels, Tile::kRun, Tile::kRuns, Tile::kPixels, Tile::kAllPixels, Tile::kNoRun;
+  using Tile::out, Tile::sample, Tile::inside, Tile::targets, Tile::channelsLeft;
   using Run = Pack<Type, kRun>;
 
 public:
-  __device__ FusedEpilogue(const FusedParameters &p, const float *bias, int slice, int rank,
-                           int thread)
-      : p(p), out(p.output), bias(bias), slice(slice), rank(rank), thread(thread) {}
+  using Tile::Tile;
 
-  __device__ __forceinline__ void begin(const March &march) {
+  __device__ __forceinline__ void begin(const March<false> &march) {
     if (march.sample != sample)
       flushStatistics();
-    sample = march.sample;
-    const TilePosition first = Sums::firstPixel(thread, p.isLine);
-    const int row = march.row + first.row, column = march.column + first.column;
-    inside = 0;
-#pragma unroll
-    for (int pixel = 0; pixel < kPixels; ++pixel)
-      if (row + out.pixels[pixel].row < p.axes[1].positions &&
-          column + out.pixels[pixel].column < p.axes[2].positions)
-        inside |= 1U << pixel;
-    char *corner = out.data + sample * out.sampleBytes + march.firstPlane * out.stepBytes[0] +
-                   row * out.stepBytes[1] + column * out.stepBytes[2];
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run)
-      targets[run] = corner + locateRun(run);
+    this->locate(march);
   }
 
   /// Stores the oldest plane of the sums.
-  __device__ __forceinline__ void retire(Sums &sums) {
+  __device__ __forceinline__ void retire(Sums &sums, bool /*isLast*/) {
     // One warp's path through this bounds a narrow layer, so the usual cases have short ones.
     const bool isPlain = out.activation.kind == NORM_IDENTITY && inside == kAllPixels;
     if (isPlain && out.isLinear && out.type == NORM_F32) {
@@ -110,55 +44,21 @@ public:
         if ((inside >> pixel & 1) != 0)
           storePixel<false>(sums, pixel, out.statistics != nullptr);
     }
-#pragma unroll
-    for (char *&target : targets)
-      target += out.stepBytes[0];
-  }
-
-  /// Sets the newest plane of the sums to the bias.
-  __device__ __forceinline__ void startPlane(Sums &sums) const {
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-      const auto own = Pack<NORM_F32, kRun>::load(bias, columnInSlice(run));
-#pragma unroll
-      for (int index = 0; index < kPixels * kRun; ++index)
-        sums.at(Sums::kPlanes - 1, index / kRun, run * kRun + index % kRun) =
-            own.number(index % kRun);
-    }
+    this->toNextPlane();
   }
 
   __device__ __forceinline__ void flushStatistics() {
     if (!out.statistics || sample < 0)
       return;
-    PartialStatistics *entries =
-        out.statistics + (rank + sample) * Sums::kWarps + thread / kWarpSize % Sums::kWarps;
-#pragma unroll
-    for (int own = 0; own < kChannels; ++own) {
-      const PartialStatistics merged = statistics.template mergeWarp<Sums::kThreadsPerPixel>(own);
-      const int channel = slice * Sums::kWidth + columnInSlice(own / kRun) + own % kRun;
-      if (thread % kWarpSize < Sums::kThreadsPerPixel && channel < out.channels)
-        entries[int64_t{channel} * out.statisticsPitch] = merged;
-    }
+    this->storeStatistics(statistics.count, [&](int run) {
+      RunStatistics<kRun> merged;
+      merged.merge(statistics, run * kRun);
+      return merged;
+    });
     statistics = {};
   }
 
 private:
-  __device__ int columnInSlice(int run) const { return Sums::firstChannel(thread, run); }
-
-  /// Returns its offset from the pixel, and notes how many channels are left from its first.
-  __device__ __forceinline__ int64_t locateRun(int run) {
-    int tap = slice * Sums::kWidth + columnInSlice(run);
-    const int channel = out.paddedChannels.peel(tap);
-    int64_t offset = channel * out.channelBytes;
-    if (out.hasTaps) {
-#pragma unroll
-      for (int axis = 2; axis >= 0; --axis)
-        offset += out.taps[axis].peel(tap) * out.tapBytes[axis];
-    }
-    channelsLeft[run] = tap > 0 ? kNoRun : out.channels - channel;
-    return offset;
-  }
-
   __device__ __forceinline__ void storeWholeLinear(Sums &sums) const {
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
@@ -173,15 +73,6 @@ private:
               sums.at(0, pixel, run * kRun + index);
       }
     }
-  }
-
-  template <NormType Stored>
-  __device__ __forceinline__ void storeLinear(char *target, const float (&values)[kRun],
-                                              int count) const {
-#pragma unroll
-    for (int index = 0; index < kRun; ++index, target += out.channelBytes)
-      if (index < count)
-        Pack<Stored, 1>::round({}, {values[index]}).store(target, 0);
   }
 
   /// `Plain` promises channels last, no activation, and that every channel exists.
@@ -202,7 +93,7 @@ private:
         rounded.store(target, 0);
       else if (out.isLinear)
         withConstant<NORM_F32, Type>(out.type, [&](auto type) {
-          storeLinear<decltype(type)::value>(target, values, channelsLeft[run]);
+          this->template storeLinear<decltype(type)::value>(target, values, channelsLeft[run]);
         });
       else if (channelsLeft[run] != kNoRun)
         (rounded & Run::mask(paddingFrom(0, channelsLeft[run]))).store(target, 0);
@@ -215,19 +106,171 @@ private:
       statistics.add(stored, pixel == 0);
   }
 
-  /// For a run past the last column, which is not even padding.
-  static constexpr int kNoRun = -normtarget::kOutputLanes;
-
-  const FusedParameters &p;
-  const FusedParameters::Output &out;
-  const float *const bias;
-  const int slice, rank, thread;
-  int sample = -1;
-  /// A bit for each of the thread's pixels.
-  uint32_t inside = 0;
-  char *targets[kRuns];
-  int channelsLeft[kRuns];
   RunningStatistics<kChannels> statistics;
+};
+
+/// The general one goes run by run, adds a residual, and also stores f32 channel-last.
+template <NormType Type, class Sums>
+class FusedEpilogue<Type, Sums, true> : public OutputTile<Sums, true> {
+  using Tile = OutputTile<Sums, true>;
+  using Tile::kRun, Tile::kRuns, Tile::kPixels, Tile::kNoRun;
+  using Tile::out, Tile::sample, Tile::inside, Tile::targets, Tile::channelsLeft;
+  using Values = float[kPixels][kRun];
+  static_assert(Sums::kThreadsPerPixel == 4);
+
+public:
+  using Tile::Tile;
+
+  __device__ __forceinline__ void begin(const March<true> &march) {
+    if (march.sample != sample)
+      flushStatistics();
+    this->locate(march);
+    prefetchResidual();
+  }
+
+  /// `isLast` of its march.
+  __device__ __forceinline__ void retire(Sums &sums, bool isLast) {
+    if (!__any_sync(~0U, inside != 0))
+      return;
+    const bool isWhole =
+        __all_sync(~0U, inside == Tile::kAllPixels) && out.fillsSlices && !out.isLinear;
+    withConstant<Type, NORM_F32>(out.type, [&](auto type) {
+      if (isWhole)
+        retireAs<decltype(type)::value, true>(sums);
+      else
+        retireAs<decltype(type)::value, false>(sums);
+    });
+    count += __popc(inside);
+    this->toNextPlane();
+    if (!isLast)
+      prefetchResidual();
+  }
+
+  __device__ __forceinline__ void flushStatistics() {
+    if (!out.statistics || sample < 0)
+      return;
+    this->storeStatistics(count, [&](int run) { return statistics[run]; });
+#pragma unroll
+    for (RunStatistics<kRun> &run : statistics)
+      run = {};
+    count = 0;
+  }
+
+private:
+  /// `Whole` promises channels last, and that every pixel and channel exists.
+  template <NormType Stored, bool Whole> __device__ __forceinline__ void retireAs(Sums &sums) {
+    auto valuesOf = [&](int run, auto step) {
+      Values values;
+#pragma unroll
+      for (int index = 0; index < kPixels * kRun; ++index)
+        values[index / kRun][index % kRun] = sums.at(0, index / kRun, run * kRun + index % kRun);
+      step(values);
+#pragma unroll
+      for (int index = 0; index < kPixels * kRun; ++index)
+        sums.at(0, index / kRun, run * kRun + index % kRun) = values[index / kRun][index % kRun];
+    };
+    auto forEachRun = [&](bool isNeeded, auto step) {
+      if (isNeeded) {
+#pragma unroll
+        for (int run = 0; run < kRuns; ++run)
+          valuesOf(run, [&](Values &values) { step(run, values); });
+      }
+    };
+    forEachRun(out.slope != 1, [&](int, Values &values) { activateAll(out.slope, values); });
+    forEachRun(out.residual,
+               [&](int run, Values &values) { addResidual<Stored, Whole>(run, values); });
+    forEachRun(out.finalSlope != 1,
+               [&](int, Values &values) { activateAll(out.finalSlope, values); });
+    const bool isFirst = !__any_sync(~0U, count > 0);
+    forEachRun(true, [&](int run, Values &values) {
+      store<Stored, Whole>(run, values);
+      if (out.statistics)
+        statistics[run].add(values, Whole ? Tile::kAllPixels : inside, isFirst);
+    });
+  }
+
+  __device__ bool exists(int run, int pixel) const {
+    return (inside >> pixel & 1) != 0 && channelsLeft[run] != kNoRun;
+  }
+  __device__ const char *findResidual(int run, int pixel) const {
+    return targets[run] + (out.residual - out.data) + out.pixels[pixel].bytes;
+  }
+
+  __device__ __forceinline__ static void activateAll(float slope, Values &values) {
+#pragma unroll
+    for (auto &pixel : values)
+      activateLeaky(slope, pixel);
+  }
+
+  __device__ __forceinline__ void prefetchResidual() const {
+    if (!out.residual)
+      return;
+#pragma unroll
+    for (int index = 0; index < kRuns * kPixels; ++index)
+      if (exists(index / kPixels, index % kPixels))
+        asm volatile(
+            "prefetch.global.L2 [%0];" ::"l"(findResidual(index / kPixels, index % kPixels)));
+  }
+
+  template <NormType Stored, bool Whole>
+  __device__ __forceinline__ void addResidual(int run, Values &values) const {
+    // As many loads are in flight as 16 registers hold.
+    using Run = Pack<Stored, kRun>;
+    constexpr int kAhead = kPixels * Run::kWords <= 16 ? kPixels : 16 / Run::kWords;
+#pragma unroll
+    for (int first = 0; first < kPixels; first += kAhead) {
+      Run loaded[kAhead]{};
+#pragma unroll
+      for (int ahead = 0; ahead < kAhead; ++ahead)
+        if (Whole || exists(run, first + ahead))
+          loaded[ahead] = Run::load(findResidual(run, first + ahead), 0);
+#pragma unroll
+      for (int index = 0; index < kAhead * kRun; ++index)
+        values[first + index / kRun][index % kRun] += loaded[index / kRun].number(index % kRun);
+    }
+  }
+
+  __device__ __forceinline__ void clearPadding(int run, Values &values) const {
+#pragma unroll
+    for (int index = 0; index < kPixels * kRun; ++index)
+      if (index % kRun >= channelsLeft[run])
+        values[index / kRun][index % kRun] = 0;
+  }
+
+  /// Leaves the values as they are stored.
+  template <NormType Stored, bool Whole>
+  __device__ __forceinline__ void store(int run, Values &values) const {
+    constexpr int kPiece = kRun < wholeVector(Stored) ? kRun : wholeVector(Stored);
+    if (!Whole && channelsLeft[run] < kRun)
+      clearPadding(run, values);
+#pragma unroll
+    for (int pixel = 0; pixel < kPixels; ++pixel) {
+#pragma unroll
+      for (int first = 0; first < kRun; first += kPiece) {
+        float piece[kPiece];
+#pragma unroll
+        for (int index = 0; index < kPiece; ++index)
+          piece[index] = values[pixel][first + index];
+        const auto rounded = Pack<Stored, kPiece>::round({}, piece);
+        if (Whole || (!out.isLinear && exists(run, pixel)))
+          rounded.store(targets[run] + out.pixels[pixel].bytes + first * out.channelBytes, 0);
+#pragma unroll
+        for (int index = 0; index < kPiece; ++index)
+          values[pixel][first + index] = rounded.number(index);
+      }
+    }
+    if (!Whole && out.isLinear) {
+#pragma unroll
+      for (int pixel = 0; pixel < kPixels; ++pixel)
+        if (exists(run, pixel))
+          this->template storeLinear<Stored>(targets[run] + out.pixels[pixel].bytes, values[pixel],
+                                             channelsLeft[run]);
+    }
+  }
+
+  /// Of the thread's pixels in this sample.
+  int count = 0;
+  RunStatistics<kRun> statistics[kRuns];
 };
 
 } // namespace normrt::cuda

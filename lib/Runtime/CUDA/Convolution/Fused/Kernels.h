@@ -12,7 +12,7 @@ namespace normrt::cuda {
 
 /// In a tile.
 struct TilePosition {
-  int row, column;
+  int row, column, plane = 0;
 };
 
 /// A warp's statistics of one channel of one sample. `spread` sums squared distances from the mean.
@@ -30,28 +30,40 @@ struct FusedParameters {
     const char *data;
     /// Null, or a ChannelAffine for each channel of each sample.
     const float *coefficients;
+    /// Null, or added after the norm. What the activation makes of that is stored in `sum`. Both
+    /// are laid out as the source is.
+    const char *residual;
+    char *sum;
     int64_t sampleBytes, planeBytes, channelBytes;
-    int pixelBytes, depth, width, channels;
+    int pixelBytes, chunkBytes, depth, height, width, channels, chunks, roundChunks;
     NormType type;
+    /// Otherwise its activation is a leaky relu.
+    bool hasSilu;
     float slope;
     SmallDivisor upsampling[3];
   };
   struct Output {
     char *data;
     NormType type;
-    /// Otherwise it has channels last, in the filter's type.
+    /// Otherwise it has channels last, and in the lean kernel the products' type. The parts of a
+    /// split are f32, in blocks of four channels.
     bool isLinear;
     int channels;
     /// Whether every column of every slice is a channel, and whether the convolution is transposed.
     bool fillsSlices, hasTaps;
     /// A transposed convolution's taps lie between the positions.
-    int64_t sampleBytes, channelBytes, stepBytes[3], tapBytes[3];
+    int64_t partBytes, sampleBytes, channelBytes, stepBytes[3], tapBytes[3];
     SmallDivisor paddedChannels, taps[3];
     /// A thread's, from its first. The product loop fills them in.
-    struct Pixel : TilePosition {
+    struct Pixel {
+      TilePosition at;
       int64_t bytes;
     } pixels[8];
     Activation activation;
+    /// Null, or laid out as the output is.
+    const char *residual;
+    /// The general kernel's activations are leaky relus: one before the residual, and one after.
+    float slope, finalSlope;
     const void *bias;
     NormType biasType;
     /// Null, or [channel][rank + sample][warp].
@@ -60,10 +72,12 @@ struct FusedParameters {
   };
 
   Axis axes[3];
-  bool hasConstantWeights, reflects, isNarrow, isLine;
-  SmallDivisor slices, depth, tilesAcross, tilesDown, rowPitch;
-  int units, unitsPerBlock, tileRows, tileColumns;
-  int slots, chunkPitch, ring, stageCount, stagesOffset, stageBytes, tablesOffset, tableBytes;
+  bool hasConstantWeights, reflects, isNarrow;
+  normtarget::Tile tile;
+  SmallDivisor slices, parts, depth, tilesAcross, tilesDown, stacks, rowPitch, stackedRows;
+  SmallDivisor stageCount;
+  int marchTaps, rounds, roundProducts, units, unitsPerBlock, tileRows, tileColumns;
+  int slots, chunkPitch, ring, stagesOffset, stageBytes, tablesOffset, tableBytes;
   int weightBytes, pageBytes;
   /// How far ahead a loader fetches to L2, or 0.
   int planesAhead;
@@ -72,6 +86,9 @@ struct FusedParameters {
   Output output;
   normtarget::Stage stages[normtarget::kMaxStages];
 
+  NORM_HOST_DEVICE const char *filter(int piece) const {
+    return weights + int64_t{piece} * weightBytes;
+  }
   NORM_HOST_DEVICE bool streamsFilter() const { return pageBytes < weightBytes; }
 };
 
@@ -85,15 +102,14 @@ struct ProductLoop {
   int warps;
   /// The columns of a plane that one warp holds.
   int warpWidth;
-  /// Completes the parameters. `type` is the filter's.
+  /// Completes the parameters. `type` is the products'.
   Launcher (*prepare)(const normtarget::ConvolutionTiling &tiling, NormType type,
                       FusedParameters &parameters);
 };
 
-/// On wgmma.
-ProductLoop warpgroupLoop(normtarget::Variant variant);
-/// On mma.sync.
-ProductLoop warpLoop(normtarget::Variant variant);
+/// On wgmma, and on mma.sync. Each form of each is compiled in a file of its own.
+template <bool General> ProductLoop warpgroupLoop(normtarget::Variant variant);
+template <bool General> ProductLoop warpLoop(normtarget::Variant variant);
 
 /// Follows the packed filter, for a loop that reads ahead: two of the widest products.
 inline constexpr int kFilterSlackBytes = 6 << 10;
@@ -101,7 +117,6 @@ inline constexpr int kFilterSlackBytes = 6 << 10;
 /// Orders a filter as the products read it. The steps of its taps follow the tiling's axes.
 struct FilterForm {
   bool transposed, isNarrow;
-  int elementBytes;
   int64_t inputChannels, outputChannels, taps, tapStrides[3];
 };
 Kernel packFilter(const normtarget::ConvolutionTiling &tiling, const ProductLoop &loop,
@@ -115,5 +130,21 @@ inline int statisticsPitch(const normtarget::ConvolutionTiling &tiling, const Pr
 /// From the partial statistics, the scale and the bias to the coefficients.
 Kernel mergeStatistics(const normtarget::ConvolutionTiling &tiling, const ProductLoop &loop,
                        const InstanceNormProblem &problem);
+
+/// What is left of an epilogue after the parts of a split. The output is channel-last.
+struct SplitProblem {
+  int parts, channels, paddedChannels, plane;
+  int64_t batch, outputPitch;
+  NormType type, biasType;
+  bool hasBias, hasResidual;
+  float slope, finalSlope;
+  /// Of an instance norm, whose groups are single channels.
+  bool hasStatistics;
+  NormType normScaleType, normBiasType;
+  float epsilon;
+};
+/// The inputs are the parts, and as far as there are any the bias, a dense residual, and the norm's
+/// scale and bias.
+Kernel addParts(const SplitProblem &problem);
 
 } // namespace normrt::cuda

@@ -9,11 +9,12 @@
 namespace normrt::cuda {
 
 /// `distance` leads from a thread's first pixel to each of the others.
-inline void placePixels(FusedParameters::Output &output, bool isLine,
-                        TilePosition (*distance)(int pixel, bool isLine)) {
+inline void placePixels(FusedParameters::Output &output, normtarget::Tile tile,
+                        TilePosition (*distance)(int pixel, normtarget::Tile tile)) {
   for (int pixel = 0; pixel < int(std::size(output.pixels)); ++pixel) {
-    const TilePosition at = distance(pixel, isLine);
-    output.pixels[pixel] = {at, at.row * output.stepBytes[1] + at.column * output.stepBytes[2]};
+    const TilePosition at = distance(pixel, tile);
+    output.pixels[pixel] = {at, at.plane * output.stepBytes[0] + at.row * output.stepBytes[1] +
+                                    at.column * output.stepBytes[2]};
   }
 }
 
@@ -25,17 +26,18 @@ inline void packOffsets(const normtarget::ConvolutionTiling &tiling, int *offset
                  });
 }
 
-/// `Kernels<Type, MarchTaps, Width>::get(tiling)` is a loop's kernel for those.
-template <template <NormType, int, int> class Kernels, size_t Index = 0>
+/// `Kernels<Type, MarchTaps, Width, General>::get(tiling)` is a loop's kernel for those.
+template <template <NormType, int, int, bool> class Kernels, bool General, size_t Index = 0>
 auto findKernel(NormType type, const normtarget::ConvolutionTiling &tiling) {
   const normtarget::Variant wanted = tiling.variant;
   constexpr normtarget::Variant kVariant = normtarget::kVariants[Index];
   if constexpr (Index + 1 < std::size(normtarget::kVariants)) {
     if (wanted.marchTaps != kVariant.marchTaps || wanted.width != kVariant.width)
-      return findKernel<Kernels, Index + 1>(type, tiling);
+      return findKernel<Kernels, General, Index + 1>(type, tiling);
   }
-  return type == NORM_F16 ? Kernels<NORM_F16, kVariant.marchTaps, kVariant.width>::get(tiling)
-                          : Kernels<NORM_BF16, kVariant.marchTaps, kVariant.width>::get(tiling);
+  return type == NORM_F16
+             ? Kernels<NORM_F16, kVariant.marchTaps, kVariant.width, General>::get(tiling)
+             : Kernels<NORM_BF16, kVariant.marchTaps, kVariant.width, General>::get(tiling);
 }
 
 /// `own` has the parameters that the loop adds to the common ones.
@@ -44,8 +46,7 @@ ProductLoop::Launcher launcherOf(void (*kernel)(Parameters),
                                  const normtarget::ConvolutionTiling &tiling,
                                  const Parameters &own) {
   allowLargeSharedMemory(kernel);
-  const LaunchShape shape{int64_t{tiling.slices} * tiling.blocksPerSlice,
-                          kProductThreads + tiling.loaders * kGroupThreads,
+  const LaunchShape shape{tiling.blocks(), kProductThreads + tiling.loaders * kGroupThreads,
                           size_t(tiling.sharedBytes())};
   return [=](const FusedParameters &bound, void *stream) {
     Parameters all = own;

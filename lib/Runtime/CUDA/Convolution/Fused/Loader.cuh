@@ -1,72 +1,75 @@
-// Fills stages. Padding, upsampling and a concat are only its index arithmetic, and the pending
-// norm is applied on the way from registers to shared memory.
+// Fills stages. The pending norm is applied on the way from registers to shared memory.
 #pragma once
 
+#include "CUDA/Activation.cuh"
 #include "CUDA/Convolution/Fused/PackedLeaky.cuh"
-#include "CUDA/Convolution/Fused/Pipeline.cuh"
-#include "Core/Formulas.h"
+#include "CUDA/Convolution/Fused/Window.cuh"
 
 namespace normrt::cuda {
 
-/// A loader is bound by its instructions, so where each slot's pixel lies is worked out once for a
-/// march, and kept in a table in shared memory. No entry is read outside the warp that wrote it.
-template <NormType Type> class StageLoader {
-  static constexpr int kChannels = wholeVector(Type);
+template <NormType Type, bool General> class StageLoader : public StageWindow<General> {
+  using Window = StageWindow<General>;
+  using Window::kChunks, Window::kStep, Window::kLoads, Window::kOwned;
+  using Window::p, Window::source, Window::table, Window::thread, Window::plane, Window::data;
+  static constexpr int kChannels = wholeVector(Type), kNarrowChannels = kChannels / 2;
   using Leaky = PackedLeaky<Type>;
   using Chunk = Pack<Type, kChannels>;
-  using Entries = Pack<NORM_I32, 4>;
-  static constexpr int kChunks = normtarget::kStageChunks;
-  /// Four neighbouring threads take the chunks of one pixel.
-  static constexpr int kStep = kGroupThreads / kChunks, kLoads = normtarget::kMaxSlots / kStep;
-  static constexpr int kEntries = normtarget::kTableBytes / sizeof(int) / kStep;
+  using Affines = Pack<NORM_F32, 3 * kChannels>;
+  using Values = float[kChannels];
 
 public:
-  static constexpr int kNarrowChannels = kChannels / 2;
+  using Window::Window;
 
-  /// `plane` is the window's first, in the padded input.
-  __device__ StageLoader(const FusedParameters &p, const March &march,
-                         const normtarget::Stage &stage, int plane, int *table, int thread)
-      : p(p), march(march), stage(stage), source(p.sources[stage.source]), table(table),
-        thread(thread), plane(storedPosition(0, plane + stage.plane)),
-        data(source.data + march.sample * source.sampleBytes + this->plane * source.planeBytes +
-             stage.firstChunk * normtarget::kChunkBytes) {}
-
-  __device__ __forceinline__ void fillTable() const {
-    __syncwarp();
-#pragma unroll
-    for (int first = 0; first < kEntries; first += kChunks) {
-      const int load = first + thread % kChunks;
-      table[thread / kChunks * kEntries + load] =
-          findPixel(thread / kChunks + load * kStep, stage.columnPhase);
+  template <class Ring>
+  __device__ __forceinline__ void loadStage(const Ring &ring, int slice, bool needsTable) const {
+    if (needsTable || this->isStack())
+      this->fillTable();
+    if (needsTable)
+      awaitEarlierKernels();
+    if constexpr (General) {
+      if (Type == NORM_F16 && source.type == NORM_F32)
+        return loadPairs<true>(ring, slice);
+      if (source.residual)
+        return loadPairs<false>(ring, slice);
     }
-    __syncwarp();
+    loadChunks(ring);
   }
 
+  template <class Ring>
+  __device__ __forceinline__ void loadNarrowStage(const Ring &ring, bool needsTable) const {
+    if (needsTable) {
+      this->fillNarrowTable();
+      awaitEarlierKernels();
+    }
+    withConstant<NORM_F32, Type>(p.sources[0].type, [&](auto stored) {
+      if (p.sources[0].channels == 1)
+        loadNarrow<decltype(stored)::value, 1>(ring);
+      else
+        loadNarrow<decltype(stored)::value, kNarrowChannels>(ring);
+    });
+  }
+
+private:
   template <class Ring> __device__ __forceinline__ void loadChunks(const Ring &ring) const {
-    const int chunk = thread % kChunks, firstSlot = thread / kChunks;
-    const bool exists = chunk < stage.chunks && plane >= 0;
-    const char *from = data + chunk * normtarget::kChunkBytes;
+    const bool exists = this->hasChunk();
+    const char *from = data + thread % kChunks * normtarget::kChunkBytes;
 
     Chunk loaded[kLoads];
     uint32_t inside = 0;
 #pragma unroll
     for (int load = 0; load < kLoads; ++load) {
-      const int pixel = Entries::load(table, firstSlot * kEntries + load / 4 * 4).words[load % 4];
+      const int pixel = this->entry(load);
       inside |= exists && pixel >= 0 ? 1U << load : 0;
       loadIf(exists && pixel >= 0, loaded[load], from + int64_t{pixel} * source.pixelBytes);
     }
-    if (plane + p.planesAhead < source.depth && p.planesAhead > 0) {
-#pragma unroll
-      for (int load = 0; load < kEntries; load += kChunks)
-        prefetch(table[firstSlot * kEntries + load + chunk]);
-    }
+    this->prefetchStage();
 
-    const uint32_t to = ring.stage() + (chunk * p.chunkPitch + firstSlot) * normtarget::kChunkBytes;
+    const uint32_t to = firstTarget(ring);
     auto storeAll = [&](auto transform) {
       ring.waitUntilEmpty();
 #pragma unroll
       for (int load = 0; load < kLoads; ++load) {
-        if (load * kStep >= normtarget::kTilePixels && firstSlot + load * kStep >= p.slots)
+        if (this->isPastSlots(load))
           break;
         transform(loaded[load]);
         storeOrClear((inside >> load & 1) != 0, to + load * kStep * normtarget::kChunkBytes,
@@ -75,10 +78,15 @@ public:
     };
     if (!source.coefficients)
       return storeAll([](Chunk &) {});
-    using Affines = Pack<NORM_F32, 3 * kChannels>;
-    const int channel = exists ? (stage.firstChunk + chunk) * kChannels : 0;
-    const auto affines =
-        Affines::load(source.coefficients, (int64_t{march.sample} * source.channels + channel) * 3);
+    const Affines affines = loadAffines(exists);
+    if (General && source.hasSilu)
+      return storeAll([&](Chunk &chunk) {
+        Values values;
+#pragma unroll
+        for (int index = 0; index < kChannels; ++index)
+          values[index] = roughSilu(normalized(chunk.number(index), affines, index));
+        chunk = Chunk::round({}, values);
+      });
     if (source.slope == 0)
       return storeAll([&](Chunk &values) {
         normalize(values, affines, [](uint32_t word) { return Leaky::relu(word); });
@@ -89,10 +97,50 @@ public:
     });
   }
 
-  __device__ __forceinline__ void fillNarrowTable() const {
-#pragma unroll 1
-    for (int slot = thread; slot < p.slots; slot += kGroupThreads)
-      reinterpret_cast<int2 *>(table)[slot] = {findPixel(slot, 0), findPixel(slot, 1)};
+  /// For a chunk that takes two loads: the halves of one in f32, or else the source's and the
+  /// residual's. Registers hold only some of a stage, so each store makes room for another load.
+  template <bool IsF32, class Ring>
+  __device__ __forceinline__ void loadPairs(const Ring &ring, int slice) const {
+    constexpr int kAhead = 6;
+    const bool exists = this->hasChunk(), ownsStage = !IsF32 && this->ownsStage(slice);
+    const char *from = data + thread % kChunks * source.chunkBytes;
+    const int64_t toSecond = IsF32 ? normtarget::kChunkBytes : source.residual - source.data;
+    auto locate = [&](int entry) { return from + int64_t{entry & ~kOwned} * source.pixelBytes; };
+    Chunk pairs[kAhead][2];
+    auto start = [&](int load) {
+      const int entry = this->entry(load);
+      loadIf(exists && entry >= 0, pairs[load % kAhead][0], locate(entry));
+      loadIf(exists && entry >= 0, pairs[load % kAhead][1], locate(entry) + toSecond);
+    };
+#pragma unroll
+    for (int load = 0; load < kAhead; ++load)
+      start(load);
+    if (IsF32)
+      this->prefetchStage();
+    const Affines affines = loadAffinesOrIdentity(exists);
+    const uint32_t to = firstTarget(ring);
+    auto storeAll = [&](auto activateValue) {
+      ring.waitUntilEmpty();
+#pragma unroll
+      for (int load = 0; load < kLoads; ++load) {
+        if (this->isPastSlots(load))
+          break;
+        const Chunk chunk = combine<IsF32>(pairs[load % kAhead], affines, activateValue);
+        if (load + kAhead < kLoads)
+          start(load + kAhead);
+        const int entry = this->entry(load);
+        storeOrClear(exists && entry >= 0, to + load * kStep * normtarget::kChunkBytes, chunk);
+        if (!IsF32)
+          storeIf(ownsStage && exists && entry >= kOwned, chunk,
+                  source.sum + (locate(entry) - source.data));
+      }
+    };
+    // A sum is stored too, and so must be as accurate as any other.
+    if (source.hasSilu)
+      return storeAll([](float x) { return IsF32 ? roughSilu(x) : lanes::computeSilu(x); });
+    // A branch for each chunk would keep their instructions from overlapping.
+    const float slope = source.slope, lowest = slope == 0 ? 0 : -INFINITY;
+    storeAll([&](float x) { return x < 0 ? fmaxf(x, lowest) * slope : x; });
   }
 
   /// A slot gets two neighbouring pixels, from any layout.
@@ -110,7 +158,7 @@ public:
         loadPixel(pixels.x, loaded[ahead][0]);
         loadPixel(pixels.y, loaded[ahead][1]);
         if (Channels == 1 && p.planesAhead > 0 && plane + p.planesAhead < source.depth)
-          prefetch(pixels.x);
+          this->prefetch(pixels.x);
       }
       if (base == thread)
         ring.waitUntilEmpty();
@@ -134,7 +182,6 @@ public:
     }
   }
 
-private:
   template <class Element, int Channels>
   __device__ __forceinline__ void loadPixel(int pixel, Element (&loaded)[Channels]) const {
     const char *from = data + int64_t{pixel} * source.pixelBytes;
@@ -144,39 +191,48 @@ private:
         loaded[channel] = Element::load(from, 0);
   }
 
-  /// From a position in the padded input to one in the source, or -1 for a zero.
-  __device__ __forceinline__ int storedPosition(int axis, int padded) const {
-    const int size = p.axes[axis].inputSize;
-    int position = padded - p.axes[axis].before;
-    if (p.reflects)
-      position = size - 1 - abs(size - 1 - abs(position));
-    return unsigned(position) < unsigned(size) ? source.upsampling[axis].quotient(position) : -1;
+  template <class Ring> __device__ __forceinline__ uint32_t firstTarget(const Ring &ring) const {
+    return ring.stage() +
+           (thread % kChunks * p.chunkPitch + thread / kChunks) * normtarget::kChunkBytes;
   }
 
-  /// The slot's pixel in the source's plane, or -1 for a zero.
-  __device__ __forceinline__ int findPixel(int slot, int columnPhase) const {
-    int down = slot;
-    const int across = p.rowPitch.peel(down);
-    const int row = storedPosition(1, (march.row + down) * p.axes[1].stride + stage.rowPhase);
-    const int column = storedPosition(2, (march.column + across) * p.axes[2].stride + columnPhase);
-    return slot < p.slots && (row | column) >= 0 ? row * source.width + column : -1;
+  __device__ __forceinline__ Affines loadAffines(bool exists) const {
+    const int channel = exists ? (this->firstChunk + thread % kChunks) * kChannels : 0;
+    return Affines::load(source.coefficients,
+                         (int64_t{this->march.sample} * source.channels + channel) * 3);
   }
 
-  /// Starts the same pixel of a later plane on its way to L2.
-  __device__ __forceinline__ void prefetch(int pixel) const {
-    const char *later =
-        data + p.planesAhead * source.planeBytes + int64_t{pixel} * source.pixelBytes;
-    if (pixel >= 0)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(later));
+  __device__ __forceinline__ Affines loadAffinesOrIdentity(bool exists) const {
+    Affines affines{};
+#pragma unroll
+    for (int index = 0; index < kChannels; ++index)
+      affines.words[3 * index + 1] = __float_as_uint(1);
+    if (source.coefficients)
+      affines = loadAffines(exists);
+    return affines;
   }
 
   /// Otherwise the chunk is undefined. Leaves L1 to the coefficients.
   __device__ __forceinline__ static void loadIf(bool isWanted, Chunk &chunk, const char *from) {
+    // A register that is only ever written under a predicate is kept through all the other paths.
+#define NORM_LOAD_IF(otherwise)                                                                    \
+  asm volatile("{.reg .pred wanted; setp.ne.b32 wanted, %5, 0;" otherwise                          \
+               "@wanted ld.global.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];}"                    \
+               : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])                                    \
+               : "l"(from), "r"(int(isWanted)))
     uint32_t *w = chunk.words;
+    if constexpr (General) // NOLINT(bugprone-branch-clone): it does not read assembly.
+      NORM_LOAD_IF("mov.b32 %0, 0; mov.b32 %1, 0; mov.b32 %2, 0; mov.b32 %3, 0;");
+    else
+      NORM_LOAD_IF("");
+#undef NORM_LOAD_IF
+  }
+
+  __device__ __forceinline__ static void storeIf(bool isWanted, const Chunk &chunk, void *to) {
+    const uint32_t *w = chunk.words;
     asm volatile("{.reg .pred wanted; setp.ne.b32 wanted, %5, 0;"
-                 "@wanted ld.global.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];}"
-                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
-                 : "l"(from), "r"(int(isWanted)));
+                 "@wanted st.global.v4.u32 [%0], {%1,%2,%3,%4};}" ::"l"(to),
+                 "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(int(isWanted)));
   }
 
   __device__ __forceinline__ static void storeOrClear(bool isWanted, uint32_t address,
@@ -188,36 +244,52 @@ private:
                  "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(int(isWanted)));
   }
 
-  template <class Affines, class Activate>
+  /// In half the instructions. Its error is less than that of rounding x to f16.
+  __device__ __forceinline__ static float roughSilu(float x) {
+    float curve = 0;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(curve) : "f"(x / 2));
+    return fmaf(x / 2, curve, x / 2);
+  }
+
+  __device__ __forceinline__ static float normalized(float x, const Affines &affines, int index) {
+    return fmaf(x - affines.number(3 * index), affines.number(3 * index + 1),
+                affines.number(3 * index + 2));
+  }
+
+  template <class Activate>
   __device__ __forceinline__ static void normalize(Chunk &chunk, const Affines &affines,
                                                    Activate activateWord) {
-    float values[kChannels];
+    Values values;
 #pragma unroll
     for (int index = 0; index < kChannels; ++index)
-      values[index] = fmaf(chunk.number(index) - affines.number(3 * index),
-                           affines.number(3 * index + 1), affines.number(3 * index + 2));
+      values[index] = normalized(chunk.number(index), affines, index);
     chunk = Chunk::round({}, values);
 #pragma unroll
     for (uint32_t &word : chunk.words)
       word = activateWord(word);
   }
 
-  const FusedParameters &p;
-  const March &march;
-  const normtarget::Stage &stage;
-  const FusedParameters::Source &source;
-  int *const table;
-  const int thread;
-  /// Of the source, or -1 for zeros.
-  const int plane;
-  const char *const data;
+  template <bool IsF32, class Activate>
+  __device__ __forceinline__ static Chunk combine(const Chunk (&pair)[2], const Affines &affines,
+                                                  Activate activateValue) {
+    Values values;
+#pragma unroll
+    for (int index = 0; index < kChannels; ++index)
+      values[index] = activateValue(
+          IsF32 ? normalized(__uint_as_float(pair[index / 4].words[index % 4]), affines, index)
+                : normalized(pair[0].number(index), affines, index) + pair[1].number(index));
+    return Chunk::round({}, values);
+  }
 };
 
 /// Two groups take turns at the stages, so that one's loads are in flight while the other computes.
-/// Returns 1 if the other group would load a further stage, and 0 if this one would.
-template <NormType Type, class Ring>
+/// Its first table is filled while the kernel before this one is still running. Returns 1 if the
+/// other group would load a further stage, and 0 if this one would.
+template <NormType Type, bool General, class Ring>
 __device__ __forceinline__ int runLoader(const FusedParameters &p, Ring ring, int marchTaps,
-                                         int rank, int group, int thread) {
+                                         const Share<General> &share, int group, int thread) {
+  using Loader = StageLoader<Type, General>;
+  const int stages = General ? p.rounds * p.stageCount.value : p.stageCount.value;
   auto toOwnSlot = [&] {
     for (int skipped = 0; skipped < Ring::kLoaders; ++skipped)
       ring.advance();
@@ -227,15 +299,17 @@ __device__ __forceinline__ int runLoader(const FusedParameters &p, Ring ring, in
       ring.advance();
     int index = group;
 #pragma unroll 1
-    for (March march(p, rank); march.exists(); march.advance(p)) {
+    for (March<General> march(p, share.rank); march.exists(); march.advance(p)) {
       uint32_t filledTables = 0;
 #pragma unroll 1
-      for (int step = 0; step < march.planes + marchTaps - 1; ++step, index -= p.stageCount)
+      for (int step = 0; step < march.planes + marchTaps - 1; ++step, index -= stages)
 #pragma unroll 1
-        for (; index < p.stageCount; index += Ring::kLoaders, toOwnSlot()) {
-          const normtarget::Stage &stage = p.stages[index];
-          load(StageLoader<Type>(p, march, stage, (march.firstPlane + step) * p.axes[0].stride,
-                                 ring.table(Ring::kLoaders * stage.table + group), thread),
+        for (; index < stages; index += Ring::kLoaders, toOwnSlot()) {
+          int round = index;
+          const normtarget::Stage &stage = p.stages[General ? p.stageCount.peel(round) : index];
+          ring.announce(stage, round);
+          load(Loader(p, march, stage, step, share.part * p.rounds + round,
+                      ring.table(Ring::kLoaders * stage.table + group), thread),
                (filledTables >> stage.table & 1) == 0);
           filledTables |= 1U << stage.table;
           ring.markFull();
@@ -243,23 +317,12 @@ __device__ __forceinline__ int runLoader(const FusedParameters &p, Ring ring, in
     }
     return index;
   };
-  if (!p.isNarrow)
-    return forEachOwnStage([&](const StageLoader<Type> &loader, bool needsTable) {
-      if (needsTable)
-        loader.fillTable();
-      loader.loadChunks(ring);
+  if (General || !p.isNarrow)
+    return forEachOwnStage([&](const Loader &loader, bool needsTable) {
+      loader.loadStage(ring, share.slice, needsTable);
     });
-  return forEachOwnStage([&](const StageLoader<Type> &loader, bool needsTable) {
-    if (needsTable)
-      loader.fillNarrowTable();
-    withConstant<NORM_F32, Type>(p.sources[0].type, [&](auto stored) {
-      if (p.sources[0].channels == 1)
-        loader.template loadNarrow<decltype(stored)::value, 1>(ring);
-      else
-        loader.template loadNarrow<decltype(stored)::value, StageLoader<Type>::kNarrowChannels>(
-            ring);
-    });
-  });
+  return forEachOwnStage(
+      [&](const Loader &loader, bool needsTable) { loader.loadNarrowStage(ring, needsTable); });
 }
 
 } // namespace normrt::cuda

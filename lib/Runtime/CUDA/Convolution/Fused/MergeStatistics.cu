@@ -1,6 +1,8 @@
 #include "CUDA/Convolution/Fused/Kernels.h"
 #include "CUDA/InstanceNorm/Parts.cuh"
 
+#include <cmath>
+
 namespace normrt::cuda {
 namespace {
 
@@ -8,6 +10,8 @@ struct MergeParameters {
   InstanceNormProblem problem;
   SmallDivisor groups, unitsPerBlock;
   int unitsPerSample, pitch, warps;
+  /// A channel has this power of two of threads.
+  int threadBits;
   double share;
 };
 
@@ -24,7 +28,8 @@ __device__ double2 sumBlock(double2 sums) {
   return sums;
 }
 
-/// A block for each group of each sample.
+/// A block for each group of each sample, with this many loads in flight in each thread.
+template <int Ahead>
 __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant__ MergeParameters p,
                                                           const PartialStatistics *partials,
                                                           const void *scales, const void *biases,
@@ -45,13 +50,17 @@ __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant_
   // A tile's first warp always has a pixel.
   const double pivot = partials[0].mean;
   double2 sums{};
-  for (int channel = 0; channel < size; ++channel, partials += p.pitch)
-    for (int first = threadIdx.x; first < ranks * p.warps; first += 5 * kBlockSize) {
-      PartialStatistics parts[5]{};
+  // A wide layer has few entries for each channel, so then the threads take several channels at
+  // once.
+  const int entries = ranks * p.warps, threads = 1 << p.threadBits;
+  for (int channel = threadIdx.x >> p.threadBits; channel < size;
+       channel += kBlockSize >> p.threadBits)
+    for (int first = threadIdx.x & (threads - 1); first < entries; first += Ahead * threads) {
+      PartialStatistics parts[Ahead]{};
 #pragma unroll
-      for (int ahead = 0; ahead < 5; ++ahead)
-        if (first + ahead * kBlockSize < ranks * p.warps)
-          parts[ahead] = partials[first + ahead * kBlockSize];
+      for (int ahead = 0; ahead < Ahead; ++ahead)
+        if (first + ahead * threads < entries)
+          parts[ahead] = partials[channel * p.pitch + first + ahead * threads];
 #pragma unroll
       for (const PartialStatistics &part : parts) {
         const double distance = part.mean - pivot;
@@ -79,15 +88,19 @@ Kernel mergeStatistics(const normtarget::ConvolutionTiling &tiling, const Produc
                        const InstanceNormProblem &problem) {
   const Geometry &geometry = problem.geometry;
   const int64_t groups = geometry.channels / problem.channelsPerGroup;
+  const int threadBits =
+      std::ilogb(kBlockSize) - std::ilogb(std::min<int64_t>(problem.channelsPerGroup, kWarpSize));
+  auto *kernel = problem.channelsPerGroup == 1 ? mergeKernel<5> : mergeKernel<18>;
   const MergeParameters parameters{problem,
                                    SmallDivisor(groups),
                                    SmallDivisor(tiling.unitsPerBlock),
                                    int(tiling.units / geometry.batch),
                                    statisticsPitch(tiling, loop, geometry.batch),
                                    loop.warps,
+                                   threadBits,
                                    1 / double(problem.channelsPerGroup * geometry.plane)};
   auto run = [=, blocks = geometry.batch * groups](const KernelArguments &arguments) {
-    launch(mergeKernel, LaunchShape{blocks}.early(), arguments.stream, parameters,
+    launch(kernel, LaunchShape{blocks}.early(), arguments.stream, parameters,
            static_cast<const PartialStatistics *>(arguments.inputs[0]), arguments.inputs[1],
            arguments.inputs[2], static_cast<ChannelAffine *>(arguments.outputs[0]));
   };

@@ -9,7 +9,7 @@ namespace {
 struct PackParameters {
   FilterForm form;
   normtarget::Variant variant;
-  int elements, productCount, columnTaps;
+  int elements, productCount, rounds, columnTaps;
   uint8_t channelOfColumn[normtarget::kMaxWidth];
   normtarget::Product products[normtarget::kMaxProducts];
 };
@@ -22,9 +22,9 @@ int channelOfColumn(int column, int warpWidth) {
   return column / span * span + column % 8 / 2 * (span / 4) + column % span / 8 * 2 + column % 2;
 }
 
-/// To [slice][product][chunk][output plane][column][channel].
-__global__ void packKernel(const __grid_constant__ PackParameters p, const char *filter,
-                           char *packed) {
+/// To [slice][round][product][chunk][output plane][column][channel].
+__global__ void packKernel(const __grid_constant__ PackParameters p, const uint16_t *filter,
+                           uint16_t *packed) {
   const int element = blockIdx.x * kBlockSize + threadIdx.x;
   if (element >= p.elements)
     return;
@@ -35,47 +35,50 @@ __global__ void packKernel(const __grid_constant__ PackParameters p, const char 
     return digit;
   };
   const FilterForm &form = p.form;
-  const int chunkChannels = normtarget::kChunkBytes / form.elementBytes, narrow = chunkChannels / 2;
+  const int chunkChannels = normtarget::kChunkBytes / sizeof *filter, narrow = chunkChannels / 2;
   const int inChunk = peel(chunkChannels), column = peel(p.variant.width);
   const int plane = peel(p.variant.marchTaps),
             depth = peel(normtarget::kProductChunks) * chunkChannels + inChunk;
   const normtarget::Product &product = p.products[peel(p.productCount)];
+  const int earlier = peel(p.rounds) * product.roundChannels;
 
   const int channel = form.isNarrow ? depth % narrow : depth;
   const int columnTap = product.taps[2] + (form.isNarrow ? depth / narrow : 0);
   // The oldest output plane takes the last tap.
   const int marchTap = product.taps[0] + p.variant.marchTaps - 1 - plane;
-  const int64_t input = product.firstChannel + channel;
+  const int64_t input = product.firstChannel + earlier + channel;
   const int64_t wide = rest * p.variant.width + p.channelOfColumn[column];
   const int64_t padded = roundUp(form.outputChannels, normtarget::kOutputLanes);
   const int64_t output = wide % padded, outputTap = wide / padded;
 
-  const bool exists = channel < product.channels && columnTap < p.columnTaps &&
+  const bool exists = earlier + channel < product.channelsLeft && columnTap < p.columnTaps &&
                       output < form.outputChannels && outputTap < (form.transposed ? form.taps : 1);
   const int64_t source =
       form.transposed
           ? (input * form.outputChannels + output) * form.taps + outputTap
           : (output * form.inputChannels + input) * form.taps + marchTap * form.tapStrides[0] +
                 product.taps[1] * form.tapStrides[1] + columnTap * form.tapStrides[2];
-  for (int byte = 0; byte < form.elementBytes; ++byte)
-    packed[element * form.elementBytes + byte] =
-        exists ? filter[source * form.elementBytes + byte] : char{0};
+  packed[element] = exists ? filter[source] : 0;
 }
 
 } // namespace
 
 Kernel packFilter(const normtarget::ConvolutionTiling &tiling, const ProductLoop &loop,
                   const FilterForm &form) {
-  PackParameters parameters{form, tiling.variant,
-                            tiling.slices * tiling.weightBytes / form.elementBytes,
-                            int(tiling.products.size()), int(tiling.axes[2].taps)};
+  PackParameters parameters{form,
+                            tiling.variant,
+                            tiling.slices * tiling.parts * tiling.weightBytes /
+                                int(sizeof(uint16_t)),
+                            int(tiling.products.size()),
+                            tiling.parts * tiling.rounds,
+                            int(tiling.axes[2].taps)};
   for (int column = 0; column < tiling.variant.width; ++column)
     parameters.channelOfColumn[column] = channelOfColumn(column, loop.warpWidth);
   std::copy(tiling.products.begin(), tiling.products.end(), parameters.products);
   auto run = [=](const KernelArguments &arguments) {
     launch(packKernel, {ceilDiv(parameters.elements, kBlockSize)}, arguments.stream, parameters,
-           static_cast<const char *>(arguments.inputs[0]),
-           static_cast<char *>(arguments.outputs[0]));
+           static_cast<const uint16_t *>(arguments.inputs[0]),
+           static_cast<uint16_t *>(arguments.outputs[0]));
   };
   return {"pack_filter", run};
 }

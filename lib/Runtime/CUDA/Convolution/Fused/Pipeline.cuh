@@ -11,9 +11,24 @@ namespace normrt::cuda {
 inline constexpr int kGroupThreads = 128, kProductGroups = 2;
 inline constexpr int kProductThreads = kProductGroups * kGroupThreads;
 
+/// What one block computes.
+template <bool General> struct Share {
+  /// Blocks that read the same pixels are neighbours, and meet in L2.
+  __device__ explicit Share(const FusedParameters &p)
+      : rank(blockIdx.x), slice(p.slices.peel(rank)), part(General ? p.parts.peel(rank) : 0) {}
+
+  /// Among the shares of the packed filter.
+  __device__ int piece(const FusedParameters &p) const {
+    return General ? slice * p.parts.value + part : slice;
+  }
+
+  int rank;
+  const int slice, part;
+};
+
 /// Consecutive output planes of one tile. With several taps along the march, it takes as many more
 /// steps as the first plane needs.
-struct March {
+template <bool General> struct March {
   /// The block's first.
   __device__ March(const FusedParameters &p, int rank)
       : unit(rank * p.unitsPerBlock), end(min(unit + p.unitsPerBlock, p.units)) {
@@ -28,6 +43,8 @@ struct March {
     row = p.tilesDown.peel(sample) * p.tileRows;
     planes = min(p.depth.value - firstPlane, end - unit);
     unit += planes;
+    if (General)
+      firstPlane += p.stacks.peel(sample) * normtarget::kStackPlanes;
   }
 
   int unit, end;
@@ -41,7 +58,7 @@ public:
       : p(p), shared(shared), base(sharedAddress(shared)) {}
 
   __device__ float *bias() const {
-    return reinterpret_cast<float *>(shared + normtarget::kHeaderBytes / 2);
+    return reinterpret_cast<float *>(shared + normtarget::kBarrierBytes);
   }
   __device__ uint32_t weights() const { return base + normtarget::kHeaderBytes; }
   __device__ uint32_t stage() const { return base + p.stagesOffset + slot * p.stageBytes; }
@@ -49,6 +66,9 @@ public:
   __device__ int *table(int index) const {
     return reinterpret_cast<int *>(shared + p.tablesOffset + index * p.tableBytes);
   }
+
+  /// A loader says which stage it will next wait to fill.
+  __device__ void announce(const normtarget::Stage & /*stage*/, int /*round*/) {}
 
   __device__ void advance() {
     if (++slot == p.ring)
@@ -69,9 +89,9 @@ public:
   using Ring::Ring;
 
   /// By one thread, before the block's first barrier.
-  __device__ void initialize() const {
+  __device__ void initialize(int moreArrivals = 0) const {
     for (int index = 0; index < p.ring; ++index) {
-      full(index).initialize(kGroupThreads);
+      full(index).initialize(kGroupThreads + moreArrivals);
       empty(index).initialize(kProductThreads);
     }
   }

@@ -14,19 +14,18 @@ template <class Sums> class FilterPages {
 public:
   /// By the whole block, before its first barrier. A slice that fits stays in shared memory.
   __device__ __forceinline__ static void preload(const FusedParameters &p, char *shared,
-                                                 int slice) {
+                                                 int piece) {
     if (p.streamsFilter())
       return;
-    const auto *from = reinterpret_cast<const uint4 *>(p.weights + int64_t{slice} * p.weightBytes);
+    const auto *from = reinterpret_cast<const uint4 *>(p.filter(piece));
     auto *to = reinterpret_cast<uint4 *>(shared + normtarget::kHeaderBytes);
 #pragma unroll 4
     for (int chunk = threadIdx.x; chunk < p.weightBytes / kChunkBytes; chunk += blockDim.x)
       to[chunk] = __ldcg(from + chunk);
   }
 
-  __device__ FilterPages(const FusedParameters &p, uint32_t pages, int slice, int team)
-      : p(p), pages(pages), slice(p.weights + int64_t{slice} * p.weightBytes),
-        own(ownChunk(threadIdx.x) * kChunkBytes), team(team) {
+  __device__ FilterPages(const FusedParameters &p, uint32_t pages, int piece, int team)
+      : p(p), pages(pages), piece(piece), own(ownChunk(threadIdx.x) * kChunkBytes), team(team) {
     if (p.streamsFilter())
       fetch();
   }
@@ -73,7 +72,7 @@ private:
   }
 
   __device__ __forceinline__ void fetch() const {
-    const char *from = slice + nextPage + own;
+    const char *from = p.filter(piece) + nextPage + own;
     const uint32_t to = pages + filling + own;
     const int bytes = min(p.pageBytes, p.weightBytes - nextPage) - own;
 #pragma unroll
@@ -85,8 +84,8 @@ private:
 
   const FusedParameters &p;
   const uint32_t pages;
-  const char *const slice;
-  const int own, team;
+  /// A pointer in place of `piece` takes one more register, and the loop a tenth more time.
+  const int piece, own, team;
   /// From the first page: the one that is being fetched, and where the slice would start if all of
   /// it lay around the other.
   int filling = 0, origin = 0;

@@ -11,11 +11,11 @@ template <class Sums> class FilterStream {
   static constexpr int kRowWords = normtarget::kChunkBytes / sizeof(uint32_t);
 
 public:
-  __device__ static void preload(const FusedParameters & /*p*/, char * /*shared*/, int /*slice*/) {}
+  __device__ static void preload(const FusedParameters & /*p*/, char * /*shared*/, int /*piece*/) {}
   __device__ static void close() {}
 
-  __device__ FilterStream(const FusedParameters &p, uint32_t /*pages*/, int slice, int team)
-      : own(reinterpret_cast<const uint32_t *>(p.weights + int64_t{slice} * p.weightBytes) +
+  __device__ FilterStream(const FusedParameters &p, uint32_t /*pages*/, int piece, int team)
+      : own(reinterpret_cast<const uint32_t *>(p.filter(piece)) +
             team * Sums::kTeamWidth * kRowWords + threadIdx.x % kWarpSize) {}
 
   template <int RowTaps, int FirstBand, int EndBand> __device__ __forceinline__ void startStep() {

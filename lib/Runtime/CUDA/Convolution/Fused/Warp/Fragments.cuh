@@ -12,12 +12,17 @@ inline constexpr int kStripPixels = 16;
 
 NORM_HOST_DEVICE constexpr int countTeams(int width) { return width >= 32 ? 2 : 1; }
 
-/// From a thread's first pixel to each of the others. A patch's strips are its rows.
-inline TilePosition distanceInStrips(int pixel, bool isLine) {
-  return isLine ? TilePosition{0, pixel * 8} : TilePosition{pixel / 2, pixel % 2 * 8};
+/// From a thread's first pixel to each of the others. A patch's strips are its rows, and a stack's
+/// are pairs of rows.
+inline TilePosition distanceInStrips(int pixel, normtarget::Tile tile) {
+  if (tile == normtarget::Tile::Stack)
+    return {pixel, 0};
+  return tile == normtarget::Tile::Line ? TilePosition{0, pixel * 8}
+                                        : TilePosition{pixel / 2, pixel % 2 * 8};
 }
 
-/// One thread's sums of `Planes` output planes, the oldest first. Epilogue.cuh says what it needs.
+/// One thread's sums of `Planes` output planes, the oldest first. OutputTile.cuh says what it
+/// needs.
 template <int Planes, int Width> struct WarpSums {
   static constexpr int kPlanes = Planes, kWidth = Width;
   static constexpr int kTeams = countTeams(Width), kTeamThreads = kProductThreads / kTeams;
@@ -38,8 +43,12 @@ template <int Planes, int Width> struct WarpSums {
   __device__ __forceinline__ static int firstStrip(int thread) {
     return thread % kTeamThreads / kWarpSize * kStrips;
   }
-  __device__ __forceinline__ static TilePosition firstPixel(int thread, bool isLine) {
+  template <bool General>
+  __device__ __forceinline__ static TilePosition firstPixel(int thread, normtarget::Tile tile) {
     const int strip = firstStrip(thread);
+    if (General && tile == normtarget::Tile::Stack)
+      return {strip % 4 * 2, thread % kWarpSize / 4, strip / 4};
+    const bool isLine = tile == normtarget::Tile::Line;
     return {isLine ? 0 : strip, thread % kWarpSize / 4 + (isLine ? strip * kStripPixels : 0)};
   }
   __device__ __forceinline__ static int firstChannel(int thread, int /*run*/) {

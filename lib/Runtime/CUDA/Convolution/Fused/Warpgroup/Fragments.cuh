@@ -9,20 +9,27 @@
 namespace normrt::cuda {
 
 /// From a thread's first pixel to each of its four.
-inline TilePosition distanceToPixel(int pixel, bool isLine) {
-  return isLine ? TilePosition{0, pixel / 2 * 64 + pixel % 2 * 8}
-                : TilePosition{pixel % 2, pixel / 2 * 8};
+inline TilePosition distanceToPixel(int pixel, normtarget::Tile tile) {
+  if (tile == normtarget::Tile::Stack)
+    return {pixel % 2, 0, pixel / 2};
+  return tile == normtarget::Tile::Line ? TilePosition{0, pixel / 2 * 64 + pixel % 2 * 8}
+                                        : TilePosition{pixel % 2, pixel / 2 * 8};
 }
 
-/// One thread's sums of `Planes` output planes, the oldest first. Epilogue.cuh says what it needs.
+/// One thread's sums of `Planes` output planes, the oldest first. OutputTile.cuh says what it
+/// needs.
 template <int Planes, int Width> struct WarpgroupSums {
   static constexpr int kPlanes = Planes, kWidth = Width, kWarps = 4 * kProductGroups;
   static constexpr int kPixels = 4, kThreadsPerPixel = 4;
   static constexpr int kChannels = Width / kThreadsPerPixel, kRun = kChannels < 8 ? kChannels : 8;
   static constexpr int kCount = Planes * Width / 2;
 
-  __device__ __forceinline__ static TilePosition firstPixel(int thread, bool isLine) {
+  template <bool General>
+  __device__ __forceinline__ static TilePosition firstPixel(int thread, normtarget::Tile tile) {
     const int warp = thread / kWarpSize, inGroup = thread % kWarpSize / 4;
+    if (General && tile == normtarget::Tile::Stack)
+      return {warp % 4 * 2, inGroup, warp / 4 * 2};
+    const bool isLine = tile == normtarget::Tile::Line;
     return {isLine ? 0 : 2 * warp, inGroup + (isLine ? warp / 4 * 128 + warp % 4 * 16 : 0)};
   }
   __device__ __forceinline__ static int firstChannel(int thread, int run) {

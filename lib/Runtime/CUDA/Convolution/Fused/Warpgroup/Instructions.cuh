@@ -24,12 +24,15 @@ struct MatrixOperand {
 #define NORM_NAMES_32 NORM_NAMES_28 ",%30,%31,%32,%33"
 #define NORM_NAMES_36 NORM_NAMES_32 ",%34,%35,%36,%37"
 #define NORM_NAMES_48 NORM_NAMES_36 ",%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
+#define NORM_NAMES_64                                                                              \
+  NORM_NAMES_48 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
 #define NORM_SUMS_16 NORM_FOUR(0), NORM_FOUR(4), NORM_FOUR(8), NORM_FOUR(12)
 #define NORM_SUMS_24 NORM_SUMS_16, NORM_FOUR(16), NORM_FOUR(20)
 #define NORM_SUMS_28 NORM_SUMS_24, NORM_FOUR(24)
 #define NORM_SUMS_32 NORM_SUMS_28, NORM_FOUR(28)
 #define NORM_SUMS_36 NORM_SUMS_32, NORM_FOUR(32)
 #define NORM_SUMS_48 NORM_SUMS_36, NORM_FOUR(36), NORM_FOUR(40), NORM_FOUR(44)
+#define NORM_SUMS_64 NORM_SUMS_48, NORM_FOUR(48), NORM_FOUR(52), NORM_FOUR(56), NORM_FOUR(60)
 // The operands count as outputs so that they come first, and have the same numbers for every N.
 #define NORM_PRODUCT(count, shape, types)                                                          \
   asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." types " {" NORM_NAMES_##count         \
@@ -52,6 +55,7 @@ NORM_DEFINE_PRODUCT(28, "m64n56k16")
 NORM_DEFINE_PRODUCT(32, "m64n64k16")
 NORM_DEFINE_PRODUCT(36, "m64n72k16")
 NORM_DEFINE_PRODUCT(48, "m64n96k16")
+NORM_DEFINE_PRODUCT(64, "m64n128k16")
 // NOLINTEND(bugprone-branch-clone)
 
 /// Keeps the compiler from moving reads and writes of the sums across this point.

@@ -1,5 +1,7 @@
 // The product loop on mma.sync, for every GPU without wgmma. One block runs on each multiprocessor:
 // eight warps multiply, and one or two groups of four load.
+#pragma once
+
 #include "CUDA/Convolution/Fused/Epilogue.cuh"
 #include "CUDA/Convolution/Fused/Launching.cuh"
 #include "CUDA/Convolution/Fused/Loader.cuh"
@@ -9,7 +11,6 @@
 #include "CUDA/Convolution/Fused/Warp/Instructions.cuh"
 
 namespace normrt::cuda {
-namespace {
 
 using normtarget::kChunkBytes;
 
@@ -58,29 +59,29 @@ constexpr bool kSharesRows = normtarget::sharesRows({Sums::kPlanes, Sums::kWidth
 template <class Sums, int RowTaps>
 constexpr int kRepeats = normtarget::countRepeats({Sums::kPlanes, Sums::kWidth}, RowTaps);
 
-template <NormType Type, class Sums, class Ring> class Multiplier {
+template <NormType Type, class Sums, class Ring, bool General> class Multiplier {
 public:
-  __device__ Multiplier(const WarpParameters &p, const Ring &ring, int slice, int group)
-      : p(p), ring(ring), filter(p, ring.weights(), slice, group % Sums::kTeams) {
+  __device__ Multiplier(const WarpParameters &p, const Ring &ring, int piece, int group)
+      : p(p), ring(ring), filter(p, ring.weights(), piece, group % Sums::kTeams) {
     this->ring.openForProducts(group);
   }
 
-  __device__ __forceinline__ void run(int slice, int rank) {
-    FusedEpilogue<Type, Sums> epilogue(p, ring.bias(), slice, rank, threadIdx.x);
+  __device__ __forceinline__ void run(const Share<General> &share) {
+    FusedEpilogue<Type, Sums, General> epilogue(p, ring.bias(), share);
     auto startNextPlane = [&] {
       sums.dropOldestPlane(p.zero);
       epilogue.startPlane(sums);
     };
     startNextPlane();
 #pragma unroll 1
-    for (March march(p, rank); march.exists(); march.advance(p)) {
+    for (March<General> march(p, share.rank); march.exists(); march.advance(p)) {
       epilogue.begin(march);
 #pragma unroll 1
       for (int plane = 1 - Sums::kPlanes; plane < march.planes; ++plane) {
         step(plane == 1 - Sums::kPlanes, plane == march.planes - 1);
         // The planes before the first hold what the last march left, and are dropped.
         if (plane >= 0)
-          epilogue.retire(sums);
+          epilogue.retire(sums, plane == march.planes - 1);
         startNextPlane();
       }
     }
@@ -112,21 +113,37 @@ private:
       runStages<RowTaps, 1, 0, Sums::kBands>();
   }
 
+  /// In bytes from the start of a stage: the pixel whose address this thread gives to ldmatrix.
+  __device__ __forceinline__ int findOwnPixel() const {
+    const int strip = Sums::firstStrip(threadIdx.x), pixel = threadIdx.x % kStripPixels;
+    if (General && p.tile == normtarget::Tile::Stack)
+      return ((strip / 4 * p.stackedRows.value + strip % 4 * 2 + pixel / 8) * p.rowPitch.value +
+              pixel % 8) *
+             kChunkBytes;
+    return strip * p.stripBytes + pixel * kChunkBytes;
+  }
+
   template <int RowTaps, int Repeats, int FirstBand, int EndBand>
   __device__ __forceinline__ void runStages() {
-    const int lane = threadIdx.x % kWarpSize;
-    const int ownPixel =
-        Sums::firstStrip(threadIdx.x) * p.stripBytes + lane % kStripPixels * kChunkBytes;
-    int nextOffsets = p.offsets[0];
+    const int ownPixel = findOwnPixel();
     filter.template startStep<RowTaps, FirstBand, EndBand>();
 #pragma unroll 1
-    for (int stage = 0, product = 0; stage < p.stageCount; ++stage, ring.advance()) {
+    for (int round = 0; round < (General ? p.rounds : 1); ++round)
+      runRound<RowTaps, Repeats, FirstBand, EndBand>(ownPixel, round * p.roundProducts);
+  }
+
+  template <int RowTaps, int Repeats, int FirstBand, int EndBand>
+  __device__ __forceinline__ void runRound(int ownPixel, int earlierProducts) {
+    const int lane = threadIdx.x % kWarpSize;
+    int nextOffsets = p.offsets[0];
+#pragma unroll 1
+    for (int stage = 0, product = 0; stage < p.stageCount.value; ++stage, ring.advance()) {
       const int end = product + p.stages[stage].products;
       const uint32_t pixels = ring.stage() + ownPixel;
       ring.waitUntilFull();
 #pragma unroll 1
       do {
-        filter.seek(product);
+        filter.seek(earlierProducts + product);
 #pragma unroll
         for (int repeat = 0; repeat < Repeats; ++repeat) {
           const int offset = nextOffsets & 0xffff, toSecond = nextOffsets >> 16;
@@ -150,7 +167,7 @@ private:
   Sums sums;
 };
 
-template <NormType Type, int MarchTaps, int Width, int Loaders>
+template <NormType Type, int MarchTaps, int Width, bool General, int Loaders>
 __global__
 __launch_bounds__(kProductThreads + Loaders * kGroupThreads,
                   1) void warpConvolutionKernel(const __grid_constant__ WarpParameters p) {
@@ -158,14 +175,12 @@ __launch_bounds__(kProductThreads + Loaders * kGroupThreads,
     extern __shared__ __align__(128) char shared[];
     using Sums = WarpSums<MarchTaps, Width>;
     WarpRing<Loaders> ring(p, shared);
-    // Blocks that read the same pixels are neighbours, and meet in L2.
-    int rank = blockIdx.x;
-    const int slice = p.slices.peel(rank);
+    const Share<General> share(p);
     letNextKernelStart();
     if (!p.hasConstantWeights)
       awaitEarlierKernels();
-    Filter<Sums>::preload(p, shared, slice);
-    loadBias(p.output, ring.bias(), slice, Width);
+    Filter<Sums>::preload(p, shared, share.piece(p));
+    loadBias(p.output, ring.bias(), share.slice, Width);
     if (threadIdx.x == 0)
       ring.initialize();
     __syncthreads();
@@ -173,39 +188,44 @@ __launch_bounds__(kProductThreads + Loaders * kGroupThreads,
     // The shuffle tells the compiler that a warp agrees on it.
     const int group = __shfl_sync(~0U, threadIdx.x / kGroupThreads, 0);
     if (group < kProductGroups)
-      return Multiplier<Type, Sums, WarpRing<Loaders>>(p, ring, slice, group).run(slice, rank);
+      return Multiplier<Type, Sums, WarpRing<Loaders>, General>(p, ring, share.piece(p), group)
+          .run(share);
     const int loader = Loaders == 1 ? 0 : group - kProductGroups;
     ring.openForLoads(loader);
     ring.closeForLoads(
-        runLoader<Type>(p, ring, MarchTaps, rank, loader, threadIdx.x % kGroupThreads));
+        runLoader<Type>(p, ring, MarchTaps, share, loader, threadIdx.x % kGroupThreads));
   }
 }
 
-template <NormType Type, int MarchTaps, int Width> struct WarpKernels {
-  static auto get(const normtarget::ConvolutionTiling &tiling) {
+template <NormType Type, int MarchTaps, int Width, bool General> struct WarpKernels {
+  static auto get(const normtarget::ConvolutionTiling &tiling) -> void (*)(WarpParameters) {
     constexpr int kFewest = normtarget::countWarpLoaders({MarchTaps, Width}, false),
                   kMost = normtarget::countWarpLoaders({MarchTaps, Width}, true);
-    return tiling.loaders == kFewest ? &warpConvolutionKernel<Type, MarchTaps, Width, kFewest>
-                                     : &warpConvolutionKernel<Type, MarchTaps, Width, kMost>;
+    if constexpr (Width < normtarget::kMaxWidth)
+      return tiling.loaders == kFewest
+                 ? &warpConvolutionKernel<Type, MarchTaps, Width, General, kFewest>
+                 : &warpConvolutionKernel<Type, MarchTaps, Width, General, kMost>;
+    else
+      return nullptr;
   }
 };
 
+template <bool General>
 ProductLoop::Launcher prepareWarps(const normtarget::ConvolutionTiling &tiling, NormType type,
                                    FusedParameters &parameters) {
-  placePixels(parameters.output, tiling.isLine, distanceInStrips);
+  placePixels(parameters.output, tiling.tile, distanceInStrips);
+  const int stripRows = tiling.tile == normtarget::Tile::Stack ? 2 : 1;
   WarpParameters own{};
-  own.stripBytes = (tiling.isLine ? kStripPixels : tiling.rowPitch) * kChunkBytes;
+  own.stripBytes = (tiling.isLine() ? kStripPixels : stripRows * tiling.rowPitch) * kChunkBytes;
   own.rowTaps = tiling.rowTaps;
   own.batch = tiling.batch;
   packOffsets(tiling, own.offsets);
-  return launcherOf(findKernel<WarpKernels>(type, tiling), tiling, own);
+  return launcherOf(findKernel<WarpKernels, General>(type, tiling), tiling, own);
 }
 
-} // namespace
-
-ProductLoop warpLoop(normtarget::Variant variant) {
+template <bool General> ProductLoop warpLoop(normtarget::Variant variant) {
   const int teams = countTeams(variant.width);
-  return {"mma", kProductThreads / kWarpSize / teams, variant.width / teams, prepareWarps};
+  return {"mma", kProductThreads / kWarpSize / teams, variant.width / teams, prepareWarps<General>};
 }
 
 } // namespace normrt::cuda

@@ -1,0 +1,91 @@
+#include "Dialect/FusedConvolutionSyntax.h"
+
+namespace mlir::norm {
+namespace {
+
+/// `keyword(...)`, if it is there.
+ParseResult parseClause(OpAsmParser &parser, StringRef keyword,
+                        function_ref<ParseResult()> inside) {
+  return failure(succeeded(parser.parseOptionalKeyword(keyword)) &&
+                 (parser.parseLParen() || inside() || parser.parseRParen()));
+}
+
+void printActivationClause(OpAsmPrinter &printer, Operation *op, StringRef keyword,
+                           ActivationAttr activation) {
+  if (!activation)
+    return;
+  printer << ' ' << keyword << '(';
+  printActivation(printer, op, activation);
+  printer << ')';
+}
+
+ParseResult parseNorm(OpAsmParser &parser, OptionalOperand &coefficients,
+                      ActivationAttr &activation) {
+  return failure(
+      parseClause(parser, "apply", [&] { return parser.parseOperand(coefficients.emplace()); }) ||
+      parseClause(parser, "act", [&] { return parseActivation(parser, activation); }));
+}
+
+ParseResult parseRepeat(OpAsmParser &parser, DenseI64ArrayAttr &repeat) {
+  return failure(succeeded(parser.parseOptionalKeyword("repeat")) &&
+                 parser.parseCustomAttributeWithFallback(repeat));
+}
+
+} // namespace
+
+ParseResult parseBias(OpAsmParser &parser, OperandList &addends) {
+  return failure(succeeded(parser.parseOptionalComma()) &&
+                 parser.parseOperand(addends.emplace_back()));
+}
+
+void printBias(OpAsmPrinter &printer, Operation * /*op*/, ValueRange addends) {
+  if (!addends.empty() && isBias(addends.front()))
+    printer << ", " << addends.front();
+}
+
+ParseResult parseResidual(OpAsmParser &parser, OperandList &addends) {
+  return parseClause(parser, "plus", [&] { return parser.parseOperand(addends.emplace_back()); });
+}
+
+void printResidual(OpAsmPrinter &printer, Operation * /*op*/, ValueRange addends) {
+  if (!addends.empty() && !isBias(addends.back()))
+    printer << " plus(" << addends.back() << ')';
+}
+
+ParseResult parseFirstSource(OpAsmParser &parser, OperandList &tensors,
+                             OptionalOperand &coefficients, ActivationAttr &activation,
+                             ActivationAttr &finalActivation, DenseI64ArrayAttr &repeat) {
+  return failure(
+      parser.parseOperand(tensors.emplace_back()) || parseNorm(parser, coefficients, activation) ||
+      parseResidual(parser, tensors) ||
+      parseClause(parser, "then", [&] { return parseActivation(parser, finalActivation); }) ||
+      parseRepeat(parser, repeat));
+}
+
+void printFirstSource(OpAsmPrinter &printer, Operation *op, ValueRange tensors, Value coefficients,
+                      ActivationAttr activation, ActivationAttr finalActivation,
+                      DenseI64ArrayAttr repeat) {
+  printer << tensors.front();
+  if (coefficients)
+    printer << " apply(" << coefficients << ')';
+  printActivationClause(printer, op, "act", activation);
+  printResidual(printer, op, tensors.drop_front());
+  printActivationClause(printer, op, "then", finalActivation);
+  if (repeat) {
+    printer << " repeat ";
+    printer.printStrippedAttrOrType(repeat);
+  }
+}
+
+ParseResult parseSource(OpAsmParser &parser, OptionalOperand &tensor, OptionalOperand &coefficients,
+                        ActivationAttr &activation, DenseI64ArrayAttr &repeat) {
+  return failure(parser.parseOperand(tensor.emplace()) ||
+                 parseNorm(parser, coefficients, activation) || parseRepeat(parser, repeat));
+}
+
+void printSource(OpAsmPrinter &printer, Operation *op, Value tensor, Value coefficients,
+                 ActivationAttr activation, DenseI64ArrayAttr repeat) {
+  printFirstSource(printer, op, tensor, coefficients, activation, nullptr, repeat);
+}
+
+} // namespace mlir::norm

@@ -1,0 +1,7 @@
+#include "CUDA/Convolution/Fused/Warp/Kernel.cuh"
+
+namespace normrt::cuda {
+
+template ProductLoop warpLoop<false>(normtarget::Variant variant);
+
+} // namespace normrt::cuda

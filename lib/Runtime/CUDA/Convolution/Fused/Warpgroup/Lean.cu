@@ -1,0 +1,7 @@
+#include "CUDA/Convolution/Fused/Warpgroup/Kernel.cuh"
+
+namespace normrt::cuda {
+
+template ProductLoop warpgroupLoop<false>(normtarget::Variant variant);
+
+} // namespace normrt::cuda
