@@ -69,10 +69,10 @@ def _seconds(*arguments: str | Path) -> float:
 
 
 def compile_model(
-    model: Path, library: Path, device: str, precision: str, **shapes: Sequence[int]
+    model: Path, library: Path, device: str, precision: str | None, **shapes: Sequence[int]
 ) -> float:
     """Returns the seconds that it took, on two cores and with an empty cache."""
-    options = ["--device", device, "--precision", precision]
+    options = ["--device", device, *(["--precision", precision] if precision else [])]
     for name, sizes in shapes.items():
         options += ["--shape", f"{name}={'x'.join(map(str, sizes))}"]
     return _seconds("compile", model, "-o", library, *options)

@@ -19,8 +19,9 @@ from .timing import Replay, buffer_count
 
 OPTION = "cuda.convolution"
 # kVariants in lib/Target/ConvolutionTiling.h.
-VARIANTS = ["3,32", "3,16", "1,64", "1,32", "9,8", "7,8"]
-CHOICES = ["library", *(f"fused,{v},{tile}" for v in VARIANTS for tile in ("patch", "line"))]
+VARIANTS = ["3,32", "3,16", "1,64", "1,32", "9,8", "7,8", "1,128"]
+TILES = [tile + split for tile in ("patch", "line", "stack") for split in ("", ",split")]
+CHOICES = ["library", *(f"fused,{v},{tile}" for v in VARIANTS for tile in TILES)]
 # Of the output, and of the statistics in deviations.
 ERROR_LIMIT, STATISTICS_LIMIT = 1.5e-3, 1e-3
 EPSILON = 1e-5

@@ -69,7 +69,7 @@ NNUNET = Network(
     lambda width: models.UNet(width=width),
     VOLUME,
     SMALL_VOLUME,
-    speedup=2,
+    speedup=2.5,
     most_conversions=2,
     most_megabytes=560,
     most_compiling_seconds=3,
@@ -101,7 +101,7 @@ NETWORKS = [
         models.anisotropic_unet,
         (1, 1, 40, 224, 192),
         (1, 1, 8, 32, 64),
-        speedup=1.5,
+        speedup=2,
     ),
     Network(
         "nnunet_batch_4",
@@ -117,7 +117,7 @@ NETWORKS = [
         lambda width: models.residual_unet(width=width),
         VOLUME,
         SMALL_VOLUME,
-        speedup=1.3,
+        speedup=2.1,
     ),
     Network(
         "nnunet_2d",
@@ -144,7 +144,7 @@ OTHER_NETWORKS = [
             other_models.mobilenet_v3,
             (batch, 3, 224, 224),
             (batch, 3, 64, 64),
-            speedup=0.8,
+            speedup=1.3,
             has_batch_norms=True,
         )
         for batch in (1, 32)
@@ -163,7 +163,7 @@ OTHER_NETWORKS = [
         lambda width: other_models.VaeDecoder(4 * width, groups=width),
         (1, 4, 64, 64),
         (1, 4, 4, 4),
-        speedup=0.8,
+        speedup=1.6,
     ),
 ]
 TITLE, OTHER_TITLE = "Whole networks, f16, ms", "Other kinds of network, f16, ms"

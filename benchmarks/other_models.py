@@ -1,4 +1,4 @@
-"""MobileNetV3, SegResNet and Stable Diffusion's VAE decoder, for which normc is not tuned."""
+"""MobileNetV3, SegResNet and Stable Diffusion's VAE decoder."""
 
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
