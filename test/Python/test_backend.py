@@ -193,14 +193,15 @@ def test_honours_autocast_and_its_exceptions(device):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("way", WAYS)
-def test_follows_pytorchs_switches_for_tensorfloat(way, monkeypatch):
+def test_follows_pytorchs_switches_for_tensorfloat(way, request):
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
     module, x = layers().cuda(), image(device="cuda")
     fast = WAYS[way](module)
     with compilations() as calls:
         for convolutions, products in [(True, False), (False, False), (True, True), (True, False)]:
-            monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", convolutions)
-            monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", products)
-            assert_same(fast(x), module(x))
+            torch.backends.cuda.matmul.allow_tf32 = products
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=convolutions):
+                assert_same(fast(x), module(x))
     assert calls[:3] == [None, "f32", "tf32"]
 
 

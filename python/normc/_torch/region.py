@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 from normc._arrays.placement import refuse_capture
 from normc._model import Model
 from normc._runtime import Error
-from normc._torch.facts import Facts, tensors_in
+from normc._torch.facts import Fact, Facts, tensors_in
 from normc._torch.modes import tf32_switches, tracing
 from normc._torch.onnx_graph import OnnxGraph, Refusal, mark_step
 from normc._torch.recent import Recent
@@ -55,6 +55,11 @@ def _autocast_precision(nodes: Sequence[fx.Node], facts: Facts) -> str | None:
     if len(settings) == 1 and (setting := settings.pop()) in types:
         return HALF_PRECISIONS.get(setting)
     return None
+
+
+def _convolves_in_f32(fact: Fact) -> bool:
+    convolves = any(op.__name__.lstrip("_").startswith("conv") for op in fact.ops)
+    return convolves and any(tensor.dtype == torch.float32 for tensor in fact.tensors)
 
 
 def _constant_ancestors(nodes: Iterable[fx.Node], facts: Facts) -> list[fx.Node]:
@@ -118,9 +123,9 @@ class Region:
         self._place = self._examples[0].device
         constants = [self._widened(operands[node]) for node in self._constants]
         self._constant_types = [tensor.dtype for tensor in constants]
-        filters = [tensor for tensor in (*constants, *self._examples) if tensor.dim() > 2]
-        self._has_f32 = any(tensor.dtype == torch.float32 for tensor in filters)
-        self._has_half = any(tensor.dtype in HALF_PRECISIONS for tensor in filters)
+        self._convolves_in_f32 = any(_convolves_in_f32(facts[node]) for node in nodes)
+        values = [*operands.values(), *(facts[node].value for node in nodes)]
+        self._has_half = any(tensor.dtype in HALF_PRECISIONS for tensor in tensors_in(values))
         self._cost = MODEL_OVERHEAD_BYTES + sum(tensor.nbytes for tensor in constants)
         self._key = self._describe()
         self._graph = workshop.graphs.get(
@@ -167,10 +172,10 @@ class Region:
 
     def _precision(self) -> str | None:
         """Dynamo has no guard on cuDNN's switch, so it is read on each call."""
-        if self._fixed_precision or self._place.type != "cuda" or not self._has_f32:
+        if self._fixed_precision or self._place.type != "cuda":
             return self._fixed_precision
         convolutions, products = tf32_switches()
-        if not convolutions:
+        if self._convolves_in_f32 and not convolutions:
             return "f32"
         return "tf32" if products and not self._has_half else None
 
