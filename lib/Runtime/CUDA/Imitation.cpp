@@ -16,7 +16,10 @@ normtarget::Gpu imitate(normtarget::Gpu gpu, const std::string &arch, const char
   require(fault.empty(), setting, ": ", fault);
   const normtarget::Gpu card = normtarget::describeGpu(target.arch);
   gpu.arch = card.arch;
+  // The loaded code, and not the host, decides how the mma.sync loop fetches its filter.
+  const bool asynchronousCopies = gpu.features.asynchronousCopies;
   gpu.features = gpu.features & card.features;
+  gpu.features.asynchronousCopies = asynchronousCopies;
   gpu.sharedPerBlock = std::min(gpu.sharedPerBlock, card.sharedPerBlock);
   gpu.sharedPerMultiprocessor = std::min(gpu.sharedPerMultiprocessor, card.sharedPerMultiprocessor);
   return gpu;
