@@ -38,6 +38,10 @@ add_library(NormRuntime SHARED
   Ops/Sample.cpp
   Ops/Slices.cpp
   Ops/StridedCopy.cpp
+  CPU/Convolution/Direct.cpp
+  CPU/Convolution/PackedFilter.cpp
+  CPU/Convolution/Products.cpp
+  CPU/Convolution/Tile.cpp
   CPU/Copy.cpp
   CPU/CpuBackend.cpp
   CPU/Elementwise.cpp
@@ -67,7 +71,7 @@ target_link_options(NormRuntime PRIVATE LINKER:-z,nodelete)
 if(NORM_ONEDNN)
   # oneDNN's own CMake package wants OpenCL's headers, which nothing here uses.
   find_library(ONEDNN_LIBRARY dnnl REQUIRED)
-  target_sources(NormRuntime PRIVATE CPU/Convolution.cpp CPU/Matmul.cpp)
+  target_sources(NormRuntime PRIVATE CPU/Convolution/Library.cpp CPU/Matmul.cpp)
   target_compile_definitions(NormRuntime PRIVATE NORM_WITH_ONEDNN)
   target_link_libraries(NormRuntime PRIVATE ${ONEDNN_LIBRARY})
 endif()

@@ -31,6 +31,7 @@ add_runtime_test(runtime-tests
   ConcatTest.cpp
   ConvertTest.cpp
   ConvolutionTest.cpp
+  CpuConvolutionTest.cpp
   CudnnEngineTest.cpp
   DigestTest.cpp
   DirectConvolutionTest.cpp

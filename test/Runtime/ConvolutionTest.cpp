@@ -39,7 +39,15 @@ protected:
     return test;
   }
 
-  void checkProblem(const Problem &problem) { check(makeCase(problem)); }
+  void checkProblem(const Problem &problem) {
+    const Case test = makeCase(problem);
+    check(test);
+    if (isCuda())
+      return;
+    setOption("cpu.convolution", "library");
+    check(test);
+    setOption("cpu.convolution", "");
+  }
 };
 NORM_TEST_ON(Convolution, NORM_CPU, NORM_CUDA);
 

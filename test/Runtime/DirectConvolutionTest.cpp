@@ -178,7 +178,7 @@ TEST_P(DirectConvolution, NearMissesGoToTheLibrary) {
   auto checkLibrary = [&](const Case &test) {
     const Op op = create(test);
     check(test, op);
-    EXPECT_NE(std::string(normOpKernels(op.get())).find(isCuda() ? "cudnn" : "onednn"),
+    EXPECT_NE(std::string(normOpKernels(op.get())).find(isCuda() ? "cudnn" : "direct"),
               std::string::npos)
         << toString(test);
   };

@@ -38,9 +38,8 @@ NORM_TEST_ON(Memory, NORM_CPU, NORM_CUDA);
 // On CUDA, other programs on the GPU disturb this.
 TEST_P(Memory, StaysFlatOverALargeNumberOfShapes) {
   constexpr int kRunsPerShape = 10, kCounts = 100;
-  // The first shapes fill oneDNN's cache of 1,024 primitives, two to an image, and then replace its
-  // entries once, after which the heap's fragmentation has settled.
-  // On CUDA they make cuDNN and cuBLAS load their kernels.
+  // After the first shapes the heap's fragmentation has settled, and cuDNN and cuBLAS have loaded
+  // their kernels.
   constexpr int kFilling = 1200, kShapes = kFilling + 1000;
   const Model model = loadModel();
   Usage settled{};

@@ -9,6 +9,11 @@ namespace {
 
 class OpenMp : public ProductTest {
 protected:
+  void SetUp() override {
+    ProductTest::SetUp();
+    if (!IsSkipped())
+      setOption("cpu.convolution", "library");
+  }
   void TearDown() override {
     omp_set_num_threads(threads);
     omp_set_max_active_levels(levels);

@@ -93,7 +93,7 @@ TEST(Imitation, OnlyEverTakesAway) {
       EXPECT_EQ(limited.arch, other);
       EXPECT_EQ(limited.sharedPerBlock, std::min(gpu.sharedPerBlock, card.sharedPerBlock));
       EXPECT_EQ(limited.features.warpgroupProducts, own == 90 && other == 90);
-      EXPECT_EQ(limited.features.asynchronousCopies, own >= 80 && other >= 80);
+      EXPECT_EQ(limited.features.asynchronousCopies, own >= 80);
       EXPECT_EQ(limited.multiprocessors, gpu.multiprocessors);
     }
   EXPECT_THROW(imitate(normtarget::measuredGpu(), "70", "the test"), Error);

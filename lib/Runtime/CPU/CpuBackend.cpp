@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <omp.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
 namespace normrt {
 namespace cpu {
@@ -27,9 +28,15 @@ namespace {
 CpuBackend::CpuBackend() : name(join("CPU, ", ExactTeam::threadsGranted(), " threads")) {}
 
 Memory CpuBackend::allocate(size_t bytes) const {
+  constexpr size_t kHugePage = 2 << 20;
+  const bool isLarge = bytes >= kHugePage;
   void *memory = nullptr;
-  if (posix_memalign(&memory, kBufferAlignment, std::max<size_t>(bytes, 1)) != 0)
+  if (posix_memalign(&memory, isLarge ? kHugePage : kBufferAlignment, std::max<size_t>(bytes, 1)) !=
+      0)
     fail(NORM_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes of host memory");
+  // It is only advice, which a system may refuse.
+  if (isLarge)
+    madvise(memory, bytes - bytes % kHugePage, MADV_HUGEPAGE);
   return {memory, std::free};
 }
 

@@ -27,6 +27,8 @@ public:
   Operand addLibraryConvolution(Recipe &recipe, const ConvolutionWindow &problem,
                                 const Operand &input, const Operand &filter,
                                 const Operand &output) override;
+  std::optional<ConvolutionOffer> chooseKernel(Recipe &recipe,
+                                               const Convolution &convolution) override;
 
 private:
   std::string name;

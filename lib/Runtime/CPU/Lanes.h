@@ -1,4 +1,4 @@
-// The elementwise functions on the CPU, where a lane is one of Highway's vectors. Simd.cpp includes
+// The elementwise functions on the CPU, where a lane is one of Highway's vectors. A file includes
 // this inside the namespace of each instruction set.
 
 template <class D> struct Lane {

@@ -1,6 +1,7 @@
 // Reduce and softmax, in f32 with sums in f64.
 #include "CPU/CpuBackend.h"
 #include "CPU/Parallel.h"
+#include "CPU/Simd.h"
 
 #include <algorithm>
 
@@ -57,8 +58,12 @@ void reduceColumns(int32_t kind, const Columns &columns, const float *x, float *
     std::copy_n(columns.maxima(x).begin(), columns.count, y + columns.result);
     return;
   }
-  const auto sums = columns.sums(
-      [&](int64_t, int64_t at) { return kind == NORM_REDUCE_L2 ? double(x[at]) * x[at] : x[at]; });
+  Columns::Each<double> sums{};
+  if (kind == NORM_REDUCE_L2)
+    sums = columns.sums([&](int64_t, int64_t at) { return double(x[at]) * x[at]; });
+  else
+    addRuns(x + columns.start, columns.problem.length, columns.problem.inner, sums.data(),
+            columns.count);
   const auto divisor = double(kind == NORM_REDUCE_MEAN ? columns.problem.length : 1);
   for (int64_t column = 0; column < columns.count; ++column)
     y[columns.result + column] =

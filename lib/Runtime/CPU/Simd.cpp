@@ -21,14 +21,15 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 /// Calls `body(tag, index)` for whole vectors, and then for the rest one element at a time.
-template <class Body> HWY_INLINE void forEachVector(int64_t count, Body body) {
-  const hn::ScalableTag<float> whole;
+template <class Number = float, class Body>
+HWY_INLINE void forEachVector(int64_t count, Body body) {
+  const hn::ScalableTag<Number> whole;
   const auto lanes = int64_t(hn::Lanes(whole));
   int64_t index = 0;
   for (; index + lanes <= count; index += lanes)
     body(whole, index);
   for (; index < count; ++index)
-    body(hn::CappedTag<float, 1>(), index);
+    body(hn::CappedTag<Number, 1>(), index);
 }
 
 #include "CPU/Lanes.h"
@@ -129,6 +130,14 @@ void accumulate(const float *x, const float *pivots, float *sums, float *squares
   });
 }
 
+void addRows(const float *x, int64_t rows, int64_t pitch, double *sums, int64_t count) {
+  for (int64_t row = 0; row < rows; ++row, x += pitch)
+    forEachVector<double>(count, [&](auto d, int64_t i) HWY_ATTR {
+      const auto value = hn::PromoteTo(d, hn::LoadU(hn::Rebind<float, decltype(d)>(), x + i));
+      hn::StoreU(hn::LoadU(d, sums + i) + value, d, sums + i);
+    });
+}
+
 void addSquares(const float *x, float *squares, int64_t count) {
   forEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
     auto value = hn::LoadU(d, x + i);
@@ -195,6 +204,7 @@ namespace normrt::cpu {
 HWY_EXPORT(decode);
 HWY_EXPORT(encode);
 HWY_EXPORT(accumulate);
+HWY_EXPORT(addRows);
 HWY_EXPORT(addSquares);
 HWY_EXPORT(maximize);
 HWY_EXPORT(affine);
@@ -222,6 +232,10 @@ void writeRun(const Encoding &encoding, void *tensor, int64_t offset, int64_t co
 void accumulateRun(const float *x, const float *pivots, float *sums, float *squares,
                    int64_t count) {
   HWY_DYNAMIC_DISPATCH(accumulate)(x, pivots, sums, squares, count);
+}
+
+void addRuns(const float *x, int64_t rows, int64_t pitch, double *sums, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(addRows)(x, rows, pitch, sums, count);
 }
 
 void addSquaresRun(const float *x, float *squares, int64_t count) {

@@ -19,6 +19,8 @@ void writeRun(const Encoding &encoding, void *tensor, int64_t offset, int64_t co
 
 /// sums += x - pivots, and squares += (x - pivots)^2.
 void accumulateRun(const float *x, const float *pivots, float *sums, float *squares, int64_t count);
+/// sums += x, for each of `rows` runs that lie `pitch` apart.
+void addRuns(const float *x, int64_t rows, int64_t pitch, double *sums, int64_t count);
 /// squares += x^2.
 void addSquaresRun(const float *x, float *squares, int64_t count);
 /// y = (x - pivots) * gains + offsets.

@@ -1,17 +1,12 @@
 #include "Core/Backend.h"
 
-#include "Core/Convolution.h"
 #include "Core/Error.h"
 
 namespace normrt {
 
-std::optional<ConvolutionOffer> Backend::chooseKernel(Recipe & /*recipe*/,
-                                                      const Convolution & /*convolution*/) {
-  return std::nullopt;
-}
-
 void Backend::setOption(const std::string &name, const std::string &value) {
-  require(name == kArchOption || name == kConvolutionOption || name == kInstanceNormOption,
+  require(name == kArchOption || name == kConvolutionOption || name == kInstanceNormOption ||
+              name == kCpuConvolutionOption,
           "unknown option '", name, "'");
   options[name] = value;
 }

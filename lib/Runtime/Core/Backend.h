@@ -78,7 +78,7 @@ public:
                                         const Operand &output) = 0;
   /// A kernel of its own that is faster than the library and the passes around it.
   virtual std::optional<ConvolutionOffer> chooseKernel(Recipe &recipe,
-                                                       const Convolution &convolution);
+                                                       const Convolution &convolution) = 0;
 
   void setOption(const std::string &name, const std::string &value);
 
@@ -96,6 +96,7 @@ private:
 std::unique_ptr<Backend> createCpuBackend();
 std::unique_ptr<Backend> createCudaBackend(int ordinal);
 
+inline constexpr const char *kCpuConvolutionOption = "cpu.convolution";
 inline constexpr const char *kArchOption = "cuda.arch";
 inline constexpr const char *kConvolutionOption = "cuda.convolution";
 inline constexpr const char *kInstanceNormOption = "cuda.instance_norm";

@@ -1,4 +1,4 @@
-// Convolutions through oneDNN, in f32 and channel-last.
+// The convolutions that Direct.cpp declines, through oneDNN, in f32 and channel-last.
 #include "CPU/CpuBackend.h"
 #include "CPU/ExactTeam.h"
 #include "Ops/Ops.h"
