@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from . import compiler, networks, reference
+from . import compiler, networks, other_models, reference
 from .buffers import Context, load
 from .harness import Bench, Result, Row, Table
 from .timing import Call, wall_seconds
@@ -19,16 +19,39 @@ from .timing import Call, wall_seconds
 THREADS, ROUNDS, ERROR_LIMIT = 2, 5, 1e-3
 # Lets OpenMP's threads stop spinning before ONNX Runtime's turn.
 PAUSE_SECONDS = 0.05
+_ON_GPU = {network.name: network for network in networks.NETWORKS + networks.OTHER_NETWORKS}
+# Small enough that a run takes a second or two.
+_SIZES = {
+    "nnunet": (1, 1, 64, 64, 64),
+    "transformer_net": (1, 3, 512, 512),
+    "nnunet_118_classes": (1, 1, 48, 48, 64),
+    "nnunet_anisotropic": (1, 1, 16, 96, 128),
+    "resenc": (1, 1, 64, 64, 64),
+    "nnunet_2d": (1, 1, 512, 512),
+    "cyclegan": (1, 3, 256, 256),
+    "mobilenet_v3_batch_1": (1, 3, 224, 224),
+    "mobilenet_v3_batch_32": (32, 3, 224, 224),
+    "segresnet": (1, 4, 64, 64, 64),
+    "vae_decoder": (1, 4, 16, 16),
+}
 NETWORKS = [
-    replace(networks.NNUNET, sizes=(1, 1, 64, 64, 64)),
-    replace(networks.STYLE, sizes=(1, 3, 512, 512)),
+    *(replace(_ON_GPU[name], sizes=sizes) for name, sizes in _SIZES.items()),
+    networks.Network(
+        "deeplab",
+        "DeepLabV3-MobileNet",
+        other_models.DeepLab,
+        (1, 3, 520, 520),
+        (1, 3, 64, 64),
+        speedup=1,
+        has_batch_norms=True,
+    ),
 ]
 MOSAIC_SIZES, MOSAIC_SPEEDUP = (1, 3, 960, 540), 1.3
 
 COLUMNS = {
-    "ONNX Runtime": ("onnxruntime_ms", ".0f"),
-    "normc": ("ms", ".0f"),
-    "Target": ("target_ms", ".0f"),
+    "ONNX Runtime": ("onnxruntime_ms", ".1f"),
+    "normc": ("ms", ".1f"),
+    "Target": ("target_ms", ".1f"),
     "Error": ("error", ".1e"),
     "Compiling, s": ("compiling_seconds", ".2f"),
 }

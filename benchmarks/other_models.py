@@ -1,4 +1,4 @@
-"""MobileNetV3, SegResNet and Stable Diffusion's VAE decoder."""
+"""MobileNetV3, DeepLabV3, SegResNet and Stable Diffusion's VAE decoder."""
 
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
@@ -7,14 +7,35 @@ from torch.nn.functional import scaled_dot_product_attention
 def mobilenet_v3(width: int = 32) -> nn.Module:
     """The large variant. A width of 32 is the published one."""
     # Importing it takes seconds, which the other rows need not spend.
-    from torchvision.models.mobilenetv3 import InvertedResidual, mobilenet_v3_large
+    from torchvision.models import mobilenet_v3_large
 
-    network: nn.Module = mobilenet_v3_large(width_mult=width / 32)
-    # As after training. With branches as strong as their skips, random weights amplify rounding.
+    return _with_weak_branches(mobilenet_v3_large(width_mult=width / 32))
+
+
+def _with_weak_branches(network: nn.Module) -> nn.Module:
+    """As after training. With branches as strong as their skips, random weights amplify rounding."""
+    from torchvision.models.mobilenetv3 import InvertedResidual
+
     for block in network.modules():
         if isinstance(block, InvertedResidual) and block.use_res_connect:
             nn.init.constant_(block.block[-1][1].weight, 0.25)
     return network
+
+
+class DeepLab(nn.Module):
+    """torchvision's DeepLabV3 on a dilated MobileNetV3-Large, with 21 classes."""
+
+    def __init__(self, width: int = 32) -> None:
+        from torchvision.models import mobilenet_v3_large
+        from torchvision.models.segmentation.deeplabv3 import _deeplabv3_mobilenetv3
+
+        super().__init__()
+        backbone = _with_weak_branches(mobilenet_v3_large(width_mult=width / 32, dilated=True))
+        self.network = _deeplabv3_mobilenetv3(backbone, 21, aux=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.network(x)["out"]
+        return logits
 
 
 class _Residual(nn.Module):
