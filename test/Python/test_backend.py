@@ -188,7 +188,7 @@ def test_honours_autocast_and_its_exceptions(device):
     module, x = layers(function).to(device), image(device=device)
     with compilations() as calls, torch.autocast(device):
         assert_same(compiled(module)(x), module(x))
-    assert calls == (["f32", "f16", "f32"] if device == "cuda" else [None, "bf16", None])
+    assert calls == (["f32", "f16", None] if device == "cuda" else [None, "bf16", None])
 
 
 @pytest.mark.gpu
