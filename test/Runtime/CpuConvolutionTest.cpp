@@ -10,6 +10,11 @@ constexpr Format kFormat{NORM_F32, NORM_CHANNEL_LAST};
 
 class CpuConvolution : public DeviceTest {
 protected:
+  void SetUp() override {
+    DeviceTest::SetUp();
+    setOption("cpu.convolution", "direct");
+  }
+
   Case makeCase(const NormConvolutionDesc &desc, const Shape &input, const Shape &filter) {
     const int64_t outputs =
         desc.transposed ? filter[1] * std::max<int64_t>(desc.groups, 1) : filter[0];

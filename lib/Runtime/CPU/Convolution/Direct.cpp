@@ -116,16 +116,28 @@ void addDirectConvolution(Recipe &recipe, const Convolution &convolution) {
   addEpilogue(recipe, sums, rest);
 }
 
+/// With AVX-512 oneDNN multiplies faster, which in a wide window outweighs its separate epilogue.
+bool isLibraryFaster([[maybe_unused]] const Convolution &convolution) {
+#ifdef NORM_WITH_ONEDNN
+  constexpr int kWideLanes = 16;
+  if (describeRegisters().lanes >= kWideLanes) {
+    const PackedFilter filter(convolution.window, convolution.filter.tensor);
+    return filter.lanes == Lanes::Outputs && filter.taps > 1 && filter.inputs >= kWideLanes;
+  }
+#endif
+  return false;
+}
+
 } // namespace
 
 std::optional<ConvolutionOffer> CpuBackend::chooseKernel(Recipe & /*recipe*/,
                                                          const Convolution &convolution) {
   const std::string forced = option(kCpuConvolutionOption);
-  require(forced.empty() || forced == "library", kCpuConvolutionOption,
-          " must be 'library' or empty, not '", forced, "'");
-  if (!forced.empty() || !convolution.hasPlainInput() || convolution.epilogue.scale ||
+  require(forced.empty() || forced == "library" || forced == "direct", kCpuConvolutionOption,
+          " must be 'library', 'direct' or empty, not '", forced, "'");
+  if (forced == "library" || !convolution.hasPlainInput() || convolution.epilogue.scale ||
       convolution.sources[0].tensor.tensor.type != convolution.type ||
-      !TileFiller::takes(convolution.window))
+      !TileFiller::takes(convolution.window) || (forced.empty() && isLibraryFaster(convolution)))
     return std::nullopt;
   return ConvolutionOffer{
       .name = "direct", .add = [&](Recipe &recipe) { addDirectConvolution(recipe, convolution); }};
