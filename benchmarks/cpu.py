@@ -11,8 +11,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+import normc
+
 from . import compiler, networks, other_models, reference
-from .buffers import Context, load
+from .buffers import Context
 from .harness import Bench, Result, Row, Table
 from .timing import Call, wall_seconds
 
@@ -76,12 +78,8 @@ def _compare(bench: Bench, path: Path, folder: Path, x: Tensor, speedup: float) 
     # PyTorch may or may not share the runtime's OpenMP.
     torch.set_num_threads(THREADS)
     ctypes.CDLL("libgomp.so.1").omp_set_num_threads(THREADS)
-    context = Context(torch.device("cpu"))
-    plan = context.prepare(load(library))
-    y = plan.outputs[0].empty("cpu").fill_(torch.nan)
-    run = plan.bind([x], [y], plan.new_workspace())
-    run()
-    error = reference.error(y, torch.from_numpy(peer()[0]).double())
+    run = partial(normc.load(library, device="cpu"), x.numpy())
+    error = reference.error(torch.from_numpy(run()), torch.from_numpy(peer()[0]).double())
 
     # Interleaved, so that both see the same load on the machine.
     calls: dict[str, Call] = {"ms": run}
@@ -93,7 +91,11 @@ def _compare(bench: Bench, path: Path, folder: Path, x: Tensor, speedup: float) 
             time.sleep(PAUSE_SECONDS)
             times[key].append(wall_seconds(call) * 1e3)
     result: Result = {key: statistics.median(values) for key, values in times.items()}
-    result |= {"error": error, "compiling_seconds": seconds, "device": context.name}
+    result |= {
+        "error": error,
+        "compiling_seconds": seconds,
+        "device": Context(torch.device("cpu")).name,
+    }
     if bench.peers:
         result["target_ms"] = result["onnxruntime_ms"] / speedup
         result["met"] = result["ms"] <= result["target_ms"]
