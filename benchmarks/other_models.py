@@ -13,7 +13,7 @@ def mobilenet_v3(width: int = 32) -> nn.Module:
 
 
 def _with_weak_branches(network: nn.Module) -> nn.Module:
-    """As after training. With branches as strong as their skips, random weights amplify rounding."""
+    """As after training. Random branches as strong as their skips would amplify rounding."""
     from torchvision.models.mobilenetv3 import InvertedResidual
 
     for block in network.modules():

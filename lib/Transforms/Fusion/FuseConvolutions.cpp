@@ -52,7 +52,7 @@ private:
     return isDefault ? nullptr : builder.getDenseI64ArrayAttr(entries);
   }
 
-  FusedConvolutionOp::Source load(ConvolutionForm::Source source) {
+  FusedConvolutionOp::Source load(const ConvolutionForm::Source &source) {
     InstanceNormOp norm = source.norm;
     if (!norm)
       return {.tensor = source.tensor, .repeat = listUnless(1, source.repeat)};

@@ -135,9 +135,8 @@ private:
                   source.sum + (locate(entry) - source.data));
       }
     };
-    // A sum is stored too, and so must be as accurate as any other.
     if (source.hasSilu)
-      return storeAll([](float x) { return IsF32 ? roughSilu(x) : lanes::computeSilu(x); });
+      return storeAll([](float x) { return silu<!IsF32>(x); });
     // A branch for each chunk would keep their instructions from overlapping.
     const float slope = source.slope, lowest = slope == 0 ? 0 : -INFINITY;
     storeAll([&](float x) { return x < 0 ? fmaxf(x, lowest) * slope : x; });
@@ -249,6 +248,11 @@ private:
     float curve = 0;
     asm("tanh.approx.f32 %0, %1;" : "=f"(curve) : "f"(x / 2));
     return fmaf(x / 2, curve, x / 2);
+  }
+
+  /// A value that is stored too must be as accurate as any other.
+  template <bool IsStored> __device__ __forceinline__ static float silu(float x) {
+    return IsStored ? lanes::computeSilu(x) : roughSilu(x);
   }
 
   __device__ __forceinline__ static float normalized(float x, const Affines &affines, int index) {
