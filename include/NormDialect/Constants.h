@@ -26,6 +26,8 @@ ElementsAttr castConstant(ElementsAttr constant, Type element);
 
 /// The elements of a float constant, in row-major order.
 std::vector<float> readFloats(ElementsAttr constant);
+/// The same of a value. Empty if it is null, or no constant.
+std::vector<float> floatsOf(Value tensor);
 /// Rounds the values to the type's elements.
 ElementsAttr makeConstant(RankedTensorType type, ArrayRef<float> values);
 /// The same, without a copy if the type is f32.

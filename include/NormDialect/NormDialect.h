@@ -85,6 +85,7 @@ void recordResultSizes(ComputeOp op, SizeResolver &resolver);
 
 /// What holds the statistics of a tensor of this type.
 RankedTensorType coefficientsType(RankedTensorType tensor);
+RankedTensorType extremesType(RankedTensorType tensor);
 
 /// A `cast`, `quantize` or `dequantize`, as the element types demand, or `value` itself.
 Value convertElements(OpBuilder &builder, Location location, Value value, Type element);

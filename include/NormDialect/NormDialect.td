@@ -32,7 +32,7 @@ def Norm_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kNameAttribute = "norm.name";
     /// On a module: its `#norm.target`.
     static constexpr ::llvm::StringLiteral kTargetAttribute = "norm.target";
-    /// On a conversion: why layout assignment kept it.
+    /// On a conversion: why layout assignment kept it. On a convolution: why it is not in int8.
     static constexpr ::llvm::StringLiteral kReasonAttribute = "norm.reason";
     /// On an op: a `#norm.buffer` for each result.
     static constexpr ::llvm::StringLiteral kBuffersAttribute = "norm.buffers";

@@ -130,6 +130,57 @@ def Norm_ApplyOp : Norm_Op<"apply",
   let hasVerifier = 1;
 }
 
+def Norm_ExtremesOp : Norm_Op<"extremes", ["inferSizes", "getResultRole", "canChangeLayout"]> {
+  let summary = "The lowest and the highest value of each channel";
+  let description = [{
+    Gives linear f32 [N, C, 2]. A NaN gives NaN, and a channel without pixels gives zeros.
+
+    - C1: the input has rank 3 to 5.
+
+    ```mlir
+    %e = norm.extremes %x : (tensor<?x32x64x64xf16>) -> tensor<?x32x2xf32>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input);
+  let results = (outs Norm_Coefficients:$result);
+  let assemblyFormat = "$input" # Syntax<>.allTypes;
+  let hasVerifier = 1;
+}
+
+def Norm_FitInt8Op : Norm_Op<"fit_int8",
+    ["inferSizes", "inferResultSizes", "getOperandRole", "getResultRole"]> {
+  let summary = "Scales the sources of an int8 convolution so that each sample just fits";
+  let description = [{
+    Each source has its extremes, then its coefficients if it has any, and the slope of its leaky
+    relu. Let m be a sample's largest magnitude after those two, in units of each channel's range.
+    The first result is the convolution's scale [N, K], which is steps · m / 127, or NaN if m is not
+    finite. The others are coefficients for each source, whose results are 127 / (m · range) times
+    as large as before.
+
+    - C1: there are one or two sources, each with a finite slope and a result.
+    - C2: extremes are [N, C, 2] and coefficients [N, C, 3].
+    - C3: there is one range for each channel of the sources together.
+
+    ```mlir
+    %scale, %fitted = norm.fit_int8 %ranges, %steps of(%e, %c) slopes [1.0e-2]
+        : (tensor<32xf32>, tensor<64xf32>, tensor<?x32x2xf32>, tensor<?x32x3xf32>)
+        -> (tensor<?x64xf32>, tensor<?x32x3xf32>)
+    ```
+  }];
+  let arguments = (ins 1DTensorOf<[F32]>:$ranges, 1DTensorOf<[F32]>:$steps,
+                       Variadic<Norm_Coefficients>:$measures, DenseF32ArrayAttr:$slopes);
+  let results = (outs 2DTensorOf<[F32]>:$scale, Variadic<Norm_Coefficients>:$coefficients);
+  let assemblyFormat = "$ranges `,` $steps `of` `(` $measures `)` `slopes` $slopes" # Syntax<>.allTypes;
+  let extraClassDeclaration = [{
+    /// The coefficients may be null.
+    struct Source {
+      Value extremes, coefficients;
+    };
+    SmallVector<Source, NORM_MAX_SOURCES> getSources();
+  }];
+  let hasVerifier = 1;
+}
+
 def Norm_L2NormalizeOp : Norm_Op<"l2_normalize", ["getOperandRole", "getRangeRole", "canRunInPlace"],
     [AllElementTypesMatch<["input", "result"]>, Fusing<["getChannelParameters"]>]> {
   let summary = "Scales vectors to unit length";
@@ -506,7 +557,7 @@ def Norm_ConvolutionTransposeOp : Norm_Convolution<"convolution_transpose",
 def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
     ["inferSizes", "inferResultSizes", "getOperandRole", "getResultRole", "canChangeLayout",
      "canWriteSlice", "canReadSlice", "allowTf32"],
-    [AttrSizedOperandSegments, Fusing<["getFused"]>]> {
+    [AttrSizedOperandSegments, Fusing<["absorbActivation", "canWriteInt8", "getFused"]>]> {
   let summary = "A convolution of one group, with the work around it";
   let description = [{
     Takes these steps in order. All but the convolution are optional.
@@ -519,16 +570,22 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
     | a second `source` | Joins the two along the channels |
     | | Rounds to the filter's type |
     | `pad_before`, `pad_after`, `pad` | Pads with zeros, or with `pad reflect` by reflection |
-    | the filter and the bias | Convolves as `convolution` does, or with `transposed` as `convolution_transpose` |
+    | the filter | Convolves as `convolution` does, or with `transposed` as `convolution_transpose` |
+    | `scale(%s)`, and the bias | Multiplies the sums of an int8 filter, and adds |
     | `act` | Activates |
     | `plus(%r)` and `then` | Adds a residual, and activates again |
     | | Rounds to the result's type |
     | `statistics(%scale, %bias)` | Gives `norm.statistics` of the stored result as a second result |
+    | one more result, [N, K, 2] | Gives `norm.extremes` of the stored result, before any sum |
 
     `pad constant` also means zeros, and records that they were an op of their own. The sources and
     the result may each have any float type and layout. `tf32` lets the products of f32 operands use
     TensorFloat-32. `f16_up_to` adds that they are within the range of f16, which has the same
     mantissa, as long as no source has more pixels in a sample than that.
+
+    With an int8 filter the products are summed as integers. The sources and the result may then be
+    int8 too, and such a source counts as its codes less their zero point. A float source must come
+    to between −127 and 127, which `fit_int8` sees to.
 
     - C1: the filter has rank 3 to 5 and a static shape, and the sources have its rank.
     - C2: each window attribute and `repeat` has one entry per spatial axis, in range.
@@ -539,6 +596,8 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
     - C7: the second result comes with a scale and a bias, under the constraints of `statistics`.
     - C8: a source's residual and sum have its type, and need its coefficients. `then` needs `plus`.
     - C9: the other residual has the result's shape.
+    - C10: an int8 filter has the scale 1 and the zero point 0, and it alone has a `scale`, in f32 and
+      [N or 1, K]. Only tensors in a float type are normalised, added or measured.
 
     ```mlir
     %y, %next = norm.fused_convolution %w
@@ -549,12 +608,12 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
     ```
   }];
   // The operands are in the order of the runtime's. The number of their groups is part of stored
-  // files, so each residual shares a group: `addends` has the bias and the residual, as far as there
-  // are any, and `firsts` the first source and its residual.
+  // files, so each residual shares a group: `addends` has the scale, the bias and the residual, as far as
+  // there are any, and `firsts` the first source and its residual.
   let arguments = !con(
-      (ins Norm_FloatTensor:$filter, Variadic<Norm_FloatTensor>:$addends,
-           Variadic<Norm_FloatTensor>:$firsts, Optional<Norm_Coefficients>:$first_coefficients,
-           Optional<Norm_FloatTensor>:$second, Optional<Norm_Coefficients>:$second_coefficients,
+      (ins Norm_Tensor:$filter, Variadic<Norm_FloatTensor>:$addends,
+           Variadic<Norm_Tensor>:$firsts, Optional<Norm_Coefficients>:$first_coefficients,
+           Optional<Norm_Tensor>:$second, Optional<Norm_Coefficients>:$second_coefficients,
            Optional<Norm_Vector>:$norm_scale, Optional<Norm_Vector>:$norm_bias,
            OptionalAttr<Norm_ActivationAttr>:$first_activation,
            OptionalAttr<DenseI64ArrayAttr>:$first_repeat,
@@ -566,7 +625,7 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
            OptionalAttr<Norm_ActivationAttr>:$first_final_activation,
            OptionalAttr<Norm_ActivationAttr>:$final_activation, UnitAttr:$tf32,
            OptionalAttr<I64Attr>:$f16_up_to));
-  let results = (outs Norm_FloatTensor:$result, Variadic<Norm_FloatTensor>:$others);
+  let results = (outs Norm_Tensor:$result, Variadic<Norm_FloatTensor>:$others);
   let useCustomPropertiesEncoding = 1;
   let assemblyFormat = [{
     (`transposed` $transposed^)? $filter `` custom<Bias>($addends)
@@ -588,10 +647,15 @@ def Norm_FusedConvolutionOp : Norm_Op<"fused_convolution",
       Value residual;
       ActivationAttr finalActivation;
     };
+    bool hasInt8Filter() { return isInt8(getFilter().getType().getElementType()); }
+    /// Whether it is transposed, and its taps overlap or are cut.
+    bool spreads();
     Value getFirst() { return getFirsts().front(); }
     /// Each of these may be null.
+    Value getScale();
     Value getBias();
     Value getResidual();
+    Value getExtremes();
     Value getCoefficients() { return getNormScale() ? getOthers().front() : Value(); }
     Value getSum() { return getFirsts().size() > 1 ? getOthers().back() : Value(); }
     SmallVector<Source, NORM_MAX_SOURCES> getSources();

@@ -6,7 +6,7 @@ include "mlir/Pass/PassBase.td"
 // Each replaces that part of the module's #norm.target, unless it is empty.
 defvar deviceOption = Option<"device", "device", "std::string", "", "cpu or cuda">;
 defvar archOption = Option<"arch", "arch", "std::string", "", "The GPU to plan for, such as sm_90">;
-defvar precisionOption = Option<"precision", "precision", "std::string", "", "f32, tf32, f16 or bf16">;
+defvar precisionOption = Option<"precision", "precision", "std::string", "", "f32, tf32, f16, bf16 or int8">;
 
 def NormSetTarget : Pass<"norm-set-target", "::mlir::ModuleOp"> {
   let summary = "Record on the module what the other passes plan for";
@@ -57,6 +57,16 @@ def NormSetPrecision : Pass<"norm-set-precision", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::norm::NormDialect"];
 }
 
+def NormKeepInt8 : Pass<"norm-keep-int8", "::mlir::func::FuncOp"> {
+  let summary = "Convolve in int8 where a model is quantised already";
+  let description = [{
+    A convolution of one group whose input is dequantised, and whose weights are int8 codes times a
+    step for each output channel, becomes a `fused_convolution` of those codes. It takes over padding
+    and nearest upsampling that leave the codes as they are.
+  }];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
 def NormStripLayouts : Pass<"norm-strip-layouts", "::mlir::func::FuncOp"> {
   let summary = "Make every norm op linear";
   let description = [{
@@ -81,9 +91,11 @@ def NormFuseConvolutions : Pass<"norm-fuse-convolutions", "::mlir::func::FuncOp"
     Chooses which convolutions become a `fused_convolution`, what each absorbs, and which norms are
     split into `statistics` and `apply`, for the lowest estimated time of the whole function. It
     pays only where the target has a fused kernel: in f16 or bf16, and in TensorFloat-32 where a norm
-    keeps the operands within the range of f16.
+    keeps the operands within the range of f16. With the precision int8 it also chooses, on any
+    device, which of them multiply in int8, and gives each of the others its reason.
   }];
-  let options = [deviceOption, archOption];
+  let options = [deviceOption, archOption, precisionOption,
+                 Option<"int8Only", "int8-only", "std::string", "", "The one node that int8 is for">];
   let dependentDialects = ["::mlir::norm::NormDialect"];
 }
 

@@ -362,11 +362,18 @@ typedef struct NormSource {
 /* A convolution of one group, with the work around it. The sources are joined along the channels,
  * rounded to the filter's type, padded, and convolved.
  *
- * Inputs: the filter; bias[K] if `hasBias`; a residual of y's shape if `hasResidual`; for each
- * source a tensor, its residual if `sourceHasResidual`, and its coefficients if it has them; and
- * for statistics, the next norm's scale[K] and bias[K]. Outputs: y; optionally the coefficients of
- * y as it is stored; and the source's sum if `sourceHasResidual`. The sources, y and its residual
- * may have any float type and layout. */
+ * Inputs: the filter; its scale if it is int8; bias[K] if `hasBias`; a residual of y's shape if
+ * `hasResidual`; for each source a tensor, its residual if `sourceHasResidual`, and its
+ * coefficients if it has them; and for statistics, the next norm's scale[K] and bias[K]. Outputs:
+ * y; optionally the coefficients of y as it is stored; its extremes if `hasExtremes`; and the
+ * source's sum if `sourceHasResidual`. The sources, y and its residual may have any float type and
+ * layout.
+ *
+ * An int8 filter has the scale 1 and the zero point 0. Its products are summed as integers, and
+ * each sum is multiplied by the linear f32 scale [N or 1, K] before the bias. y and the sources may
+ * then be int8 too, and such a source counts as its codes less their zero point. A float source
+ * must come to between -127 and 127, which normCreateFitInt8 sees to. It may pass through f16 on
+ * its way to a whole number. */
 typedef struct NormFusedConvolutionDesc {
   uint32_t structSize;
   int32_t transposed;
@@ -399,7 +406,31 @@ typedef struct NormFusedConvolutionDesc {
    * pixels in a sample than this. The caller knows that their operands are then within its range.
    */
   int64_t mostPixelsInF16;
+  /* Those of NormExtremesDesc. */
+  int32_t hasExtremes;
+  int32_t reservedAfterExtremes;
 } NormFusedConvolutionDesc;
+
+/* Input: a float x of rank 3 to 5. Output: linear f32 extremes [N, C, 2], the lowest and the
+ * highest value of each channel of each sample. A NaN gives NaN, and no pixels give zeros. */
+typedef struct NormExtremesDesc {
+  uint32_t structSize;
+} NormExtremesDesc;
+
+/* Scales the sources of an int8 convolution so that each sample just fits in -127 to 127.
+ *
+ * Inputs, all linear f32: positive ranges[C], over the channels of all sources; steps[K]; and for
+ * each source its extremes, and its coefficients if it has them. Let m be a sample's largest
+ * magnitude after the coefficients and a leaky relu, in units of each channel's range. Outputs: the
+ * convolution's scale [N, K] = steps * m / 127, and for each source coefficients whose results are
+ * 127 / (m * range) times as large. If m is not finite, the scale is NaN. */
+typedef struct NormFitInt8Desc {
+  uint32_t structSize;
+  uint32_t sourceCount;
+  int32_t hasCoefficients[NORM_MAX_SOURCES];
+  /* Below zero: 1 for no activation, and 0 for relu. */
+  float slopes[NORM_MAX_SOURCES];
+} NormFitInt8Desc;
 
 /* Inputs: a [..., M, K], b [..., K, N] and an optional bias[N]. Output: y [..., M, N] =
  * activation(a b + bias). All are floats. a and b have rank 2 or more, and their leading axes are
@@ -470,7 +501,9 @@ typedef struct NormSoftmaxDesc {
   ROW(Matmul, NORM_OP_MATMUL, 13)                                                                  \
   ROW(StridedCopy, NORM_OP_STRIDED_COPY, 14)                                                       \
   ROW(Reduce, NORM_OP_REDUCE, 15)                                                                  \
-  ROW(Softmax, NORM_OP_SOFTMAX, 16)
+  ROW(Softmax, NORM_OP_SOFTMAX, 16) \
+  ROW(Extremes, NORM_OP_EXTREMES, 17) \
+  ROW(FitInt8, NORM_OP_FIT_INT8, 18)
 
 #define NORM_DECLARE_CREATE(Name, constant, code)                                                  \
   NORM_API NormStatus normCreate##Name(NormContext *context, const Norm##Name##Desc *desc,         \

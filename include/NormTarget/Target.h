@@ -7,8 +7,9 @@
 
 namespace normtarget {
 
-/// The float type inside a network. `Own` keeps the model's types.
-enum class Precision : uint8_t { Own, F32, TF32, F16, BF16 };
+/// The type inside a network. `Own` keeps the model's types. `Int8` is for the convolutions that
+/// gain from it, with f16 around them on a GPU and f32 on the CPU.
+enum class Precision : uint8_t { Own, F32, TF32, F16, BF16, Int8 };
 
 /// Such as "tf32". Empty for `Own`.
 std::string_view nameOf(Precision precision);

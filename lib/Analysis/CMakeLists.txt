@@ -1,5 +1,6 @@
 target_sources(NormTransforms PRIVATE
   ChannelAffine.cpp
+  ChannelRanges.cpp
   ConcatSlices.cpp
   EliminationOrder.cpp
   FactorGraph.cpp

@@ -30,11 +30,6 @@ constexpr double kLargestHalf = 60000;
 /// What rounding to f16 costs a normal value, relatively, and a smaller one, absolutely.
 constexpr double kRelativeError = 0x1p-12, kAbsoluteError = 0x1p-26, kLeastNormal = 0x1p-14;
 
-std::vector<float> valuesOf(Value tensor) {
-  const ElementsAttr constant = tensor ? constantOf(tensor) : nullptr;
-  return constant ? readFloats(constant) : std::vector<float>();
-}
-
 Bounds activated(Bounds bounds, ActivationAttr activation) {
   const normfunctions::Function function = toFunction(activation);
   const bool shrinks =
@@ -107,7 +102,7 @@ private:
 
   /// No element is further from its group's mean than the root of their number, in deviations.
   Bounds boundsOf(InstanceNormOp norm) const {
-    const std::vector<float> scales = valuesOf(norm.getScale()), biases = valuesOf(norm.getBias());
+    const std::vector<float> scales = floatsOf(norm.getScale()), biases = floatsOf(norm.getBias());
     if (scales.size() != biases.size() || !tensorType(norm).getElementType().isF32())
       return {};
     const double perGroup =
@@ -160,7 +155,7 @@ private:
     const Window window = windowOf(op);
     if (inputs.empty() || !op.getTf32() || op.getGroups() != 1 || (kTransposed && mayCrop(window)))
       return {};
-    const std::vector<float> weights = valuesOf(op.getFilter()), biases = valuesOf(op.getBias());
+    const std::vector<float> weights = floatsOf(op.getFilter()), biases = floatsOf(op.getBias());
     if (weights.empty() || (op.getBias() && biases.empty()))
       return {};
     const auto taps = size_t(llvm::product_of(window.taps));

@@ -54,7 +54,7 @@ struct FreeReplacedWeights : PassInstrumentation {
 
 norm::WeightWidth weightWidth(std::optional<norm::Precision> precision) {
   using enum norm::Precision;
-  if (!precision || precision == F16 || precision == BF16)
+  if (!precision || precision == F16 || precision == BF16 || precision == Int8)
     return norm::WeightWidth::Half;
   return precision == Own ? norm::WeightWidth::AsStored : norm::WeightWidth::Single;
 }
@@ -131,8 +131,10 @@ struct Program::State {
     norm::setTarget(*module, options.target);
     PassManager passes(&context);
     passes.addInstrumentation(std::make_unique<FreeReplacedWeights>(*module));
+    norm::PipelineOptions pipeline;
+    pipeline.int8Only = options.int8Only;
     if (options.optimizes)
-      norm::buildModelPipeline(passes, {});
+      norm::buildModelPipeline(passes, pipeline);
     else
       buildUnoptimizedPipeline(passes);
     passes.addPass(norm::createNormExportLibrary());

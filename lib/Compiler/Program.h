@@ -22,6 +22,8 @@ struct CompileOptions {
   normtarget::Target target;
   /// Otherwise each op runs alone and linear, as it was imported.
   bool optimizes = true;
+  /// If it is not empty, the one node that the precision int8 is for.
+  std::string int8Only;
 };
 
 /// A node of the source that computes a tensor when the model runs.

@@ -7,6 +7,7 @@ add_library(NormDialect STATIC
   FusedConvolutionBytecode.cpp
   FusedConvolutionOp.cpp
   FusedConvolutionSyntax.cpp
+  Int8Ops.cpp
   Layout.cpp
   MatmulOp.cpp
   NormDialect.cpp

@@ -91,7 +91,7 @@ ElementsAttr constantOf(Value value) {
 
 ElementsAttr makeConstant(RankedTensorType type, function_ref<void(MutableArrayRef<char>)> write) {
   size_t bytes = type.getNumElements() * elementBytes(type.getElementType());
-  if (type.getNumElements() <= kMostInlineElements) {
+  if (type.getNumElements() <= kMostInlineElements && type.getElementType().isIntOrFloat()) {
     SmallVector<char> data(bytes);
     write(data);
     return DenseElementsAttr::getFromRawBuffer(type, data);
@@ -129,6 +129,11 @@ ElementsAttr castConstant(ElementsAttr constant, Type element) {
   if (!fits)
     return {};
   return isSplat ? cast<DenseElementsAttr>(rounded).resizeSplat(type) : rounded;
+}
+
+std::vector<float> floatsOf(Value tensor) {
+  const ElementsAttr constant = tensor ? constantOf(tensor) : nullptr;
+  return constant ? readFloats(constant) : std::vector<float>();
 }
 
 std::vector<float> readFloats(ElementsAttr constant) {

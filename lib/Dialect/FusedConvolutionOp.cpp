@@ -1,6 +1,7 @@
 #include "Dialect/FusedConvolutionSyntax.h"
 #include "Dialect/Window.h"
 #include "Target/Times.h"
+#include "mlir/Dialect/Quant/IR/QuantTypes.h"
 
 namespace mlir::norm {
 namespace {
@@ -85,12 +86,14 @@ LogicalResult verifyPadding(FusedConvolutionOp op) {
 LogicalResult verifyGroups(FusedConvolutionOp op) {
   if (op.getFirsts().empty() || op.getFirsts().size() > 2)
     return op.emitOpError("needs a first source, which may have one residual");
-  if (std::ssize(op.getAddends()) != int(bool(op.getBias())) + int(bool(op.getResidual())))
-    return op.emitOpError("can add only a bias, and then a residual");
+  SmallVector<Value> addends{op.getScale(), op.getBias(), op.getResidual()};
+  llvm::erase(addends, Value());
+  if (!llvm::equal(addends, op.getAddends()))
+    return op.emitOpError("can have only a scale, a bias, and then a residual");
   const bool hasSum = op.getFirsts().size() > 1;
   if (hasSum && op.getOthers().empty())
     return op.emitOpError("needs a last result for its source's sum");
-  const size_t statistics = op.getOthers().size() - (hasSum ? 1 : 0);
+  const size_t statistics = op.getOthers().size() - (hasSum ? 1 : 0) - (op.getExtremes() ? 1 : 0);
   if (size_t(bool(op.getNormScale())) != statistics || size_t(bool(op.getNormBias())) != statistics)
     return op.emitOpError("needs a scale, a bias and a second result for statistics, or none");
   return success();
@@ -126,22 +129,62 @@ LogicalResult verifyStatistics(FusedConvolutionOp op) {
                               op.getGroups());
 }
 
+LogicalResult verifyInt8(FusedConvolutionOp op) {
+  auto holdsCodes = [](Value tensor) { return tensor && isInt8(tensorType(tensor).getElementType()); };
+  if (Value extremes = op.getExtremes(); extremes && !tensorType(extremes).getElementType().isF32())
+    return op.emitOpError("needs extremes in f32");
+  for (const Source &source : op.getSources())
+    if (holdsCodes(source.tensor) && (!op.hasInt8Filter() || source.coefficients))
+      return op.emitOpError("can read codes only as they are, and with an int8 filter");
+  if (holdsCodes(op.getResult()) && (!op.hasInt8Filter() || op.getCoefficients() || op.getExtremes()))
+    return op.emitOpError("can give codes only with an int8 filter, and cannot measure them");
+  if (op.hasInt8Filter() != bool(op.getScale()))
+    return op.emitOpError("needs a scale if its filter is int8, and only then");
+  if (!op.hasInt8Filter())
+    return success();
+  auto codes = cast<quant::UniformQuantizedType>(op.getFilter().getType().getElementType());
+  if (codes.getScale() != 1 || codes.getZeroPoint() != 0)
+    return op.emitOpError("needs an int8 filter with the scale 1 and the zero point 0");
+  const RankedTensorType scale = tensorType(op.getScale());
+  const SmallVector<int64_t> shape = staticShape(op.inferSizes(SizeResolver()));
+  if (!scale.getElementType().isF32() || conflict(scale.getDimSize(1), shape[1]) ||
+      (scale.getDimSize(0) != 1 && conflict(scale.getDimSize(0), shape[0])))
+    return op.emitOpError() << "scale is " << scale << " but must be [N or 1, K] in f32";
+  return success();
+}
+
 bool hasNarrowSource(FusedConvolutionOp op, const CostModel &costs) {
   normtarget::ConvolutionShape shape;
   for (const Source &source : op.getSources())
     shape.sources.push_back({{costs.nominalShape(source.tensor)[1]}, bool(source.coefficients)});
   shape.storesF32 = op.getFilter().getType().getElementType().isF32();
   shape.hasResidual = bool(op.getResidual());
+  shape.isInt8 = op.hasInt8Filter();
+  shape.spreads = op.spreads();
   return shape.isNarrow();
 }
 
+/// Coefficients that only fit a source into int8 are no norm.
+bool normalizes(const Source &source) {
+  auto fit = source.coefficients ? source.coefficients.getDefiningOp<FitInt8Op>() : nullptr;
+  return bool(fit ? fit.getSources()[cast<OpResult>(source.coefficients).getResultNumber() - 1].coefficients
+                  : source.coefficients);
+}
+
 bool differsFromFilter(FusedConvolutionOp op, Value tensor) {
-  return tensorType(tensor).getElementType() != op.getFilter().getType().getElementType();
+  Type element = tensorType(tensor).getElementType();
+  return op.hasInt8Filter() ? !isInt8(element) && !element.isF16()
+                            : element != op.getFilter().getType().getElementType();
 }
 
 /// Of moving a source or the result, which the kernel converts if it is not what it works on.
 double transferTime(FusedConvolutionOp op, Value tensor, Layout layout, Layout native,
                     const CostModel &costs) {
+  if (!costs.getTarget().isCuda && op.hasInt8Filter())
+    return costs.hiddenConversionTime(tensor, layout, Layout::ChannelLast);
+  if (layout == Layout::Blocked32 && isInt8(tensorType(tensor).getElementType()) &&
+      tensorType(tensor).getDimSize(1) % 32 == 0)
+    native = layout;
   if (!canHaveLayout(tensorType(tensor), native))
     native = Layout::Linear;
   bool isRetyped = native != Layout::Linear && differsFromFilter(op, tensor);
@@ -152,12 +195,22 @@ double transferTime(FusedConvolutionOp op, Value tensor, Layout layout, Layout n
 
 } // namespace
 
-Value FusedConvolutionOp::getBias() {
-  return getAddends().empty() || !isBias(getAddends().front()) ? Value() : getAddends().front();
+Value FusedConvolutionOp::getScale() { return findAddend(getAddends(), Addend::Scale); }
+
+Value FusedConvolutionOp::getBias() { return findAddend(getAddends(), Addend::Bias); }
+
+Value FusedConvolutionOp::getResidual() { return findAddend(getAddends(), Addend::Residual); }
+
+Value FusedConvolutionOp::getExtremes() {
+  const size_t index = getNormScale() ? 1 : 0;
+  if (index + (getFirsts().size() > 1 ? 1 : 0) >= getOthers().size())
+    return {};
+  const RankedTensorType type = tensorType(getOthers()[index]);
+  return type.getRank() == 3 && type.getDimSize(2) == kExtremeCount ? getOthers()[index] : Value();
 }
 
-Value FusedConvolutionOp::getResidual() {
-  return getAddends().empty() || isBias(getAddends().back()) ? Value() : getAddends().back();
+bool FusedConvolutionOp::spreads() {
+  return getTransposed() && !Window(*this, tapsOf(*this)).hasSeparateTaps();
 }
 
 SmallVector<Source, NORM_MAX_SOURCES> FusedConvolutionOp::getSources() {
@@ -195,7 +248,7 @@ LogicalResult FusedConvolutionOp::verify() {
   for (int64_t size : llvm::drop_begin(shape, 2))
     if (ShapedType::isStatic(size) && size < 1)
       return emitOpError() << "source " << getFirst().getType() << " is too small for the window";
-  return verifyStatistics(*this); // C7
+  return success(succeeded(verifyStatistics(*this)) && succeeded(verifyInt8(*this))); // C7, C10
 }
 
 SmallVector<Size> FusedConvolutionOp::inferSizes(const SizeResolver &resolver) {
@@ -216,7 +269,8 @@ SmallVector<Size> FusedConvolutionOp::inferResultSizes(unsigned index,
   if (getOperation()->getResult(index) == getSum())
     return resolver.sizesOf(getFirst());
   SmallVector<Size> sizes = inferSizes(resolver);
-  return index == 0 ? sizes : SmallVector<Size>{sizes[0], sizes[1], kCoefficientCount};
+  const bool areExtremes = getOperation()->getResult(index) == getExtremes();
+  return index == 0 ? sizes : SmallVector<Size>{sizes[0], sizes[1], areExtremes ? kExtremeCount : kCoefficientCount};
 }
 
 OperandRole FusedConvolutionOp::getOperandRole(unsigned index) {
@@ -225,16 +279,23 @@ OperandRole FusedConvolutionOp::getOperandRole(unsigned index) {
     return index - start < count;
   };
   constexpr unsigned kAddends = 1, kFirsts = 2, kSecond = 4;
-  if (isIn(kFirsts) || isIn(kSecond) || (isIn(kAddends) && !isBias(getOperand(index))))
+  if (isIn(kFirsts) || isIn(kSecond) || (isIn(kAddends) && getOperand(index) == getResidual()))
     return OperandRole::Data;
   return index == 0 ? OperandRole::Linear : OperandRole::Parameter;
 }
 
 OperandRole FusedConvolutionOp::getResultRole(unsigned index) {
-  return index == 1 && getCoefficients() ? OperandRole::Parameter : OperandRole::Data;
+  return index == 0 || getOperation()->getResult(index) == getSum() ? OperandRole::Data : OperandRole::Parameter;
 }
 
 void FusedConvolutionOp::allowTf32() { setTf32(true); }
+
+bool FusedConvolutionOp::absorbActivation(ActivationAttr activation) {
+  return canWriteInt8() && !getResidual() && isLeaky(toFunction(activation)) &&
+         detail::setActivationOnce(*this, activation);
+}
+
+bool FusedConvolutionOp::canWriteInt8() { return hasInt8Filter() && getOthers().empty(); }
 
 bool FusedConvolutionOp::canChangeLayout() { return true; }
 
@@ -251,8 +312,10 @@ bool FusedConvolutionOp::canReadSlice(unsigned index) {
 // The products take the same time in every choice, so they are left out.
 SmallVector<LayoutChoice> FusedConvolutionOp::getLayoutChoices(const CostModel &costs) {
   SmallVector<Layout> layouts = costs.possibleLayouts(*this);
-  llvm::erase_if(layouts, [](Layout layout) {
-    return layout != Layout::Linear && layout != Layout::ChannelLast8;
+  llvm::erase_if(layouts, [&](Layout layout) {
+    const Layout forInt8 = costs.getTarget().isCuda ? Layout::Blocked32 : Layout::ChannelLast;
+    return layout != Layout::Linear && layout != Layout::ChannelLast8 &&
+           (layout != forInt8 || !hasInt8Filter());
   });
   Layout read = hasNarrowSource(*this, costs) ? Layout::Linear : Layout::ChannelLast8;
   SmallVector<LayoutChoice> choices;
@@ -260,7 +323,7 @@ SmallVector<LayoutChoice> FusedConvolutionOp::getLayoutChoices(const CostModel &
     for (Layout result : layouts) {
       if (getSum() && sources != result)
         continue;
-      Layout written = getCoefficients() || getResidual() ? Layout::ChannelLast8 : result;
+      Layout written = result == Layout::Linear && !getCoefficients() && !getResidual() && !isInt8(getResult().getType().getElementType()) ? result : Layout::ChannelLast8;
       double time = transferTime(*this, getResult(), result, written, costs);
       if (getResidual())
         time += transferTime(*this, getResidual(), sources, written, costs);
@@ -290,7 +353,8 @@ RuntimeCall FusedConvolutionOp::getRuntimeCall() {
                                 .sourceFinalActivationBeta =
                                     toFunction(getFirstFinalActivationAttr()).beta,
                                 .allowTf32 = getTf32(),
-                                .mostPixelsInF16 = int64_t(getF16UpTo().value_or(0))};
+                                .mostPixelsInF16 = int64_t(getF16UpTo().value_or(0)),
+ .hasExtremes = bool(getExtremes())};
   for (const Source &source : getSources()) {
     desc.sourceActivationBetas[desc.sourceCount] = toFunction(source.activation).beta;
     NormSource &entry = desc.sources[desc.sourceCount++];
@@ -308,21 +372,25 @@ SmallVector<StringRef> FusedConvolutionOp::getFused() {
       names.push_back(name);
   };
   for (const Source &source : getSources()) {
-    addIf(differsFromFilter(*this, source.tensor), "cast");
-    addIf(source.coefficients, "instance_norm");
+    addIf(!hasInt8Filter() && differsFromFilter(*this, source.tensor), "cast");
+    const bool isFloat = tensorType(source.tensor).getElementType().isFloat();
+    addIf(normalizes(source), "instance_norm");
     names.append(detail::namesOf(source.activation));
     addIf(source.residual, "add");
     names.append(detail::namesOf(source.finalActivation));
+    addIf(hasInt8Filter() && isFloat, "quantize");
     addIf(source.repeat, "resize");
   }
   addIf(getSecond(), "concat");
   addIf(getPadMode(), "pad");
+  addIf(hasInt8Filter(), "int8");
   addIf(getBias(), "bias");
   names.append(detail::namesOf(getActivationAttr()));
   addIf(getResidual(), "add");
   names.append(detail::namesOf(getFinalActivationAttr()));
   addIf(getCoefficients(), "statistics");
-  addIf(differsFromFilter(*this, getResult()), "cast");
+  addIf(getExtremes(), "extremes");
+  addIf(!hasInt8Filter() && differsFromFilter(*this, getResult()), "cast");
   return names;
 }
 

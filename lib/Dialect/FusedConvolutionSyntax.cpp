@@ -33,14 +33,26 @@ ParseResult parseRepeat(OpAsmParser &parser, DenseI64ArrayAttr &repeat) {
 
 } // namespace
 
+Value findAddend(ValueRange addends, Addend kind) {
+  for (Value addend : addends) {
+    const int64_t rank = tensorType(addend).getRank();
+    if (kind == (rank == 2 ? Addend::Scale : rank < 2 ? Addend::Bias : Addend::Residual))
+      return addend;
+  }
+  return {};
+}
+
 ParseResult parseBias(OpAsmParser &parser, OperandList &addends) {
-  return failure(succeeded(parser.parseOptionalComma()) &&
-                 parser.parseOperand(addends.emplace_back()));
+  auto parseNext = [&] { return parser.parseOperand(addends.emplace_back()); };
+  return failure(parseClause(parser, "scale", parseNext) ||
+                 (succeeded(parser.parseOptionalComma()) && parseNext()));
 }
 
 void printBias(OpAsmPrinter &printer, Operation * /*op*/, ValueRange addends) {
-  if (!addends.empty() && isBias(addends.front()))
-    printer << ", " << addends.front();
+  if (Value scale = findAddend(addends, Addend::Scale))
+    printer << " scale(" << scale << ')';
+  if (Value bias = findAddend(addends, Addend::Bias))
+    printer << ", " << bias;
 }
 
 ParseResult parseResidual(OpAsmParser &parser, OperandList &addends) {
@@ -48,8 +60,8 @@ ParseResult parseResidual(OpAsmParser &parser, OperandList &addends) {
 }
 
 void printResidual(OpAsmPrinter &printer, Operation * /*op*/, ValueRange addends) {
-  if (!addends.empty() && !isBias(addends.back()))
-    printer << " plus(" << addends.back() << ')';
+  if (Value residual = findAddend(addends, Addend::Residual))
+    printer << " plus(" << residual << ')';
 }
 
 ParseResult parseFirstSource(OpAsmParser &parser, OperandList &tensors,

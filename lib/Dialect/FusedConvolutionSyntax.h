@@ -8,9 +8,12 @@ namespace mlir::norm {
 using OptionalOperand = std::optional<OpAsmParser::UnresolvedOperand>;
 using OperandList = SmallVectorImpl<OpAsmParser::UnresolvedOperand>;
 
-/// Of an addend. Otherwise it is the residual.
-inline bool isBias(Value addend) { return tensorType(addend).getRank() < 3; }
+/// They differ in their ranks.
+enum class Addend : uint8_t { Scale, Bias, Residual };
+/// Null if there is none.
+Value findAddend(ValueRange addends, Addend kind);
 
+/// With the scale before it.
 ParseResult parseBias(OpAsmParser &parser, OperandList &addends);
 void printBias(OpAsmPrinter &printer, Operation *op, ValueRange addends);
 

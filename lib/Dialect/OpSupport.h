@@ -28,6 +28,8 @@ SmallVector<Size> broadcastSizes(Value first, Value second, const SizeResolver &
 
 /// A pivot, a gain and an offset.
 inline constexpr int64_t kCoefficientCount = 3;
+/// The lowest and the highest.
+inline constexpr int64_t kExtremeCount = 2;
 /// Those of a norm of `input`, whose rank has been checked.
 LogicalResult verifyNormParameters(Operation *op, RankedTensorType input, Value scale, Value bias,
                                    const APFloat &epsilon, std::optional<uint64_t> groups);

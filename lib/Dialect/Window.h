@@ -38,6 +38,15 @@ struct Window : NormWindow {
   /// From the first tap to the last.
   int64_t span(size_t axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
 
+  /// Whether each tap of a transposed convolution has outputs of its own.
+  bool hasSeparateTaps() const {
+    for (size_t axis = 0; axis < taps.size(); ++axis)
+      if (taps[axis] != strides[axis] || dilations[axis] != 1 || padBefore[axis] != 0 ||
+          padAfter[axis] != 0)
+        return false;
+    return true;
+  }
+
   /// How much longer the window is than the padding.
   int64_t reach(size_t axis) const { return span(axis) - padBefore[axis] - padAfter[axis]; }
 

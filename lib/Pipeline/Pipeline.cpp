@@ -30,11 +30,12 @@ void buildModelPipeline(OpPassManager &manager, const PipelineOptions &options) 
   function.addPass(createNormRecognize());
   function.addPass(createNormFoldLinear());
   function.addPass(createNormResolveSizes());
+  function.addPass(createNormKeepInt8());
   function.addPass(createNormSetPrecision());
   function.addPass(createNormStripLayouts());
   function.addPass(createCanonicalizerPass());
   function.addPass(createNormFuse());
-  function.addPass(createNormFuseConvolutions());
+  function.addPass(createNormFuseConvolutions({.int8Only = options.int8Only}));
   function.addPass(createNormAssignLayouts());
   if (!options.lower)
     return;

@@ -29,6 +29,7 @@ add_library(NormRuntime SHARED
   Ops/Elementwise.cpp
   Ops/Epilogue.cpp
   Ops/InstanceNorm.cpp
+  Ops/Int8.cpp
   Ops/L2Normalize.cpp
   Ops/Matmul.cpp
   Ops/Ops.cpp
@@ -39,6 +40,7 @@ add_library(NormRuntime SHARED
   Ops/Slices.cpp
   Ops/StridedCopy.cpp
   CPU/Convolution/Direct.cpp
+  CPU/Convolution/Integer.cpp
   CPU/Convolution/PackedFilter.cpp
   CPU/Convolution/Products.cpp
   CPU/Convolution/Tile.cpp
@@ -86,6 +88,7 @@ if(NORM_WITH_CUDA)
     CUDA/DeviceScope.cpp
     CUDA/Digest.cu
     CUDA/Elementwise.cu
+    CUDA/Extremes.cu
     CUDA/Imitation.cpp
     CUDA/Matmul.cpp
     CUDA/Reduce.cu
@@ -104,6 +107,7 @@ if(NORM_WITH_CUDA)
     CUDA/Convolution/Fused/MergeStatistics.cu
     CUDA/Convolution/Fused/PackFilter.cu
     CUDA/Convolution/Fused/Warp/General.cu
+    CUDA/Convolution/Fused/Warp/Int8.cu
     CUDA/Convolution/Fused/Warp/Lean.cu
     CUDA/Convolution/Library/ConvolutionProbe.cpp
     CUDA/Convolution/Library/Cudnn.cpp
@@ -131,7 +135,9 @@ if(NORM_WITH_CUDA)
   endif()
   # wgmma exists on sm_90 alone.
   add_library(NormHopper OBJECT
-    CUDA/Convolution/Fused/Warpgroup/General.cu CUDA/Convolution/Fused/Warpgroup/Lean.cu)
+    CUDA/Convolution/Fused/Warpgroup/General.cu
+    CUDA/Convolution/Fused/Warpgroup/Int8.cu
+    CUDA/Convolution/Fused/Warpgroup/Lean.cu)
   set_target_properties(NormHopper PROPERTIES CUDA_ARCHITECTURES 90a-real CUDA_VISIBILITY_PRESET hidden)
   target_include_directories(NormHopper PRIVATE . ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(NormHopper PRIVATE NormTarget)

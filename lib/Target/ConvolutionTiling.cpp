@@ -47,6 +47,8 @@ public:
 private:
   bool isCompiled() const {
     const bool isWidest = tiling.variant.width == kMaxWidth;
+    if (shape.isInt8 && !hasInt8Kernel(tiling.variant, tiling.isGeneral))
+      return false;
     if (!tiling.isGeneral)
       return !shape.needsGeneralKernel() && !isWidest && tiling.tile != Tile::Stack;
     return !shape.isNarrow() && !shape.hasCurve && (tiling.usesWarpgroups || !isWidest) &&
@@ -70,8 +72,6 @@ private:
     for (Axis &axis : axes) {
       if (!shape.transposed)
         break;
-      if (axis.taps != axis.stride || axis.dilation != 1)
-        return false;
       outputColumns *= axis.taps;
       axis = {axis.positions};
     }
@@ -97,6 +97,8 @@ private:
 
   static int halo(const Axis &axis) { return int((axis.taps - 1) * axis.dilation / axis.stride); }
 
+  int loadsPerChunk() const { return shape.isInt8 ? 2 : 1; }
+
   bool layOutStage() {
     const int planes = tiling.tile == Tile::Stack ? kStackPlanes : 1;
     tiling.tileRows = tiling.isLine() ? 1 : planes > 1 ? kStackSide : kPatchSide;
@@ -115,9 +117,10 @@ private:
       return across.stride <= 2 && across.dilation == 1 &&
              tiling.slots <= mostSlots(false) * kStageChunks;
     }
-    // Two slots more than a multiple of eight keeps the four chunks in different banks.
-    tiling.chunkPitch = int(ceilDiv(tiling.slots - 2, 8)) * 8 + 2;
-    tiling.stageBytes = kStageChunks * tiling.chunkPitch * kChunkBytes;
+    // So many slots more than a multiple of eight keep the chunks in different banks.
+    const int chunks = kStageChunks / loadsPerChunk(), skew = 8 / chunks;
+    tiling.chunkPitch = int(ceilDiv(tiling.slots - skew, 8)) * 8 + skew;
+    tiling.stageBytes = chunks * tiling.chunkPitch * kChunkBytes;
     tiling.tableBytes = bytesOfTable(tiling.isGeneral);
     return tiling.slots <= mostSlots(tiling.isGeneral);
   }
@@ -213,7 +216,7 @@ private:
         stage.table = findTable(stage);
         stage.firstProduct = int(tiling.products.size());
         for (int column : across)
-          for (int chunk = 0; chunk < stage.chunks; chunk += kProductChunks)
+          for (int chunk = 0; chunk < stage.chunks; chunk += kProductChunks * loadsPerChunk())
             for (int row : down) {
               ++stage.products;
               int channel = (first + chunk) * shape.chunkChannels();
@@ -331,7 +334,9 @@ std::string ConvolutionTiling::name() const {
 
 std::vector<ConvolutionTiling> tileConvolution(const Gpu &gpu, const ConvolutionShape &shape) {
   std::vector<ConvolutionTiling> tilings;
-  if (!shape.hasProducts(gpu) || shape.groups != 1 || (shape.transposed && shape.isPadded))
+  if (!shape.hasProducts(gpu) || shape.groups != 1 ||
+      (shape.transposed && (shape.isInt8 || !shape.hasSeparateTaps())) ||
+      (shape.isInt8 && !shape.sumsFitInt32()))
     return tilings;
   for (Variant variant : kVariants)
     for (Tile tile : {Tile::Patch, Tile::Line, Tile::Stack}) {

@@ -22,6 +22,8 @@ inline constexpr int kTilePixels = 256, kPatchSide = 16, kStackSide = 8, kStackP
 /// A narrow source has one chunk for each slot, whose halves are two neighbouring pixels. For an
 /// odd number of taps, a second chunk has the first pixel alone: a weight of zero would not keep a
 /// NaN beside the window out of the sum.
+///
+/// In int8 the four chunks that a stage loads become two, which is one product.
 inline constexpr int kStageChunks = 4, kProductChunks = 2;
 /// The output's channels are padded to a multiple of this.
 inline constexpr int kOutputLanes = 8;
@@ -44,6 +46,12 @@ struct Variant {
 inline constexpr int kMaxWidth = 128;
 inline constexpr Variant kVariants[]{{3, 32}, {3, 16}, {1, 64},       {1, 32},
                                      {9, 8},  {7, 8},  {1, kMaxWidth}};
+
+constexpr bool hasInt8Kernel(Variant variant, bool isGeneral) {
+  return variant.width >= 32 && (isGeneral || variant.marchTaps * variant.width > 32);
+}
+/// Whether its epilogue can find the extremes of an output in f16.
+constexpr bool canFindExtremes(int width) { return width >= 32; }
 
 /// A patch has 16 rows. Lines march down the height. A stack is 8 by 8 in each of four planes, for
 /// the small levels of a volume, and does not march.

@@ -9,7 +9,7 @@
 namespace normtarget {
 namespace {
 
-constexpr std::array<std::string_view, 5> kPrecisionNames{"", "f32", "tf32", "f16", "bf16"};
+constexpr std::array<std::string_view, 6> kPrecisionNames{"", "f32", "tf32", "f16", "bf16", "int8"};
 
 /// From "sm_90", "sm_90a" or "90". Zero from anything else.
 int readArch(std::string_view text) {
@@ -44,7 +44,7 @@ std::string Target::read(std::string_view deviceText, std::string_view archText,
   if (!precisionText.empty()) {
     const auto *found = std::ranges::find(kPrecisionNames, precisionText);
     if (found == kPrecisionNames.end())
-      return refusal("the precision must be f32, tf32, f16 or bf16", precisionText);
+      return refusal("the precision must be f32, tf32, f16, bf16 or int8", precisionText);
     precision = Precision(found - kPrecisionNames.begin());
   }
   return "";

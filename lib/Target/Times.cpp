@@ -50,7 +50,7 @@ using Tensor = ConvolutionShape::Tensor;
 
 double channelLastBytes(const ConvolutionShape &shape, const Tensor &tensor) {
   return tensor.pixels * roundUp(double(tensor.channels), shape.chunkChannels()) *
-         (shape.storesF32 ? 4 : shape.elementBytes);
+         (tensor.holdsCodes ? 1 : shape.storesF32 ? 4 : shape.elementBytes);
 }
 
 double storedBytes(const ConvolutionShape &shape, const Tensor &tensor) {
@@ -64,7 +64,7 @@ double countTaps(const ConvolutionShape &shape) {
 
 double filterBytes(const ConvolutionShape &shape) {
   return countTaps(shape) * double(shape.inputChannels()) * double(shape.output.channels) *
-         shape.elementBytes / double(shape.groups);
+         (shape.isInt8 ? 1 : shape.elementBytes) / double(shape.groups);
 }
 
 /// Of the sources, the filter and the output.
@@ -81,7 +81,8 @@ constexpr double kBestShareOfPeak = 0.9;
 
 /// Of cuDNN's convolution alone, which reads and writes this many bytes channel-last.
 double libraryMicroseconds(const Gpu &gpu, const ConvolutionShape &shape, double bytes) {
-  auto windows = double(shape.batch);
+  const bool isTransposed = shape.transposed || shape.spreads;
+  auto windows = double(shape.batch) / (shape.spreads ? shape.sources[0].repeats : 1);
   for (const ConvolutionShape::Axis &axis : shape.axes)
     windows *= double(axis.positions);
   const double outputs = roundUp(double(shape.output.channels), 32),
@@ -100,7 +101,7 @@ double libraryMicroseconds(const Gpu &gpu, const ConvolutionShape &shape, double
       windows * countTaps(shape) * inputs * outputs / double(shape.groups) /
       std::min(shareOfPeak * std::max(peak, measuredPeak), kBestShareOfPeak * peak);
   const double moving = (bytes + filterBytes(shape)) / streamedBytesPerMicrosecond(gpu) *
-                        (shape.transposed ? 2 : 1.1);
+                        (isTransposed ? 2 : 1.1);
   // However few its tiles, each takes the whole length of the sum.
   const double summing =
       shape.transposed ? 5 : 1.3e-3 * countTaps(shape) * inputs / double(shape.groups);
@@ -117,6 +118,7 @@ double productMicroseconds(const Gpu &gpu, const ConvolutionTiling &tiling) {
                               ? std::max(0.085 + 4.1e-4 * width, 1.25e-3 * width)
                               : (0.039 + 1.94e-3 * width) * (gpu.features.wideProducts ? 1 : 1.44) *
                                     (tiling.tile == Tile::Stack ? 1.18 : 1);
+  // One in int8 is twice as deep, at twice the rate or more.
   const int products = kTilePixels * width * kProductChunks * kChunkBytes / 2;
   return std::max(measured,
                   products * gpu.multiprocessors / (kBestShareOfPeak * gpu.productsPerMicrosecond));
@@ -128,7 +130,7 @@ double loadingMicroseconds(const ConvolutionShape &shape, const ConvolutionTilin
   for (const Stage &stage : tiling.stages) {
     const ConvolutionShape::Source &source = shape.sources[stage.source];
     stages += 1 + (tiling.tile == Tile::Stack ? 0.67 : 0) + (source.hasSilu ? 0.34 : 0) +
-              (source.hasResidual ? 1.3 : 0) + (shape.storesF32 ? 0.9 : 0);
+              (shape.isInt8 && source.isNormalized ? 0.15 : 0) + (source.hasResidual ? 1.3 : 0) + (shape.storesF32 ? 0.9 : 0);
   }
   return stages * (tiling.loaders == 1 ? 1.39 : 0.85);
 }
@@ -175,8 +177,9 @@ double composedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape) {
     const double bytes = channelLastBytes(shape, source);
     addPass(source.linearBytes != 0, storedBytes(shape, source) + bytes);
     addPass(source.isNormalized, (source.hasResidual ? 3 : 2) * bytes);
-    addPass(source.repeats != 1, bytes + bytes * source.repeats);
-    joined += bytes * source.repeats;
+    const double repeats = shape.spreads ? 1 : source.repeats;
+    addPass(repeats != 1, bytes + bytes * repeats);
+    joined += bytes * repeats;
   }
   const double result = channelLastBytes(shape, shape.output);
   addPass(shape.sources.size() > 1, 2 * joined);
@@ -200,7 +203,8 @@ double fusedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape,
                                           roundUp(double(shape.output.channels), kOutputLanes));
   const bool measures = shape.sumsStatistics && tiling.parts == 1;
   const double storing =
-      columns * ((measures ? 0.0144 : 0.0072) + (shape.hasResidual ? 0.0235 : 0));
+      columns * ((measures ? 0.0144 : 0.0072) + (shape.hasResidual ? 0.0235 : 0) +
+                 (shape.isInt8 ? 0.003 : 0) + (shape.findsExtremes ? 0.004 : 0));
   const bool stalls = tiling.usesWarpgroups && tiling.ring < 3 && !tiling.streamsFilter();
   // Loads and products run side by side, but share the schedulers.
   const double step =
@@ -218,6 +222,12 @@ double fusedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape,
                   (shape.isPointwise() && !tiling.isLine() ? 1.7 : 1.1);
   constexpr double kStart = 3;
   return kStart + std::max(computing, moving) + addingMicroseconds(gpu, shape, tiling);
+}
+
+double cpuMicroseconds(const ConvolutionShape &shape) {
+  constexpr double kFloatProductsPerMicrosecond = 9e4;
+  return shape.output.pixels * countTaps(shape) * double(shape.inputChannels() * shape.output.channels) /
+         (kFloatProductsPerMicrosecond * (shape.isInt8 ? 2 : 1));
 }
 
 double depthwiseMicroseconds(const Gpu &gpu, const ConvolutionShape &shape) {

@@ -21,11 +21,17 @@ double statisticsMicroseconds(const Gpu &gpu, double bytes);
 /// Of merging the statistics that a fused convolution has summed.
 inline constexpr double kMergeStatisticsMicroseconds = 3;
 
+/// Of the small kernels that merge a source's extremes and fit it into int8.
+inline constexpr double kFitInt8Microseconds = 4;
+
 /// Of cuDNN's convolution, and a kernel for each thing that the shape does around it.
 double composedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape);
 
 double fusedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape,
                          const ConvolutionTiling &tiling);
+
+/// Of the products alone, on two cores of a CPU.
+double cpuMicroseconds(const ConvolutionShape &shape);
 
 double depthwiseMicroseconds(const Gpu &gpu, const ConvolutionShape &shape);
 

@@ -5,7 +5,11 @@ add_library(NormTransforms STATIC
   Fusion/ConvolutionForms.cpp
   Fusion/Fuse.cpp
   Fusion/FuseConvolutions.cpp
+  Fusion/FusedParts.cpp
   Fusion/FusionProblem.cpp
+  Fusion/Int8Filter.cpp
+  Fusion/Int8Layers.cpp
+  Fusion/KeepInt8.cpp
   Layout/AssignLayouts.cpp
   Layout/LayoutProblem.cpp
   Layout/LayoutRewrite.cpp

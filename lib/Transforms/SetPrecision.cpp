@@ -131,7 +131,9 @@ struct SetPrecision : impl::NormSetPrecisionBase<SetPrecision> {
       return;
     }
     Builder builder(&getContext());
-    Type element = target->precision == Precision::F16    ? builder.getF16Type()
+    const bool isF16 = target->precision == Precision::F16 ||
+                       (target->precision == Precision::Int8 && target->isCuda);
+    Type element = isF16 ? builder.getF16Type()
                    : target->precision == Precision::BF16 ? builder.getBF16Type()
                                                           : builder.getF32Type();
     SmallVector<ComputeOp> ops;

@@ -50,7 +50,7 @@ def compile(
 
     The stand-in for a module's method, such as `vae.decode`, calls that in the place of `forward`.
     `device` is "auto", "cpu", "cuda" or "cuda:N"; compiling for a GPU does not need one.
-    `precision` is the float type inside the network: "f32", "tf32", "f16" or "bf16".
+    `precision` is the type inside the network: "f32", "tf32", "f16", "bf16" or "int8".
     `shapes` fix or override inputs' sizes by name. `arch`, such as "sm_80", is the GPU to plan for.
     """
     check_precision(precision)

@@ -9,7 +9,7 @@ from normc._model import Library, Model
 from normc._runtime import Error
 from normc._temporary import temporary_folder
 
-PRECISIONS = ("f32", "tf32", "f16", "bf16")
+PRECISIONS = ("f32", "tf32", "f16", "bf16", "int8")
 
 
 def check_precision(precision: str | None) -> None:

@@ -20,6 +20,11 @@ _INFINITY_BITS = {"float32": 0x7F800000, "float16": 0x7C00, "bfloat16": 0x7F80}
 Buffer = tuple[Port, int, int]
 
 
+def is_in_f16(precision: str | None, *, is_cuda: bool) -> bool:
+    """Whether a network that is compiled so holds its tensors in f16."""
+    return precision == "f16" or (precision == "int8" and is_cuda)
+
+
 def _bits(port: Port, address: int, size: int) -> npt.NDArray[Any]:
     memory = (ctypes.c_char * size).from_address(address)
     return np.frombuffer(memoryview(memory), f"i{ITEM_BYTES[port.dtype]}")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from normc import _runtime
 from normc._device import Device, aligned
-from normc._overflow import refuse_overflow
+from normc._overflow import is_in_f16, refuse_overflow
 from normc._ports import Port, Shape, bytes_of, check_shape
 
 MOST_PLANS = 32
@@ -83,7 +83,8 @@ class Session:
 
     @functools.cached_property
     def is_f16(self) -> bool:
-        return bool(json.loads(self.library.description).get("precision") == "f16")
+        plan = json.loads(self.library.description)
+        return is_in_f16(plan.get("precision"), is_cuda=plan.get("device") == "cuda")
 
     def has_prepared(self, shapes: tuple[Shape, ...]) -> bool:
         return shapes in self._plans

@@ -39,6 +39,7 @@ add_runtime_test(runtime-tests
   FusedConvolutionTest.cpp
   GeneralConvolutionTest.cpp
   InstanceNormTest.cpp
+  Int8Test.cpp
   L2NormalizeTest.cpp
   MatmulTest.cpp
   NormHalvesTest.cpp
@@ -68,7 +69,7 @@ foreach(limit OMP_THREAD_LIMIT=1 OMP_THREAD_LIMIT=3 OMP_DYNAMIC=true)
 endforeach()
 
 # With AVX2 alone, a wide padding takes another way.
-add_test(NAME avx2-convolutions COMMAND runtime-tests --gtest_filter=Convolution.*cpu)
+add_test(NAME avx2-convolutions COMMAND runtime-tests --gtest_filter=Convolution.*cpu:Int8Convolution.*cpu)
 set_tests_properties(avx2-convolutions PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 
 # The parts behind the C API, from the runtime's own objects.

@@ -61,6 +61,10 @@ Case statisticsCase(const NormStatisticsDesc &desc, std::vector<Tensor> inputs) 
           .coefficients = {{desc, false}}};
 }
 
+Case extremesCase(const Tensor &x) {
+  return {"extremes", creator(normCreateExtremes, {}), reference::extremes(x), kExact, {x}};
+}
+
 Case applyCase(const NormApplyDesc &desc, std::vector<Tensor> inputs, const Format &output) {
   return {join("apply activations=", desc.activation.kind, ',', desc.finalActivation.kind),
           creator(normCreateApply, desc),
@@ -248,6 +252,7 @@ Case fusedConvolutionCase(const NormFusedConvolutionDesc &desc, std::vector<Tens
             std::move(inputs),
             output};
   test.sum = sum;
+  test.findsExtremes = desc.hasExtremes != 0;
   if (next < test.inputs.size())
     test.coefficients = {{.epsilon = desc.epsilon, .groups = desc.groups}, true};
   return test;

@@ -46,6 +46,11 @@ struct Case {
   };
   std::optional<Coefficients> coefficients;
 
+  /// Whether an output after those has the first one's extremes.
+  bool findsExtremes = false;
+  /// Further outputs, in linear f32.
+  std::vector<Expected> tables;
+
   /// A last output, in the format of this input.
   struct Sum {
     Expected expected;
@@ -63,6 +68,7 @@ Case expecting(Case test, const Values &pattern);
 
 Case normCase(const NormInstanceNormDesc &desc, std::vector<Tensor> inputs, const Format &output);
 Case statisticsCase(const NormStatisticsDesc &desc, std::vector<Tensor> inputs);
+Case extremesCase(const Tensor &x);
 Case applyCase(const NormApplyDesc &desc, std::vector<Tensor> inputs, const Format &output);
 Case l2NormalizeCase(const NormL2NormalizeDesc &desc, std::vector<Tensor> inputs);
 /// With an argmax.

@@ -94,6 +94,13 @@ void EntryPointTest::addOpCreations() {
         [&](auto desc) { return normCase(desc, {x, channel, channel}, last); });
   addOp(NAMED(normCreateStatistics), {.epsilon = 1e-5F},
         [&](auto desc) { return statisticsCase(desc, {x, channel, channel}); });
+  addOp(NAMED(normCreateExtremes), {}, [&](auto) { return extremesCase(x); });
+  addOp(NAMED(normCreateFitInt8), {.sourceCount = 1}, [&](auto desc) {
+    Case fit{"fit", creator(normCreateFitInt8, desc), {{1, 1}, {1}}, kElementwise,
+             {filled({1}, 1), filled({1}, 1), filled({1, 1, 2}, 127)}};
+    fit.tables = {{{1, 1, 3}, {0, 1, 0}}};
+    return fit;
+  });
   addOp(NAMED(normCreateApply), {},
         [&](auto desc) { return applyCase(desc, {x, random.coefficients(shape)}, last); });
   addOp(NAMED(normCreateElementwise), {.kind = NORM_ADD},

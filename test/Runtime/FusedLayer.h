@@ -37,6 +37,7 @@ struct FusedLayer {
   std::optional<NormActivation> afterResidual, afterSourceResidual;
   /// For a filter in f32.
   int64_t mostPixelsInF16 = 0;
+  bool findsExtremes = false;
 };
 
 inline FusedLayer::Source normalised(int64_t channels,
@@ -51,5 +52,9 @@ inline FusedLayer::Source linear(int64_t channels, NormType type) {
 /// `edit` may change the inputs before the reference sees them.
 Case randomCase(Random &random, const FusedLayer &layer, NormType filterType,
                 const std::function<void(std::vector<Tensor> &inputs)> &edit = {});
+
+/// With an int8 filter. Its numbers are so chosen that only quantising and storing round, so the
+/// result is exact. Activations may have only slopes of 0, 1/4 and 1.
+Case randomInt8Case(Random &random, const FusedLayer &layer);
 
 } // namespace normtest

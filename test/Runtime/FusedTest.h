@@ -142,6 +142,7 @@ protected:
     layer.activation = random.oneIn(2) ? random.activation() : NormActivation{};
     layer.hasStatistics = !layer.transposed && !layer.output && !random.oneIn(3);
     layer.hasConstantWeights = !random.oneIn(4);
+    layer.findsExtremes = layer.outputChannels % 2 == 0;
     return layer;
   }
 };

@@ -56,6 +56,36 @@ TEST_P(GeneralConvolution, AnyNumberOfChannels) {
                        "fused_convolution(1,128,stack)"});
 }
 
+TEST_P(GeneralConvolution, TransposedWithTapsThatOverlapOrAreCut) {
+  checkIn(NORM_F16,
+          {{.sources = {normalised(64, kRelu)}, .outputChannels = 40, .taps = {3, 3}, .sizes = {9, 11}, .batch = 2,
+            .strides = {2, 2}, .padBefore = {1, 1}, .padAfter = {0, 0}, .transposed = true, .hasStatistics = true},
+           {.sources = {{24}, normalised(8)}, .outputChannels = 3, .taps = {4, 4}, .sizes = {5, 18},
+            .strides = {2, 2}, .padBefore = {1, 1}, .padAfter = {1, 1}, .transposed = true, .hasBias = true},
+           {.sources = {normalised(16)}, .outputChannels = 16, .taps = {3, 2, 3}, .sizes = {3, 4, 5},
+            .strides = {2, 3, 1}, .dilations = {1, 1, 2}, .padBefore = {0, 2, 1}, .padAfter = {1, 0, 3},
+            .transposed = true, .findsExtremes = true}});
+}
+
+TEST_P(GeneralConvolution, FindsTheExtremesOfEachSample) {
+  checkIn(NORM_F16,
+          {{.sources = {linear(1, NORM_F32)}, .outputChannels = 32, .taps = {3, 3, 3}, .sizes = {9, 16, 35},
+            .batch = 3, .hasStatistics = true, .findsExtremes = true},
+           {.sources = {normalised(64)}, .outputChannels = 20, .taps = {2, 2, 2}, .sizes = {3, 9, 18}, .batch = 2,
+            .strides = {2, 2, 2}, .transposed = true, .hasBias = true, .findsExtremes = true},
+           {.sources = {normalised(16, kNone)}, .outputChannels = 72, .taps = {3, 3}, .sizes = {17, 5},
+            .activation = kRelu, .afterSourceResidual = kRelu, .findsExtremes = true}});
+  // A NaN in one pixel must not be lost between the threads.
+  checkFusable(randomCase(random, {.sources = {{16}}, .outputChannels = 32, .taps = {1, 1}, .sizes = {20, 21},
+                                   .batch = 2, .findsExtremes = true},
+                          NORM_F16, [](std::vector<Tensor> &inputs) {
+                            Array x = inputs[1];
+                            x.values[77] = NAN;
+                            inputs[1] = {x, inputs[1].format};
+                          }));
+  expectCudaKernels({"merge_extremes"});
+}
+
 // Each block takes several tiles and samples, and so goes round its pages many times.
 TEST_P(GeneralConvolution, ManyTilesOfAWideLayer) {
   checkIn(NORM_F16, {{.sources = {normalised(96, kSilu)},

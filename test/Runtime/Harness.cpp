@@ -1,5 +1,7 @@
 #include "Harness.h"
 
+#include "Reference.h"
+
 #include <cstdlib>
 #include <map>
 #include <sstream>
@@ -15,6 +17,8 @@ Buffer allocateOutput(NormContext *context, const Shape &shape, const Format &fo
 }
 
 const Format &sumFormat(const Case &test) { return test.inputs[test.sum->like].format; }
+
+Shape extremesShape(const Case &test) { return {test.expected.shape[0], test.expected.shape[1], 2}; }
 
 std::optional<NormTensor> describeSecondOutput(const Case &test) {
   const Shape &shape = test.expected.shape;
@@ -98,6 +102,10 @@ Operands::Operands(const Case &test)
   }
   if (std::optional<NormTensor> second = describeSecondOutput(test))
     outputs.push_back(*second);
+  if (test.findsExtremes)
+    outputs.push_back(describe(extremesShape(test)));
+  for (const Expected &table : test.tables)
+    outputs.push_back(describe(table.shape));
   if (test.sum)
     outputs.push_back(describe(test.sum->expected.shape, sumFormat(test)));
 }
@@ -129,11 +137,16 @@ Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
       output(test.overwrittenInput ? inputs[*test.overwrittenInput]
                                    : allocateOutput(context, test.expected.shape, test.output)),
       secondOutput(context, secondOutputBytes(test)),
+      extremes(test.findsExtremes ? allocateOutput(context, extremesShape(test), {}) : Buffer(context, 0)),
       sum(test.sum ? allocateOutput(context, test.sum->expected.shape, sumFormat(test))
                    : Buffer(context, 0)),
       workspace(context, normOpWorkspace(op)), outputPointers{output.data()} {
   if (describeSecondOutput(test))
     outputPointers.push_back(secondOutput.data());
+  if (test.findsExtremes)
+    outputPointers.push_back(extremes.data());
+  for (const Expected &table : test.tables)
+    outputPointers.push_back(tables.emplace_back(allocateOutput(context, table.shape, {})).data());
   if (test.sum)
     outputPointers.push_back(sum.data());
   for (const Buffer &input : inputs)
@@ -143,6 +156,9 @@ Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
 void Launch::load(const Case &test, uint8_t poison) const {
   output.fill(poison);
   secondOutput.fill(poison);
+  extremes.fill(poison);
+  for (const Buffer &table : tables)
+    table.fill(poison);
   sum.fill(poison);
   workspace.fill(poison);
   for (size_t index = 0; index < inputs.size(); ++index)
@@ -263,6 +279,14 @@ void DeviceTest::expectSecondOutput(const Case &test, const Op &op, const Launch
         unpack(launch.output.read(), test.expected.shape, test.output), launch.secondOutput.read());
   if (!mismatches.empty())
     report(test, op, "in the second output, " + mismatches);
+  if (test.findsExtremes)
+    if (const std::string wrong = findMismatches(launch.extremes.read(), {},
+            reference::extremes(unpack(launch.output.read(), test.expected.shape, test.output)), kElementwise);
+        !wrong.empty())
+      report(test, op, "in the extremes, " + wrong);
+  for (size_t index = 0; index < test.tables.size(); ++index)
+    if (const std::string wrong = findMismatches(launch.tables[index].read(), {}, test.tables[index], kElementwise); !wrong.empty())
+      report(test, op, "in a later output, " + wrong);
   if (test.sum)
     if (const std::string wrong =
             findMismatches(launch.sum.read(), sumFormat(test), test.sum->expected, kNorm);

@@ -71,7 +71,8 @@ struct Launch {
 
   const NormOp *op;
   std::vector<Buffer> inputs;
-  Buffer output, secondOutput, sum, workspace;
+  Buffer output, secondOutput, extremes, sum, workspace;
+  std::vector<Buffer> tables;
 
 private:
   std::vector<const void *> inputPointers;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <numbers>
 #include <stdexcept>
 
@@ -265,6 +266,21 @@ Expected instanceNorm(const NormInstanceNormDesc &desc, const Array &x, const Ar
         activate(desc.activation, desc.activationBeta, normalised * gamma + beta) + addend);
     y.magnitudes[index] =
         (1 + std::abs(normalised)) * std::abs(gamma) + std::abs(beta) + std::abs(addend);
+  }
+  return y;
+}
+
+Expected extremes(const Array &x) {
+  const int64_t plane = countElements(x.shape, 2);
+  Expected y{{x.shape[0], x.shape[1], 2}};
+  for (int64_t channel = 0; channel < x.shape[0] * x.shape[1]; ++channel) {
+    const auto values = std::span(x.values).subspan(channel * plane, plane);
+    if (std::ranges::any_of(values, [](double value) { return std::isnan(value); }))
+      y.values.insert(y.values.end(), {NAN, NAN});
+    else if (values.empty())
+      y.values.insert(y.values.end(), {0, 0});
+    else
+      y.values.insert(y.values.end(), {std::ranges::min(values), std::ranges::max(values)});
   }
   return y;
 }

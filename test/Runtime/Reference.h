@@ -22,6 +22,8 @@ Statistics statistics(const NormStatisticsDesc &desc, const Array &x);
 Expected apply(const NormApplyDesc &desc, const Array &x, const Array &coefficients,
                const Array *residual);
 
+Expected extremes(const Array &x);
+
 /// `weight` may be null.
 Expected l2Normalize(const NormL2NormalizeDesc &desc, const Array &x, const Array *weight);
 

@@ -125,7 +125,7 @@ public:
   using Forms = DenseMap<Operation *, ConvolutionForm>;
 
   FusionPricer(func::FuncOp function, const CostModel &costs) : function(function), costs(costs) {
-    const FusionFacts facts(function, costs);
+    const FusionFacts facts(function, costs, ChannelRanges());
     for (ConvolutionOp op : function.getOps<ConvolutionOp>())
       if (const std::optional<Convolution> convolution = Convolution::match(op, facts))
         candidates.emplace_back(op, listForms(*convolution, facts));
@@ -224,7 +224,7 @@ TEST(FusionChoice, MatchesBruteForce) {
     ASSERT_TRUE(module);
     func::FuncOp function = *module.get().getOps<func::FuncOp>().begin();
     const CostModel costs({}, function);
-    const FusionPlan plan = planFusions(function, costs);
+    const FusionPlan plan = planFusions(function, FusionFacts(function, costs, ChannelRanges()));
     FusionPricer pricer(function, costs);
     EXPECT_NEAR(pricer.priceOf(plan), pricer.lowestPrice(), kMicrosecondsOfTraces);
     fused += plan.fusions.size();

@@ -97,15 +97,31 @@ std::vector<Array> Checker::run(const Device &on, const Model &compiled) const t
   throw ModelError(path, error.what());
 }
 
-std::vector<Difference> Checker::compareOutputs() const {
-  std::vector<Array> results = run(device, model);
-  Program source(path, shapes);
-  std::vector<Array> references =
-      run(Device(NORM_CPU), Model(source, referenceOptions(), /*cacheFolder=*/""));
+std::vector<Difference> Checker::compareWithReference(const Model &compiled) {
+  std::vector<Array> results = run(device, compiled);
+  if (wanted.empty()) {
+    Program source(path, shapes);
+    wanted = run(Device(NORM_CPU), Model(source, referenceOptions(), /*cacheFolder=*/""));
+  }
   std::vector<Difference> differences;
-  for (auto [port, result, reference] : llvm::zip_equal(model.outputs, results, references))
-    differences.push_back(compare(port.name, std::move(result), std::move(reference)));
+  for (auto [port, result, reference] : llvm::zip_equal(model.outputs, results, wanted))
+    differences.push_back(compare(port.name, std::move(result), reference));
   return differences;
+}
+
+std::vector<Difference> Checker::compareOutputs() { return compareWithReference(model); }
+
+std::vector<Difference> Checker::compareInt8Layers() {
+  std::vector<Difference> layers;
+  CompileOptions alone = options;
+  for (const std::string &node : Description(model).layersFittedToInt8()) {
+    alone.int8Only = node;
+    Program source(path, shapes);
+    layers.push_back(std::ranges::max(compareWithReference(Model(source, alone, /*cacheFolder=*/"")), {}, &Difference::error));
+    layers.back().name = node;
+  }
+  std::ranges::stable_sort(layers, std::greater(), &Difference::error);
+  return layers;
 }
 
 InputShapes Checker::fixedShapes() const {

@@ -37,12 +37,16 @@ public:
       : path(std::move(path)), shapes(std::move(shapes)), device(std::move(device)),
         options(options), model(model), inputs(inputs) {}
 
-  std::vector<Difference> compareOutputs() const;
+  std::vector<Difference> compareOutputs();
+  /// For each layer that the model runs in int8, the worst output's difference with that layer alone
+  /// in int8. The largest comes first.
+  std::vector<Difference> compareInt8Layers();
   /// `outputs` are what compareOutputs() gave. The values come from other plans than the model's,
   /// since one that is returned cannot be fused into its users.
   NodeComparison compareNodes(llvm::ArrayRef<Difference> outputs, double tolerance) const;
 
 private:
+  std::vector<Difference> compareWithReference(const Model &compiled);
   std::vector<Array> run(const Device &on, const Model &compiled) const;
   /// The shapes of the inputs at hand, with which the size of each node is known.
   InputShapes fixedShapes() const;
@@ -55,6 +59,8 @@ private:
   CompileOptions options;
   const Model &model;
   llvm::ArrayRef<Array> inputs;
+  /// The reference's outputs, once they are known.
+  std::vector<Array> wanted;
 };
 
 } // namespace normc

@@ -60,6 +60,7 @@ void CheckReport::printJson(llvm::raw_ostream &out) const {
                       {"seed", seed},
                       {"inputs", json::Array(llvm::map_range(inputs, describeInput))},
                       {"outputs", json::Array(llvm::map_range(outputs, asJson))},
+                      {"int8_layers", json::Array(llvm::map_range(int8Layers, asJson))},
                       {"nodes", json::Array(llvm::map_range(inside.nodes, asJson))},
                       {"first_parting", parting ? asJson(*parting) : nullptr}};
   out << llvm::formatv("{0:2}\n", json::Value(std::move(report)));
@@ -78,13 +79,18 @@ void CheckReport::printText(llvm::raw_ostream &out, bool listsNodes) const {
       out << "node " << asText(node) << '\n';
   for (const Difference &output : outputs)
     out << "output " << asText(output) << '\n';
+  constexpr size_t kShownLayers = 5;
+  if (!int8Layers.empty())
+    out << "of the " << int8Layers.size() << " layers in int8, these add most, each measured at the output when it alone is in int8:\n";
+  for (const Difference &layer : llvm::ArrayRef(int8Layers).take_front(listsNodes ? int8Layers.size() : kShownLayers))
+    out << "  " << asText(layer) << '\n';
 
   const std::optional<Difference> &parting = inside.firstParting;
   if (parting)
     out << "they first part at node " << asText(*parting) << '\n';
   if (parting || listsNodes)
     out << "  nodes are measured with their values kept, which undoes fusion; outputs are not\n";
-  if (!parting && !passed())
+  if (!parting && !passed() && int8Layers.empty())
     out << "no node parts once its value is kept, which undoes fusion: the difference comes from "
            "fusion, or from the layouts that go with it\n";
   out << llvm::formatv("{0} the tolerance of {1:e1}\n",

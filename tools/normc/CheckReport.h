@@ -23,7 +23,7 @@ struct CheckReport {
   unsigned seed = 0;
   double tolerance = 0;
   std::vector<Input> inputs;
-  std::vector<Difference> outputs;
+  std::vector<Difference> outputs, int8Layers;
   NodeComparison inside;
 };
 

@@ -275,7 +275,8 @@ bool checkCommand(const Arguments &arguments) {
        llvm::zip_equal(model.inputs, inputs, assignFiles(arguments.inputs, model.inputs, "input")))
     report.inputs.push_back({port.name, file, llvm::to_vector(input.shape())});
   report.outputs = checker.compareOutputs();
-  if (arguments.listsNodes || !report.passed())
+  report.int8Layers = checker.compareInt8Layers();
+  if (arguments.listsNodes || (!report.passed() && report.int8Layers.empty()))
     report.inside = checker.compareNodes(report.outputs, report.tolerance);
   if (arguments.json)
     report.printJson(llvm::outs());

@@ -1,5 +1,6 @@
 #include "Report.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -98,8 +99,16 @@ llvm::SmallVector<int64_t> Description::nominalShape(size_t input) const {
 bool Description::computesIn(llvm::StringRef type) const {
   return llvm::any_of(listOf(&plan, "steps"), [&](const json::Value &step) {
     const json::Object *fields = step.getAsObject();
-    return textOf(fields, "dtype") == type || (type == "tf32" && fields && fields->get("tf32"));
+    return textOf(fields, "dtype") == type || llvm::is_contained(listOf(fields, "fused"), json::Value(type)) || (type == "tf32" && fields && fields->get("tf32"));
   });
+}
+
+std::vector<std::string> Description::layersFittedToInt8() const {
+  llvm::SetVector<llvm::StringRef> nodes;
+  for (const json::Value &step : listOf(&plan, "steps"))
+    if (textOf(step.getAsObject(), "op") == "fit_int8")
+      nodes.insert(step.getAsObject()->getString("node").value_or(""));
+  return {nodes.begin(), nodes.end()};
 }
 
 bool Description::hasPrecision(llvm::StringRef precision) const {

@@ -16,6 +16,8 @@ public:
 
   llvm::SmallVector<int64_t> nominalShape(size_t input) const;
   bool computesIn(llvm::StringRef type) const;
+  /// The names of the float convolutions that it quantises.
+  std::vector<std::string> layersFittedToInt8() const;
   /// What `--precision` was, or empty.
   llvm::StringRef askedPrecision() const { return plan.getString("precision").value_or(""); }
   /// Whether it computes as `--precision` asks. Exact f32 will do for tf32.

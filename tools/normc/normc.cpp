@@ -85,7 +85,7 @@ void defineCommands(CLI::App &app, Arguments &arguments, int &status) {
         ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
     each->add_option("--precision", arguments.precision,
                      "The type inside the network; by default its own")
-        ->check(CLI::IsMember({"f32", "tf32", "f16", "bf16"}));
+        ->check(CLI::IsMember({"f32", "tf32", "f16", "bf16", "int8"}));
     each->add_option("--arch", arguments.arch,
                      "The GPU to plan for; by default the local one, else sm_90");
     each->add_flag("--unoptimized", arguments.unoptimized,

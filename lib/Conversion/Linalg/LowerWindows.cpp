@@ -3,6 +3,7 @@
 #include "Dialect/Window.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Quant/IR/QuantTypes.h"
 
 namespace mlir::norm {
 namespace {
@@ -127,6 +128,7 @@ Value finishConvolution(Op op, Lowering &emit, Value sums, Value residual = {},
   if (!op.getBias() && !op.getActivation() && !residual)
     return emit.convert(sums, emit.resultElement);
   Type element = op.getFilter().getType().getElementType();
+  element = isInt8(element) ? emit.getF32Type() : element;
   SmallVector<Access> accesses{{sums, {}}};
   if (op.getBias())
     accesses.push_back({emit.operand(op.getBias()), {emit.getAffineDimExpr(1)}});
@@ -139,6 +141,13 @@ Value finishConvolution(Op op, Lowering &emit, Value sums, Value residual = {},
   });
 }
 
+/// Codes less their zero point, in f32.
+Value wholeNumbers(Emitter &emit, Value codes, Type element) {
+  const auto zeroPoint = double(cast<quant::UniformQuantizedType>(element).getZeroPoint());
+  return emit.map(emit.sizesOf(codes), emit.getF32Type(), {{codes, {}}},
+                  [&](ArrayRef<Scalar> code) { return code[0].to(emit.getF32Type()) - zeroPoint; });
+}
+
 /// `sum` gets the source's, if it has a residual.
 Value prepareSource(Lowering &emit, const FusedConvolutionOp::Source &source, Type element,
                     Value &sum) {
@@ -147,10 +156,13 @@ Value prepareSource(Lowering &emit, const FusedConvolutionOp::Source &source, Ty
     input.value = sum =
         emitApply(emit, input, emit.operand(source.coefficients).value, source.activation,
                   input.element, emit.operand(source.residual), source.finalActivation);
+  element = isInt8(input.element) ? input.element : element;
   Value value = source.coefficients && !source.residual
                     ? emitApply(emit, input, emit.operand(source.coefficients).value,
                                 source.activation, element)
                     : emit.convert(input, element);
+  if (isInt8(element))
+    value = wholeNumbers(emit, value, element);
   if (!source.repeat)
     return value;
   SmallVector<Size> sizes = emit.sizesOf(value);
@@ -241,18 +253,25 @@ SmallVector<Value> lowerFusedConvolution(FusedConvolutionOp op, Lowering &emit) 
   Value sum;
   for (const FusedConvolutionOp::Source &source : op.getSources())
     sources.push_back(prepareSource(emit, source, filter.element, sum));
+  if (op.hasInt8Filter())
+    filter = wholeNumbers(emit, filter.value, filter.element);
   Value input = sources.size() == 1
                     ? sources[0]
                     : tensor::ConcatOp::create(emit, int64_t{1}, sources).getResult();
   Value sums = op.getTransposed() ? convolveTransposed(emit, windowOf(op), input, filter.value, 1)
                                   : convolve(emit, windowOf(op), input, filter.value, 1,
                                              op.getPadMode().value_or(PadMode::constant));
+  if (op.getScale())
+    sums = emit.map(emit.resultSizes, emit.getF32Type(), {{sums, {}}, emit.broadcast(op.getScale(), 0, 2)},
+                    [](ArrayRef<Scalar> terms) { return terms[0] * terms[1]; });
   SmallVector<Value> results{
       finishConvolution(op, emit, sums, op.getResidual(), op.getFinalActivationAttr())};
   if (op.getCoefficients())
     results.push_back(emitStatistics(emit, results[0], emit.operand(op.getNormScale()),
                                      emit.operand(op.getNormBias()),
                                      op.getEpsilon().convertToFloat(), op.getGroups()));
+  if (op.getExtremes())
+    results.push_back(emitExtremes(emit, results[0]));
   if (sum)
     results.push_back(sum);
   return results;

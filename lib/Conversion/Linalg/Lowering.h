@@ -46,6 +46,8 @@ Value emitStatistics(Emitter &emit, const Tensor &input, const Tensor &scale, co
 Value emitApply(Emitter &emit, const Tensor &input, Value coefficients, ActivationAttr activation,
                 Type element, const std::optional<Tensor> &residual = {},
                 ActivationAttr finalActivation = {});
+/// What `norm.extremes` gives.
+Value emitExtremes(Emitter &emit, const Tensor &input);
 /// What `norm.pad` gives.
 Value emitPad(Emitter &emit, Value input, PadMode mode, ArrayRef<Size> before, ArrayRef<Size> after,
               float value = 0);
@@ -71,6 +73,7 @@ template <auto... Lower> void attachLowerings(MLIRContext &context) {
 
 // One for each file of lowerings.
 void attachElementwiseLowerings(MLIRContext &context);
+void attachInt8Lowerings(MLIRContext &context);
 void attachNormalizationLowerings(MLIRContext &context);
 void attachReductionLowerings(MLIRContext &context);
 void attachSamplingLowerings(MLIRContext &context);

@@ -1,7 +1,7 @@
 #include "CPU/CpuBackend.h"
 #include "CPU/Parallel.h"
 #include "CPU/Simd.h"
-#include "Core/Formulas.h"
+#include "Core/FitInt8.h"
 
 #include <algorithm>
 
@@ -47,6 +47,18 @@ public:
       std::copy_n(coefficients + sample * geometry.channels, geometry.channels,
                   affines + sample * geometry.paddedChannels());
     applyAll(arguments, affines, 2);
+  }
+
+  void writeExtremes(const KernelArguments &arguments) const {
+    auto *partials = static_cast<Extremes *>(arguments.scratch);
+    forEachTask([&](const Task &task) { findExtremes(arguments, task, partials); });
+    auto *extremes = static_cast<Extremes *>(arguments.outputs[0]);
+    parallelFor(geometry.batch * geometry.channels, pieces, [&](int64_t channel) {
+      const Extremes *own = partials + locate(channel).firstAffine * pieces;
+      extremes[channel] = own[0];
+      for (int64_t piece = 1; piece < pieces; ++piece)
+        extremes[channel].include(own[piece]);
+    });
   }
 
 private:
@@ -151,6 +163,23 @@ private:
     }
   }
 
+  void findExtremes(const KernelArguments &arguments, const Task &task, Extremes *partials) const {
+    Run staging, lowest, highest;
+    lowest.fill(INFINITY);
+    highest.fill(-INFINITY);
+    forEachRun(task, [&](int64_t offset, int64_t count) {
+      const float *x = readRun(codes, arguments.inputs[0], offset, count, staging.data());
+      combineRun(NORM_MIN, lowest.data(), x, lowest.data(), count);
+      combineRun(NORM_MAX, highest.data(), x, highest.data(), count);
+    });
+    for (int64_t lane = 0; lane < task.lanes; ++lane) {
+      Extremes total{lowest[lane], highest[lane]};
+      for (int64_t at = lane + task.lanes; at < rowsPerRun * task.lanes; at += task.lanes)
+        total.include({lowest[at], highest[at]});
+      partials[(task.firstChannel + lane) * pieces + task.piece] = total;
+    }
+  }
+
   void finish(const KernelArguments &arguments, int64_t index, const Moments *moments,
               ChannelAffine *affines) const {
     Group group = locate(index);
@@ -213,6 +242,19 @@ Kernel CpuBackend::apply(const InstanceNormProblem &problem) const {
   InstanceNorm norm(problem);
   return {"norm_apply", std::bind_front(&InstanceNorm::applyCoefficients, norm),
           norm.affineBytes()};
+}
+
+Kernel CpuBackend::extremes(const InstanceNormProblem &problem) const {
+  InstanceNorm norm(problem);
+  return {"extremes", std::bind_front(&InstanceNorm::writeExtremes, norm), norm.scratchBytes()};
+}
+
+Kernel CpuBackend::fitInt8(const FitInt8Problem &problem) const {
+  return {"fit_int8", [problem](const KernelArguments &arguments) {
+            const Int8Fit fit(problem, arguments);
+            for (int64_t sample = 0; sample < problem.batch; ++sample)
+              fit.store(sample, 0, 1, fit.findLargest(sample, 0, 1));
+          }};
 }
 
 } // namespace normrt::cpu

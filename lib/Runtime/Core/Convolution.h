@@ -42,6 +42,7 @@ struct Convolution {
   Epilogue epilogue;
 
   NormType productType() const { return mayUseF16 ? NORM_F16 : type; }
+  bool isInt8() const { return type == NORM_I8; }
   const Operand &output() const { return epilogue.output; }
   /// Whether its input is one tensor, as it is stored, with zeros around it.
   bool hasPlainInput() const {

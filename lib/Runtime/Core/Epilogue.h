@@ -13,7 +13,7 @@ namespace normrt {
 /// It is rounded to the output's type, which for int8 quantises it. A kernel takes the steps that
 /// it has, and declines any other. addEpilogue takes them all, as passes of their own.
 struct Epilogue {
-  /// One for each channel.
+  /// One for each channel. A scale comes with an int8 filter, and may have a row for each sample.
   std::optional<Operand> scale, bias;
   Activation activation{};
   std::optional<Operand> residual;
@@ -27,9 +27,11 @@ struct Epilogue {
     Operand scale, bias, coefficients;
   };
   std::optional<Statistics> statistics;
+  /// Of the output as it is stored.
+  std::optional<Operand> extremes;
 
   bool changesSums() const { return scale || bias || activation.kind != NORM_IDENTITY || residual; }
-  /// Whether a convolution's own kernels have the steps: no scale, and a float output.
+  /// Whether a convolution's own float kernels have the steps: no scale, and a float output.
   bool suitsKernels() const {
     return !scale && output.tensor.isFloat() && isLeaky(finalActivation);
   }

@@ -149,13 +149,27 @@ struct ConvolutionWindow {
   WindowAxis &spatialAxis(int index) { return axes[NORM_MAX_SPATIAL_RANK - spatialRank + index]; }
 };
 
+/// Its buffers are those of NormFitInt8Desc.
+struct FitInt8Problem {
+  struct Source {
+    int64_t channels;
+    bool hasCoefficients;
+    float slope;
+  };
+  int64_t batch, outputChannels;
+  int sourceCount;
+  Source sources[NORM_MAX_SOURCES];
+};
+
 /// The kernels that every back end has, each for one of these problems. Statistics go from x, scale
-/// and bias to coefficients, and apply from x, coefficients and maybe a residual to y. A softmax
+/// and bias to coefficients, and apply from x, coefficients and maybe a residual to y. Extremes take a channel-last x whose lanes are a multiple of 8. A softmax
 /// may overwrite its input.
 #define NORM_KERNELS(ROW)                                                                          \
   ROW(instanceNorm, InstanceNormProblem)                                                           \
   ROW(statistics, InstanceNormProblem)                                                             \
   ROW(apply, InstanceNormProblem)                                                                  \
+  ROW(extremes, InstanceNormProblem) \
+  ROW(fitInt8, FitInt8Problem) \
   ROW(l2Normalize, L2NormalizeProblem)                                                             \
   ROW(roiPool, RoiPoolProblem)                                                                     \
   ROW(elementwise, ElementwiseProblem)                                                             \

@@ -12,6 +12,7 @@ NormTensor describe(NormType type, const std::vector<int64_t> &shape, NormLayout
   NormTensor tensor{};
   tensor.type = type;
   tensor.layout = layout;
+  tensor.scale = 1;
   tensor.rank = static_cast<int32_t>(shape.size());
   std::ranges::copy(shape, tensor.sizes);
   return tensor;
@@ -165,6 +166,7 @@ Tensor Tensor::dense() const {
 Tensor Tensor::withType(NormType newType) const {
   NormTensor changed = dense();
   changed.type = newType;
+  changed.scale = type == NORM_I8 ? scale : 1;
   return Tensor(changed);
 }
 

@@ -50,6 +50,12 @@ Activation readActivation(NormActivation activation, float beta) {
   return function;
 }
 
+void requireTable(const Tensor &tensor, const std::vector<int64_t> &shape, const char *name) {
+  const Tensor expected(NORM_F32, shape);
+  require(tensor.sameOffsets(expected) && tensor.sameEncoding(expected), name, " must be ",
+          expected, ", not ", tensor);
+}
+
 void requireEpsilon(float epsilon) {
   require(std::isfinite(epsilon) && epsilon >= 0,
           "epsilon must be finite and not negative, but is ", epsilon);

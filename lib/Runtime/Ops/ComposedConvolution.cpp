@@ -58,10 +58,11 @@ public:
     core.padMode = NORM_PAD_CONSTANT;
     core.mayFuse = core.mayUseF16 = false;
     core.epilogue.statistics.reset();
+    core.epilogue.extremes.reset();
     // Without the work around it, it may suit a simpler kernel.
     if (!addIfOffered(recipe, core))
       addByLibrary();
-    addStatisticsOfOutput(recipe, whole.epilogue);
+    measureOutput(recipe, whole.epilogue);
   }
 
 private:
@@ -136,7 +137,31 @@ private:
   Convolution core;
 };
 
+/// For what no integer kernel takes. f32 holds the codes and their products exactly.
+void addInFloats(Recipe &recipe, const Convolution &whole) {
+  auto numbersOf = [&](const Operand &codes) {
+    Tensor unscaled = codes.tensor;
+    unscaled.scale = 1;
+    return converted(recipe, codes.as(unscaled), unscaled.withType(NORM_F32));
+  };
+  Convolution core = whole;
+  for (ConvolutionSource &source : core.sources)
+    source = {.tensor = numbersOf(codesOf(recipe, source)), .upsampling = source.upsampling};
+  core.filter = numbersOf(whole.filter);
+  core.type = NORM_F32;
+  core.mayFuse = false;
+  core.epilogue = {.output = recipe.temporary(whole.output().tensor.withType(NORM_F32))};
+  addAnyConvolution(recipe, core);
+  addEpilogue(recipe, core.output(), whole.epilogue);
+}
+
 } // namespace
+
+Operand codesOf(Recipe &recipe, const ConvolutionSource &source) {
+  const Operand x = normalized(recipe, source, NORM_I8);
+  return x.tensor.type == NORM_I8 ? gathered(recipe, x)
+                                  : converted(recipe, x, x.tensor.withType(NORM_I8));
+}
 
 Operand normalized(Recipe &recipe, const ConvolutionSource &source, NormType type) {
   if (!source.coefficients)
@@ -166,7 +191,10 @@ bool addIfOffered(Recipe &recipe, const Convolution &convolution) {
 }
 
 void addComposedConvolution(Recipe &recipe, const Convolution &convolution) {
-  Composition(recipe, convolution).add();
+  if (convolution.isInt8())
+    addInFloats(recipe, convolution);
+  else
+    Composition(recipe, convolution).add();
 }
 
 void addAnyConvolution(Recipe &recipe, const Convolution &convolution) {

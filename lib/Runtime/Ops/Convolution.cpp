@@ -40,9 +40,6 @@ WindowAxis readAxis(const NormConvolutionDesc &desc, int index, int64_t size, in
 ConvolutionWindow readWindow(const NormConvolutionDesc &desc, const Tensor &x, const Tensor &filter,
                              const Tensor &y) {
   requireSpatial(x, "the input");
-  requireFloat(x, "the input");
-  requireFloat(filter, "the filter");
-  requireFloat(y, "the output");
   ConvolutionWindow problem{.transposed = desc.transposed != 0,
                             .allowTf32 = readAllowTf32(desc.allowTf32),
                             .spatialRank = x.spatialRank(),
@@ -64,11 +61,14 @@ bool checkCounts(const NormFusedConvolutionDesc &desc, const OpOperands &operand
   const size_t sums = desc.sourceHasResidual ? 1 : 0;
   require(sums == 0 || (desc.sourceCount == 1 && desc.sources[0].hasCoefficients),
           "only a lone source with coefficients can have a residual");
-  operands.requireCounts(0, SIZE_MAX, 2 + sums);
+  const size_t others = sums + (desc.hasExtremes ? 1 : 0);
+  operands.requireCounts(0, SIZE_MAX, 2 + others);
   require(operands.outputs.size() > sums, "a source with a residual needs an output for the sum");
-  const bool hasStatistics = operands.outputs.size() == 2 + sums;
-  size_t inputs =
-      (desc.hasBias ? 2 : 1) + (desc.hasResidual ? 1 : 0) + sums + (hasStatistics ? 2 : 0);
+  require(operands.outputs.size() > others, "the extremes need an output");
+  const bool hasStatistics = operands.outputs.size() == 2 + others;
+  const bool hasScale = !operands.inputs.empty() && operands.inputs[0].tensor.type == NORM_I8;
+  size_t inputs = (hasScale ? 2 : 1) + (desc.hasBias ? 1 : 0) + (desc.hasResidual ? 1 : 0) + sums +
+                  (hasStatistics ? 2 : 0);
   for (uint32_t index = 0; index < desc.sourceCount; ++index)
     inputs += desc.sources[index].hasCoefficients ? 2 : 1;
   require(operands.inputs.size() == inputs, "the descriptor and the outputs call for ", inputs,
@@ -95,7 +95,8 @@ ConvolutionSource readSource(const NormFusedConvolutionDesc &whole, uint32_t ind
                            readActivation(desc.activation, whole.sourceActivationBetas[index])};
   const Tensor &x = source.tensor.tensor;
   requireSpatial(x, "a source");
-  requireFloat(x, "a source");
+  const bool mayHoldCodes = operands.inputs[0].tensor.type == NORM_I8 && !desc.hasCoefficients;
+  (mayHoldCodes ? requireNumeric : requireFloat)(x, "a source");
   if (whole.sourceHasResidual)
     source.sum = readSum(whole, x, *next++, operands.outputs.back());
   else
@@ -151,6 +152,18 @@ void checkEpilogue(const Epilogue &epilogue) {
     requirePerChannel(epilogue.bias->tensor, epilogue.output.tensor.channels(), "the bias");
 }
 
+void checkTypes(const Convolution &call) {
+  const Tensor &filter = call.filter.tensor, &y = call.output().tensor;
+  requireNumeric(filter, "the filter");
+  (call.isInt8() && !call.epilogue.extremes ? requireNumeric : requireFloat)(y, "the output");
+  if (!call.isInt8())
+    return;
+  require(filter.scale == 1 && filter.zeroPoint == 0,
+          "an int8 filter must have the scale 1 and the zero point 0");
+  const Tensor &scale = call.epilogue.scale->tensor;
+  requireTable(scale, {scale.sizes[0] == 1 ? 1 : y.sizes[0], y.channels()}, "the filter's scale");
+}
+
 } // namespace
 
 Tensor upsampledTensor(const ConvolutionSource &source) {
@@ -178,6 +191,9 @@ void addConvolution(Recipe &recipe, const NormConvolutionDesc &desc, const OpOpe
   operands.requireCounts(2, 3);
   const Operand &input = operands.inputs[0], &filter = operands.inputs[1];
   const Tensor &y = operands.outputs[0].tensor;
+  requireFloat(input.tensor, "the input");
+  requireFloat(filter.tensor, "the filter");
+  requireFloat(y, "the output");
   Convolution call{.sources = {{input}},
                    .filter = filter,
                    .window = readWindow(desc, input.tensor, filter.tensor, y),
@@ -204,6 +220,8 @@ void addFusedConvolution(Recipe &recipe, const NormFusedConvolutionDesc &desc,
                                 .finalActivation =
                                     readActivation(desc.finalActivation, desc.finalActivationBeta),
                                 .output = output}};
+  if (call.isInt8())
+    call.epilogue.scale = *next++;
   if (desc.hasBias)
     call.epilogue.bias = *next++;
   if (desc.hasResidual)
@@ -217,6 +235,11 @@ void addFusedConvolution(Recipe &recipe, const NormFusedConvolutionDesc &desc,
   call.window = readWindow(
       {.transposed = desc.transposed, .window = desc.window, .allowTf32 = desc.allowTf32},
       joinedTensor(call.sources), filter.tensor, output.tensor);
+  if (desc.hasExtremes) {
+    const Operand &extremes = call.epilogue.extremes.emplace(operands.outputs[hasStatistics ? 2 : 1]);
+    requireTable(extremes.tensor, {output.tensor.sizes[0], output.tensor.channels(), 2}, "the extremes");
+  }
+  checkTypes(call);
   checkPadding(call.padMode, call.window);
   checkEpilogue(call.epilogue);
   if (hasStatistics) {

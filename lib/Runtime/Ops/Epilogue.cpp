@@ -11,13 +11,15 @@ struct EpiloguePass {
 
 std::vector<EpiloguePass> listPasses(const Epilogue &epilogue) {
   const Tensor &y = epilogue.output.tensor;
-  std::vector<int64_t> perChannel(y.rank, 1);
-  perChannel[1] = y.channels();
+  std::vector<int64_t> shape(y.rank, 1);
+  shape[1] = y.channels();
   std::vector<EpiloguePass> passes;
-  for (const auto &[kind, vector] :
+  for (const auto &[kind, table] :
        {std::pair{NORM_MUL, epilogue.scale}, std::pair{NORM_ADD, epilogue.bias}})
-    if (vector)
-      passes.push_back({kind, vector->as(vector->tensor.withShape(perChannel))});
+    if (table) {
+      shape[0] = table->tensor.elements() / y.channels();
+      passes.push_back({kind, table->as(table->tensor.withShape(shape))});
+    }
   // A zero filter leaves NaN in the padding lanes where the input has NaN. That harms no later
   // step, which sees NaN in that pixel anyway, but a caller is promised zeros.
   const bool clearsPadding = y.hasDirtyPadding() && !epilogue.residual;
@@ -49,13 +51,15 @@ void addEpilogue(Recipe &recipe, Operand sums, const Epilogue &epilogue) {
     sums = result;
   }
   deliver(recipe, sums, output);
-  addStatisticsOfOutput(recipe, epilogue);
+  measureOutput(recipe, epilogue);
 }
 
-void addStatisticsOfOutput(Recipe &recipe, const Epilogue &epilogue) {
+void measureOutput(Recipe &recipe, const Epilogue &epilogue) {
   if (const auto &next = epilogue.statistics)
     recipe.add(recipe.backend.statistics(next->problem),
                {gathered(recipe, epilogue.output), next->scale, next->bias}, {next->coefficients});
+  if (epilogue.extremes)
+    addExtremes(recipe, {}, {{epilogue.output}, {*epilogue.extremes}});
 }
 
 } // namespace normrt

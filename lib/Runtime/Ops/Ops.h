@@ -56,8 +56,8 @@ Operand zeroExtended(Recipe &recipe, const Operand &operand, const std::vector<i
 
 /// Takes `sums`, which it may overwrite, through the epilogue, a pass at a time.
 void addEpilogue(Recipe &recipe, Operand sums, const Epilogue &epilogue);
-/// Only the last of those steps.
-void addStatisticsOfOutput(Recipe &recipe, const Epilogue &epilogue);
+/// Only the last of those steps: the statistics and the extremes.
+void measureOutput(Recipe &recipe, const Epilogue &epilogue);
 
 void addAnyConvolution(Recipe &recipe, const Convolution &convolution);
 /// As a sequence of ops around the library's convolution.
@@ -66,6 +66,8 @@ void addComposedConvolution(Recipe &recipe, const Convolution &convolution);
 bool addIfOffered(Recipe &recipe, const Convolution &convolution);
 /// The source's tensor after its norm, if it has one, and then in `type`.
 Operand normalized(Recipe &recipe, const ConvolutionSource &source, NormType type);
+/// The source of an int8 convolution as a dense tensor of the codes that are multiplied.
+Operand codesOf(Recipe &recipe, const ConvolutionSource &source);
 Tensor upsampledTensor(const ConvolutionSource &source);
 Tensor joinedTensor(const std::vector<ConvolutionSource> &sources);
 
@@ -76,6 +78,8 @@ void requireFloat(const Tensor &tensor, const char *name);
 void requireNumeric(const Tensor &tensor, const char *name);
 void requireShape(const Tensor &tensor, const std::vector<int64_t> &shape, const char *name);
 void requirePerChannel(const Tensor &tensor, int64_t channels, const char *name);
+/// Linear and in f32.
+void requireTable(const Tensor &tensor, const std::vector<int64_t> &shape, const char *name);
 void requireEpsilon(float epsilon);
 void requireCoefficients(const Tensor &coefficients, const Tensor &x);
 

@@ -19,17 +19,18 @@ bool fitWindow(ArrayRef<int64_t> entries) {
                       [](int64_t entry) { return entry >= 0 && entry <= kMaxWindowEntry; });
 }
 
-template <class Op> std::optional<Convolution> readConvolution(Op op, const FusionFacts &facts) {
-  Type element = op.getType().getElementType();
-  const int64_t mostPixels = element.isF32() ? facts.halfRanges.lookup(op) : 0;
-  if (op.getGroups() != 1 || !(element.isF16() || element.isBF16() || mostPixels > 0))
-    return std::nullopt;
+template <class Op> Convolution readConvolution(Op op) {
+  constexpr bool kTransposed = std::is_same_v<Op, ConvolutionTransposeOp>;
   Window window = windowOf(op);
+  if constexpr (kTransposed)
+    for (auto [axis, added] : llvm::enumerate(op.getOutputPadding().value_or(ArrayRef<int64_t>())))
+      window.padAfter[axis] -= added;
   auto list = [&](const int64_t *entries) {
     return SmallVector<int64_t>(entries, entries + window.taps.size());
   };
   return Convolution{op,
-                     std::is_same_v<Op, ConvolutionTransposeOp>,
+                     kTransposed,
+                     kTransposed && !window.hasSeparateTaps(),
                      op.getInput(),
                      op.getFilter(),
                      op.getBias(),
@@ -37,8 +38,7 @@ template <class Op> std::optional<Convolution> readConvolution(Op op, const Fusi
                      list(window.strides),
                      list(window.dilations),
                      list(window.padBefore),
-                     list(window.padAfter),
-                     mostPixels};
+                     list(window.padAfter)};
 }
 
 bool isSameTensorType(Value first, Value second, const FusionFacts &facts) {
@@ -86,16 +86,9 @@ bool entersLinear(Value tensor) {
           (isa<TransposeOp>(producer) && isa<BlockArgument>(producer->getOperand(0))));
 }
 
-/// Whether all of the tensor's users take it out of the network, in linear layout.
-bool leavesLinear(Value tensor) {
-  // A channel-last port cannot be a view of padded channels, so its transpose is a copy anyway.
-  const bool isPadded = tensorType(tensor).getDimSize(1) % 8 != 0;
-  return layoutOf(tensorType(tensor)) == Layout::Linear &&
-         llvm::all_of(tensor.getUsers(), [&](Operation *user) {
-           return !isa<ComputeOp>(user) || isa<ReshapeOp>(user) ||
-                  (isPadded && isa<TransposeOp>(user) &&
-                   llvm::none_of(user->getUsers(), llvm::IsaPred<ComputeOp>));
-         });
+void bypass(Form &form, size_t source, Operation *op) {
+  form.absorbed.push_back(op);
+  form.sources[source].tensor = op->getOperand(0);
 }
 
 class FormLister {
@@ -111,10 +104,7 @@ public:
   }
 
   SmallVector<Form, 0> list() {
-    Form plain{
-        .sources = {{convolution.input, {}, SmallVector<int64_t>(convolution.strides.size(), 1)}},
-        .padBefore = convolution.padBefore,
-        .padAfter = convolution.padAfter};
+    Form plain = plainForm(convolution);
     SmallVector<Form, 0> candidates{plain};
     // Each step looks further back, in the reverse of the loader's order.
     auto extend = [&](auto absorb) {
@@ -122,7 +112,13 @@ public:
         if (Form form = candidates[index]; absorb(form))
           candidates.push_back(std::move(form));
     };
-    extend([&](Form &form) { return absorbPad(form); });
+    auto absorbResize = [&](Form &form, size_t source) {
+      return !convolution.isTransposed &&
+             norm::absorbResize(form, source, producerOf<ResizeOp>(form, source), facts.repetitions);
+    };
+    extend([&](Form &form) {
+      return !convolution.isTransposed && absorbPad(form, producerOf<PadOp>(form, 0), costs);
+    });
     extend([&](Form &form) { return absorbResize(form, 0); });
     extend([&](Form &form) { return absorbConcat(form); });
     for (size_t source = 0; source < NORM_MAX_SOURCES; ++source) {
@@ -130,11 +126,15 @@ public:
       extend([&](Form &form) { return source < form.sources.size() && absorbNorm(form, source); });
     }
 
-    plain.microseconds = plainTime(shapeOf(plain)) + conversionTimeTo(Layout::ChannelLast8);
+    plain.microseconds = isCuda ? plainTime(shapeOf(plain)) + conversionTimeTo(Layout::ChannelLast8)
+                                : normtarget::cpuMicroseconds(shapeOf(plain));
     SmallVector<Form, 0> forms{plain};
-    for (Form &form : candidates)
-      if (fuse(form))
+    for (Form &form : candidates) {
+      if (Form inInt8 = form; quantize(inInt8))
+        forms.push_back(std::move(inInt8));
+      if (isCuda && fuse(form))
         forms.push_back(std::move(form));
+    }
     return forms;
   }
 
@@ -142,46 +142,6 @@ private:
   template <class Op> Op producerOf(const Form &form, size_t source) const {
     auto op = form.sources[source].tensor.getDefiningOp<Op>();
     return op && op->getBlock() == convolution.op->getBlock() ? op : nullptr;
-  }
-
-  static void bypass(Form &form, size_t source, Operation *op) {
-    form.absorbed.push_back(op);
-    form.sources[source].tensor = op->getOperand(0);
-  }
-
-  bool absorbPad(Form &form) const {
-    auto pad = producerOf<PadOp>(form, 0);
-    if (!pad || convolution.isTransposed || !fitWindow(pad.getBefore()) ||
-        !fitWindow(pad.getAfter()) || !areAll(pad.getBefore().take_front(2), 0) ||
-        !areAll(pad.getAfter().take_front(2), 0))
-      return false;
-    bool reflects = pad.getMode() == PadMode::reflect;
-    if (reflects ? !areAll(form.padBefore, 0) || !areAll(form.padAfter, 0)
-                 : pad.getMode() != PadMode::constant || !pad.getValue().isZero())
-      return false;
-    for (size_t axis = 0; axis < form.padBefore.size(); ++axis) {
-      form.padBefore[axis] += pad.getBefore()[2 + axis];
-      form.padAfter[axis] += pad.getAfter()[2 + axis];
-    }
-    // A dynamic size is checked when the model is prepared.
-    SmallVector<int64_t> shape = costs.nominalShape(pad.getInput());
-    for (auto [size, before, after] :
-         llvm::zip(llvm::drop_begin(shape, 2), form.padBefore, form.padAfter))
-      if (reflects && std::max(before, after) >= size)
-        return false;
-    form.padMode = pad.getMode();
-    bypass(form, 0, pad);
-    return fitWindow(form.padBefore) && fitWindow(form.padAfter);
-  }
-
-  bool absorbResize(Form &form, size_t source) const {
-    auto found = facts.repetitions.find(producerOf<ResizeOp>(form, source));
-    if (found == facts.repetitions.end() || convolution.isTransposed || !fitWindow(found->second))
-      return false;
-    for (auto [total, count] : llvm::zip_equal(form.sources[source].repeat, found->second))
-      total *= count;
-    bypass(form, source, found->first);
-    return fitWindow(form.sources[source].repeat);
   }
 
   bool absorbConcat(Form &form) const {
@@ -245,6 +205,7 @@ private:
         .output =
             describe(resultCast ? resultCast->getResult(0) : convolution.result(), writesLinear),
         .isBf16 = getElementTypeOrSelf(convolution.filter).isBF16(),
+        .isInt8 = form.isInt8,
         .storesF32 = convolution.mostPixelsInF16 > 0,
         .transposed = convolution.isTransposed,
         .isPadded = !areAll(form.padBefore, 0) || !areAll(form.padAfter, 0),
@@ -260,10 +221,15 @@ private:
       shape.isCentred &= described.isCentred(form.padBefore[axis], form.padAfter[axis]);
     }
     for (Form::Source source : form.sources)
-      shape.sources.push_back({describe(source.tensor, false), bool(source.norm),
+      shape.sources.push_back({describe(source.tensor, false), source.norm || form.isInt8,
                                double(llvm::product_of(source.repeat)),
                                source.norm && lastActivationOf(source.norm).kind == NORM_SILU,
                                source.norm && source.norm.getResidual()});
+    if (convolution.spreads) {
+      std::array<int64_t, 3> sizes{1, 1, 1};
+      llvm::copy(llvm::drop_begin(costs.nominalShape(convolution.result()), 2), sizes.end() - taps.size());
+      shape.spread(sizes);
+    }
     return shape;
   }
 
@@ -312,10 +278,38 @@ private:
     const auto tilings = normtarget::tileConvolution(gpu, shape);
     if (tilings.empty())
       return false;
-    const bool mayBeDirect = shape.hasResidual && form.absorbed.empty();
+    const bool mayBeDirect = shape.hasResidual && form.absorbed.empty() && !form.isInt8;
     form.microseconds =
         std::min(tilings[0].microseconds, mayBeDirect ? pointwiseTime(shape) : INFINITY) +
         conversionTimeTo(shape.isNarrow() ? Layout::Linear : Layout::ChannelLast8);
+    return true;
+  }
+
+  /// A convolution finds them for little more as it stores.
+  double extremesTime(Value tensor) const {
+    const double alone = costs.statisticsTime(tensor, Layout::ChannelLast8);
+    const bool isFound = isCuda && isa_and_nonnull<ConvolutionOp, ConvolutionTransposeOp>(tensor.getDefiningOp());
+    return isFound ? alone / 4 : alone;
+  }
+
+  /// The same in int8.
+  bool quantize(Form &form) const {
+    if (!facts.int8Ranges.contains(convolution.op->getResult(0)))
+      return false;
+    for (Form::Source source : form.sources)
+      if ((source.norm && source.norm.getResidual()) || tensorType(source.tensor).isDynamicDim(1) ||
+          (isCuda && !getElementTypeOrSelf(source.tensor).isF16()) ||
+          !normtarget::canLoaderQuantize(isCuda ? tensorType(source.tensor).getDimSize(1) : 0,
+                                         source.norm ? lastActivationOf(source.norm) : normfunctions::Function{}))
+        return false;
+    form.isFused = form.isInt8 = true;
+    if (!isCuda)
+      form.microseconds = normtarget::cpuMicroseconds(shapeOf(form));
+    else if (!fuse(form))
+      return false;
+    form.microseconds += normtarget::kFitInt8Microseconds;
+    for (const Form::Source &source : form.sources)
+      form.microseconds += extremesTime(source.tensor);
     return true;
   }
 
@@ -323,22 +317,83 @@ private:
   const FusionFacts &facts;
   const CostModel &costs;
   const normtarget::Gpu gpu;
+  const bool isCuda = costs.getTarget().isCuda;
   CastOp resultCast;
   bool writesLinear;
 };
 
 } // namespace
 
+Convolution Convolution::of(Operation *op) {
+  auto forward = dyn_cast<ConvolutionOp>(op);
+  return forward ? readConvolution(forward) : readConvolution(cast<ConvolutionTransposeOp>(op));
+}
+
 std::optional<Convolution> Convolution::match(Operation *op, const FusionFacts &facts) {
-  std::optional<Convolution> found;
-  auto isNone = [](OptionalList padding) { return !padding || areAll(*padding, 0); };
-  if (auto forward = dyn_cast<ConvolutionOp>(op))
-    found = readConvolution(forward, facts);
-  else if (auto back = dyn_cast<ConvolutionTransposeOp>(op); back && isNone(back.getPadBefore()) &&
-                                                             isNone(back.getPadAfter()) &&
-                                                             isNone(back.getOutputPadding()))
-    found = readConvolution(back, facts);
-  return found ? std::optional(withResidual(*found, facts)) : std::nullopt;
+  auto forward = dyn_cast<ConvolutionOp>(op);
+  auto back = dyn_cast<ConvolutionTransposeOp>(op);
+  if (!(forward && forward.getGroups() == 1) && !(back && back.getGroups() == 1))
+    return std::nullopt;
+  Convolution found = of(op);
+  // On the CPU the runtime composes a fused call in floats from the kernels that it would replace.
+  if (!facts.costs.getTarget().isCuda)
+    return facts.int8Ranges.contains(found.result()) ? std::optional(found) : std::nullopt;
+  Type element = getElementTypeOrSelf(found.result());
+  found.mostPixelsInF16 = element.isF32() ? facts.halfRanges.lookup(op) : 0;
+  if ((element.isF32() && found.mostPixelsInF16 == 0) || !fitWindow(found.padAfter))
+    return std::nullopt;
+  return withResidual(found, facts);
+}
+
+ConvolutionForm plainForm(const Convolution &convolution) {
+  return {.sources = {{convolution.input, {}, SmallVector<int64_t>(convolution.strides.size(), 1)}},
+          .padBefore = convolution.padBefore,
+          .padAfter = convolution.padAfter};
+}
+
+  bool absorbPad(Form &form, PadOp pad, const CostModel &costs) {
+    if (!pad || !fitWindow(pad.getBefore()) ||
+        !fitWindow(pad.getAfter()) || !areAll(pad.getBefore().take_front(2), 0) ||
+        !areAll(pad.getAfter().take_front(2), 0))
+      return false;
+    bool reflects = pad.getMode() == PadMode::reflect;
+    if (reflects ? !areAll(form.padBefore, 0) || !areAll(form.padAfter, 0)
+                 : pad.getMode() != PadMode::constant || !pad.getValue().isZero())
+      return false;
+    for (size_t axis = 0; axis < form.padBefore.size(); ++axis) {
+      form.padBefore[axis] += pad.getBefore()[2 + axis];
+      form.padAfter[axis] += pad.getAfter()[2 + axis];
+    }
+    // A dynamic size is checked when the model is prepared.
+    SmallVector<int64_t> shape = costs.nominalShape(pad.getInput());
+    for (auto [size, before, after] :
+         llvm::zip(llvm::drop_begin(shape, 2), form.padBefore, form.padAfter))
+      if (reflects && std::max(before, after) >= size)
+        return false;
+    form.padMode = pad.getMode();
+    bypass(form, 0, pad);
+    return fitWindow(form.padBefore) && fitWindow(form.padAfter);
+  }
+
+  bool absorbResize(Form &form, size_t source, ResizeOp resize, const Repetitions &repetitions) {
+    auto found = repetitions.find(resize);
+    if (found == repetitions.end() || !fitWindow(found->second))
+      return false;
+    for (auto [total, count] : llvm::zip_equal(form.sources[source].repeat, found->second))
+      total *= count;
+    bypass(form, source, found->first);
+    return fitWindow(form.sources[source].repeat);
+  }
+
+bool leavesLinear(Value tensor) {
+  // A channel-last port cannot be a view of padded channels, so its transpose is a copy anyway.
+  const bool isPadded = tensorType(tensor).getDimSize(1) % 8 != 0;
+  return layoutOf(tensorType(tensor)) == Layout::Linear &&
+         llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+           return !isa<ComputeOp>(user) || isa<ReshapeOp>(user) ||
+                  (isPadded && isa<TransposeOp>(user) &&
+                   llvm::none_of(user->getUsers(), llvm::IsaPred<ComputeOp>));
+         });
 }
 
 SmallVector<ConvolutionForm, 0> listForms(const Convolution &convolution,

@@ -1,6 +1,7 @@
 // The ways to run one convolution, and their times.
 #pragma once
 
+#include "Analysis/ChannelRanges.h"
 #include "Analysis/HalfRange.h"
 #include "Analysis/KnownSizes.h"
 #include "mlir/IR/Dominance.h"
@@ -9,19 +10,23 @@ namespace mlir::norm {
 
 /// What is known of the function, before anything is fused.
 struct FusionFacts {
-  FusionFacts(Operation *function, const CostModel &costs)
+  FusionFacts(Operation *function, const CostModel &costs, ChannelRanges int8Ranges)
       : costs(costs), repetitions(findRepetitions(function)),
-        halfRanges(findHalfRanges(function, repetitions)), sizes(function) {}
+        halfRanges(findHalfRanges(function, repetitions)), int8Ranges(std::move(int8Ranges)), sizes(function) {}
 
   const CostModel &costs;
   Repetitions repetitions;
   HalfRanges halfRanges;
+  /// By the result of each convolution that may multiply in int8: the ranges of its input.
+  ChannelRanges int8Ranges;
   KnownSizes sizes;
   DominanceInfo dominance;
 };
 
 /// A convolution or its transpose, with the defaults of its window filled in.
 struct Convolution {
+  /// Of a `convolution` or a `convolution_transpose`, by itself.
+  static Convolution of(Operation *op);
   /// Empty unless the op is one that a fused convolution can stand for.
   static std::optional<Convolution> match(Operation *op, const FusionFacts &facts);
 
@@ -29,6 +34,8 @@ struct Convolution {
 
   Operation *op;
   bool isTransposed;
+  /// Whether it is transposed, and its taps overlap or are cut.
+  bool spreads;
   Value input, filter, bias;
   ActivationAttr activation;
   SmallVector<int64_t> strides, dilations, padBefore, padAfter;
@@ -49,8 +56,13 @@ struct ConvolutionForm {
     SmallVector<int64_t> repeat;
   };
 
+  Value result(const Convolution &convolution) const {
+    return resultCast ? resultCast->getResult(0) : convolution.result();
+  }
+
   /// If not, the convolution stays as it is.
   bool isFused = false;
+  bool isInt8 = false;
   SmallVector<Source, NORM_MAX_SOURCES> sources;
   /// Those of the convolution and of an absorbed pad together.
   SmallVector<int64_t> padBefore, padAfter;
@@ -62,6 +74,15 @@ struct ConvolutionForm {
   /// Without statistics, and with the conversions at the edge of the network.
   double microseconds = 0;
 };
+
+ConvolutionForm plainForm(const Convolution &convolution);
+/// Each takes over the op that gives a source. If it cannot, it fails and spoils the form.
+bool absorbPad(ConvolutionForm &form, PadOp pad, const CostModel &costs);
+bool absorbResize(ConvolutionForm &form, size_t source, ResizeOp resize,
+                  const Repetitions &repetitions);
+
+/// Whether all of the tensor's users take it out of the network, in linear layout.
+bool leavesLinear(Value tensor);
 
 /// The first is the convolution as it is. The fused kernel can run all the others.
 SmallVector<ConvolutionForm, 0> listForms(const Convolution &convolution, const FusionFacts &facts);

@@ -1,5 +1,6 @@
 #include "NormDialect/Passes.h"
 #include "Transforms/Fusion/FusionProblem.h"
+#include "Transforms/Fusion/Int8Layers.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Iterators.h"
@@ -14,7 +15,7 @@ namespace {
 /// them, and take over their uses only at the end.
 class FusionRewriter {
 public:
-  explicit FusionRewriter(func::FuncOp function) : function(function), builder(function) {}
+  FusionRewriter(func::FuncOp function, const FusionFacts &facts) : function(function), facts(facts), builder(function) {}
 
   void rewrite(const FusionPlan &plan) {
     for (InstanceNormOp norm : plan.splitNorms)
@@ -46,62 +47,34 @@ private:
     erasable.insert(apply);
   }
 
-  /// Null if the entries are all the default.
-  DenseI64ArrayAttr listUnless(int64_t fallback, ArrayRef<int64_t> entries) {
-    bool isDefault = llvm::all_of(entries, [&](int64_t entry) { return entry == fallback; });
-    return isDefault ? nullptr : builder.getDenseI64ArrayAttr(entries);
-  }
-
   FusedConvolutionOp::Source load(const ConvolutionForm::Source &source) {
     InstanceNormOp norm = source.norm;
     if (!norm)
-      return {.tensor = source.tensor, .repeat = listUnless(1, source.repeat)};
-    return {source.tensor,
-            coefficients.lookup(norm),
-            norm.getActivationAttr(),
-            listUnless(1, source.repeat),
-            norm.getResidual(),
-            norm.getFinalActivationAttr()};
+      return {source.tensor};
+    return {source.tensor, coefficients.lookup(norm), norm.getActivationAttr(), nullptr,
+            norm.getResidual(), norm.getFinalActivationAttr()};
   }
 
-  void fuse(FusionPlan::Fusion fusion) {
-    auto &[convolution, form, norm] = fusion;
-    Value result = form.resultCast ? form.resultCast.getResult() : convolution.result();
-    // The convolution comes first, so that the call keeps its name.
-    SmallVector<Location> locations{convolution.op->getLoc()};
-    for (Operation *op : form.absorbed)
-      locations.push_back(op->getLoc());
-    FusedConvolutionOp::Source first = load(form.sources[0]), second;
-    if (form.sources.size() > 1)
-      second = load(form.sources[1]);
-
-    if (convolution.add)
-      locations.push_back(convolution.add->getLoc());
-    auto present = [](std::initializer_list<Value> values) {
-      return llvm::filter_to_vector<2>(values, [](Value value) { return bool(value); });
-    };
-    const SmallVector<Value, 2> others =
-        present({coefficients.lookup(norm),
-                 first.residual ? applied.lookup(form.sources[0].norm) : nullptr});
-    const bool isF32 = convolution.mostPixelsInF16 > 0;
+  void fuse(const FusionPlan::Fusion &fusion) {
+    const auto &[convolution, form, norm] = fusion;
+    FusedParts parts{.filter = convolution.filter, .nextNorm = norm};
+    for (const ConvolutionForm::Source &source : form.sources)
+      parts.sources.push_back(load(source));
+    SmallVector<Value> others{coefficients.lookup(norm),
+                              parts.sources[0].residual ? applied.lookup(form.sources[0].norm) : nullptr};
+    llvm::erase(others, Value());
+    llvm::append_range(parts.others, ValueRange(others).getTypes());
 
     builder.setInsertionPoint(convolution.op);
-    auto fused = FusedConvolutionOp::create(
-        builder, builder.getFusedLoc(locations), result.getType(), ValueRange(others).getTypes(),
-        convolution.filter, present({convolution.bias, convolution.residual}),
-        present({first.tensor, first.residual}), first.coefficients, second.tensor,
-        second.coefficients, norm ? norm.getScale() : nullptr, norm ? norm.getBias() : nullptr,
-        first.activation, first.repeat, second.activation, second.repeat,
-        convolution.isTransposed ? builder.getUnitAttr() : nullptr,
-        listUnless(1, convolution.strides), listUnless(1, convolution.dilations),
-        listUnless(0, form.padBefore), listUnless(0, form.padAfter),
-        form.padMode ? PadModeAttr::get(builder.getContext(), *form.padMode) : nullptr,
-        convolution.activation, norm ? norm.getEpsilonAttr() : nullptr,
-        norm ? norm.getGroupsAttr() : nullptr, first.finalActivation, convolution.finalActivation,
-        isF32 ? builder.getUnitAttr() : nullptr,
-        isF32 ? builder.getI64IntegerAttr(convolution.mostPixelsInF16) : nullptr);
+    if (form.isInt8) {
+      quantizeParts(builder, convolution.op->getLoc(), parts, facts.int8Ranges.at(convolution.op->getResult(0)), extremes);
+      erasable.insert(convolution.filter.getDefiningOp());
+    }
+    FusedConvolutionOp fused = createFused(builder, convolution, form, parts);
+    if (Attribute reason = convolution.op->getDiscardableAttr(NormDialect::kReasonAttribute); reason && !form.isInt8)
+      fused->setDiscardableAttr(NormDialect::kReasonAttribute, reason);
 
-    replacements.emplace_back(result, fused.getResult());
+    replacements.emplace_back(form.result(convolution), fused.getResult());
     for (auto [original, replacement] : llvm::zip_equal(others, fused.getOthers()))
       replacements.emplace_back(original, replacement);
     erasable.insert(convolution.op);
@@ -124,7 +97,9 @@ private:
   }
 
   func::FuncOp function;
+  const FusionFacts &facts;
   OpBuilder builder;
+  DenseMap<Value, Value> extremes;
   /// Of each split norm.
   DenseMap<Operation *, Value> coefficients, applied;
   SmallVector<std::pair<Value, Value>> replacements;
@@ -137,12 +112,16 @@ struct FuseConvolutions : impl::NormFuseConvolutionsBase<FuseConvolutions> {
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    const std::optional<Target> target = findTarget(function, device, arch);
+    const std::optional<Target> target = findTarget(function, device, arch, precision);
     if (!target)
       return signalPassFailure();
-    // On the CPU the runtime composes a fused call from the kernels that it would replace.
-    if (target->isCuda)
-      FusionRewriter(function).rewrite(planFusions(function, CostModel(*target, function)));
+    const bool isInt8 = target->precision == Precision::Int8;
+    if (!target->isCuda && !isInt8)
+      return;
+    const CostModel costs(*target, function);
+    const FusionFacts facts(function, costs, isInt8 ? findInt8Layers(function, int8Only) : ChannelRanges());
+    FusionRewriter(function, facts).rewrite(planFusions(function, facts));
+    absorbExtremes(function);
   }
 };
 

@@ -24,8 +24,7 @@ bool hasResidual(Operation *op) {
 
 class FusionProblem {
 public:
-  FusionProblem(Operation *function, const CostModel &costs)
-      : costs(costs), facts(function, costs) {
+  FusionProblem(Operation *function, const FusionFacts &facts) : costs(facts.costs), facts(facts) {
     function->walk([&](Operation *op) {
       if (std::optional<Convolution> convolution = Convolution::match(op, facts))
         addCandidate(*convolution, listForms(*convolution, facts));
@@ -98,13 +97,13 @@ private:
     candidates.insert({convolution.op, {convolution, std::move(forms), variable, nullptr}});
   }
 
-  /// A forward convolution can sum the statistics of the first norm that reads it.
+  /// A convolution whose columns are its channels can sum the statistics of the first norm that reads it.
   void offerToProducer(InstanceNormOp norm) {
     auto *found = candidates.find(producers.lookup(norm.getInput()));
     if (found == candidates.end())
       return;
     auto &[producer, candidate] = *found;
-    if (candidate.convolution.isTransposed || candidate.nextNorm ||
+    if ((candidate.convolution.isTransposed && !candidate.convolution.spreads) || candidate.nextNorm ||
         producer->getBlock() != norm->getBlock() ||
         !facts.dominance.properlyDominates(norm.getScale(), producer) ||
         !facts.dominance.properlyDominates(norm.getBias(), producer))
@@ -208,7 +207,7 @@ private:
   }
 
   const CostModel &costs;
-  FusionFacts facts;
+  const FusionFacts &facts;
   FactorGraph graph;
   /// No valid plan takes longer.
   double longestTotal = 1;
@@ -222,8 +221,8 @@ private:
 
 } // namespace
 
-FusionPlan planFusions(Operation *function, const CostModel &costs) {
-  return FusionProblem(function, costs).solve();
+FusionPlan planFusions(Operation *function, const FusionFacts &facts) {
+  return FusionProblem(function, facts).solve();
 }
 
 } // namespace mlir::norm

@@ -19,6 +19,6 @@ struct FusionPlan {
 };
 
 /// The fusions that give the function the lowest estimated time.
-FusionPlan planFusions(Operation *function, const CostModel &costs);
+FusionPlan planFusions(Operation *function, const FusionFacts &facts);
 
 } // namespace mlir::norm

@@ -50,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--disable_tta", action="store_true", help="do not mirror")
     add("-prev_stage_predictions", type=_absolute, metavar="FOLDER", help="for a cascade")
     add("--precision", choices=PRECISIONS, help="default: f16 on a GPU, f32 on the CPU")
+    add("--compare", choices=PRECISIONS, help="also run in this, and report each class's Dice")
     add("--save_probabilities", action="store_true", help="as CASE.npz and CASE.pkl")
     add("--preview", action="store_true", help="draw each case as previews/CASE.png")
     add("--continue_prediction", "--c", action="store_true", help="skip the finished cases")
@@ -85,6 +86,7 @@ def _predict(options: argparse.Namespace, start: float) -> int:
         save_probabilities=options.save_probabilities,
         continue_prediction=options.continue_prediction,
         preview=options.preview,
+        compare=options.compare,
         num_parts=options.num_parts,
         part_id=options.part_id,
         gpus=int(options.gpus) if (options.gpus or "").isdecimal() else options.gpus,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from normc._arguments import as_integer, read_count, read_flag
+from normc._compiler import check_precision
 from normc._predict.cluster import run_on_ray
 from normc._predict.engine.engine import Engine
 from normc._predict.files.cases import Case, find_cases
@@ -27,6 +28,7 @@ class FolderJob:
     save_probabilities: bool
     continue_prediction: bool
     preview: bool
+    compare: str | None
     num_parts: int
     part_id: int
     gpus: int | Literal["all"] | None
@@ -38,6 +40,7 @@ class FolderJob:
             read_flag(name, getattr(self, name))
         for name in ("num_parts", "readers", "writers"):
             read_count(name, getattr(self, name))
+        check_precision(self.compare)
         if as_integer(self.part_id) not in range(self.num_parts):
             raise Error(f"part_id must be from 0 to {self.num_parts - 1}, not {self.part_id!r}")
         if self.gpus not in (None, "all"):
@@ -67,6 +70,8 @@ class FolderJob:
             if cases:
                 display.expect(len(cases))
                 self._predict(engine, cases, outputs, display)
+            if self.compare:
+                display.list_dice(self.compare)
 
     def _check(self, engine: Engine) -> None:
         plans = engine.model.plans
@@ -105,7 +110,7 @@ class FolderJob:
     def _predict(
         self, engine: Engine, cases: list[Case], outputs: Outputs, display: Display
     ) -> None:
-        open_stages = functools.partial(Stages, engine, outputs, self.previous)
+        open_stages = functools.partial(Stages, engine, outputs, self.previous, self.compare)
         if self.gpus is None:
             run_here(open_stages(), cases, display, self.readers, self.writers)
         else:

@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from normc._predict.compute.agreement import dice_by_label, name_labels
 from normc._predict.compute.scans import Prediction, Progress, Scan
 from normc._predict.engine.engine import Engine
 from normc._predict.files.cases import Case, read_case
@@ -40,7 +41,8 @@ class Task:
 
 
 class Stages:
-    def __init__(self, engine: Engine, outputs: Outputs, previous: Path | None) -> None:
+    def __init__(self, engine: Engine, outputs: Outputs, previous: Path | None, compare: str | None) -> None:
+        self._compare = compare
         self._engine, self.outputs, self._previous = engine, outputs, previous
         self._format = engine.model.file_format()
 
@@ -69,6 +71,11 @@ class Stages:
             task.prediction = self._engine.predict(scan, self.outputs.has_probabilities, progress)
             if (used := task.prediction.precision) != self._engine.precision:
                 task.outcome.notes.append(f"it overflows f16, and was run again in {used}")
+            if self._compare:
+                other = self._engine.predict(scan, False, None, self._compare)
+                names = name_labels(self._engine.model.plans.dataset["labels"])
+                for label, dice in dice_by_label(task.prediction.labels, other.labels).items():
+                    task.outcome.dice[names.get(label, f"label {label}")] = dice
 
     def write(self, task: Task) -> Outcome:
         prediction, task.prediction = task.prediction, None

@@ -1,6 +1,7 @@
 """What became of a folder's cases, and where the time went."""
 
 import collections
+import statistics
 import sys
 import time
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ class Outcome:
     error: str | None = None
     notes: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
+    dice: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -30,6 +32,8 @@ class Report:
     failed: dict[str, str] = field(default_factory=dict)
     # For "starting", "reading", "computing" and "writing", which overlap, and for the "total".
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
+    # With `compare`: by class and then by case, the Dice between the two precisions' labels.
+    dice: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def __str__(self) -> str:
         counts = [counted(self.predicted, "case")]
@@ -89,9 +93,22 @@ class Display:
             self.fail(outcome.case, outcome.error)
             return
         self.report.predicted.append(outcome.case)
+        for name, dice in outcome.dice.items():
+            self.report.dice.setdefault(name, {})[outcome.case] = dice
         if self._lists_cases:
             stages = ", ".join(f"{stage} {spent:.2f} s" for stage, spent in outcome.seconds.items())
             self.say(f"{outcome.case}: {stages}")
+
+    def list_dice(self, other: str) -> None:
+        means = {name: statistics.fmean(cases.values()) for name, cases in self.report.dice.items()}
+        if not means:
+            self.say(f"there is no foreground to compare with {other}")
+            return
+        self.say(f"Dice against {other}, for each class: the mean of the cases, and the lowest")
+        for name in sorted(means, key=means.__getitem__, reverse=True):
+            lowest, case = min((dice, case) for case, dice in self.report.dice[name].items())
+            self.say(f"  {means[name]:.4f}  {lowest:.4f}  {name}, lowest in {case}")
+        self.say(f"  {statistics.fmean(means.values()):.4f}  the mean of the classes")
 
     def __enter__(self) -> "Display":
         return self

@@ -1,4 +1,5 @@
 // The CPU's own convolution, in f32 and channel-last, with its bias and activation.
+#include "CPU/Convolution/Integer.h"
 #include "CPU/Convolution/PackedFilter.h"
 #include "CPU/CpuBackend.h"
 #include "CPU/Parallel.h"
@@ -130,12 +131,22 @@ bool isLibraryFaster([[maybe_unused]] const Convolution &convolution) {
 
 } // namespace
 
+void addPairProducts(Recipe &recipe, const ConvolutionWindow &window, const Operand &input,
+                     const Operand &filter, const Operand &sums) {
+  const PackedFilter packed(window, filter.tensor, /*holdsPairs=*/true);
+  const Convolution products{.sources = {{input}}, .filter = filter, .window = window, .epilogue = {.output = sums}};
+  recipe.add({"direct_int8", DirectConvolution(products, packed)},
+             {input, packed.pack(recipe, filter)}, {sums});
+}
+
 std::optional<ConvolutionOffer> CpuBackend::chooseKernel(Recipe & /*recipe*/,
                                                          const Convolution &convolution) {
   const std::string forced = option(kCpuConvolutionOption);
   require(forced.empty() || forced == "library" || forced == "direct", kCpuConvolutionOption,
           " must be 'library', 'direct' or empty, not '", forced, "'");
-  if (forced == "library" || !convolution.hasPlainInput() || convolution.epilogue.scale ||
+  if (convolution.isInt8())
+    return offerIntegerConvolution(convolution, forced);
+  if (forced == "library" || !convolution.hasPlainInput() ||
       convolution.sources[0].tensor.tensor.type != convolution.type ||
       !TileFiller::takes(convolution.window) || (forced.empty() && isLibraryFaster(convolution)))
     return std::nullopt;

@@ -1,4 +1,5 @@
-// The convolutions that Direct.cpp declines, through oneDNN, in f32 and channel-last.
+// The convolutions that Direct.cpp declines, through oneDNN, channel-last: in f32, or in integers.
+#include "CPU/Convolution/Integer.h"
 #include "CPU/CpuBackend.h"
 #include "CPU/ExactTeam.h"
 #include "Ops/Ops.h"
@@ -13,16 +14,21 @@ namespace {
 
 using Dims = dnnl::memory::dims;
 using Desc = dnnl::memory::desc;
-constexpr auto kF32 = dnnl::memory::data_type::f32;
+using DataType = dnnl::memory::data_type;
 
 const dnnl::engine &engine() {
   static const dnnl::engine cpuEngine(dnnl::engine::kind::cpu, 0);
   return cpuEngine;
 }
 
+DataType weightType(const Tensor &filter) {
+  return filter.type == NORM_I8 ? DataType::s8 : DataType::f32;
+}
+
 Desc channelLast(const Tensor &tensor) {
   using Tag = dnnl::memory::format_tag;
-  return {tensor.shape(), kF32,
+  return {tensor.shape(),
+ tensor.type == NORM_I8 ? DataType::u8 : tensor.type == NORM_I32 ? DataType::s32 : DataType::f32,
           tensor.rank == 3   ? Tag::nwc
           : tensor.rank == 4 ? Tag::nhwc
                              : Tag::ndhwc};
@@ -38,11 +44,11 @@ Dims filterDims(const Tensor &filter, int64_t groups) {
   return dims;
 }
 
-Desc rowMajor(const Dims &dims) {
+Desc rowMajor(const Dims &dims, DataType type) {
   Dims strides(dims.size(), 1);
   for (size_t axis = dims.size() - 1; axis > 0; --axis)
     strides[axis - 1] = strides[axis] * dims[axis];
-  return {dims, kF32, strides};
+  return {dims, type, strides};
 }
 
 struct Argument {
@@ -102,16 +108,16 @@ dnnl::primitive_attr callerOwnsScratch() {
 }
 
 Operand packFilter(Recipe &recipe, const Operand &filter, const Dims &dims, const Desc &packed) {
+  const Desc given = rowMajor(dims, weightType(filter.tensor));
   auto make = [=] {
-    return Primitive(dnnl::reorder::primitive_desc(engine(), rowMajor(dims), engine(), packed,
+    return Primitive(dnnl::reorder::primitive_desc(engine(), given, engine(), packed,
                                                    callerOwnsScratch()));
   };
   Kernel kernel =
-      wrap("onednn_reorder", make, {{DNNL_ARG_FROM, rowMajor(dims)}}, {DNNL_ARG_TO, packed});
-  Tensor storage(NORM_F32, {int64_t(packed.get_size() / sizeof(float))});
+      wrap("onednn_reorder", make, {{DNNL_ARG_FROM, given}}, {DNNL_ARG_TO, packed});
+  const Tensor storage(NORM_I8, {int64_t(packed.get_size())});
   std::string format(reinterpret_cast<const char *>(&packed.data), sizeof packed.data);
-  return recipe.derive(kernel, converted(recipe, filter, filter.tensor.withType(NORM_F32)), storage,
-                       format);
+  return recipe.derive(kernel, filter, storage, format);
 }
 
 /// oneDNN holds sizes in 32 bits, and divides by some that have wrapped to zero.
@@ -137,7 +143,7 @@ struct Description {
   Description(const ConvolutionWindow &problem, const Tensor &input, const Tensor &filter,
               const Tensor &output)
       : dims(filterDims(filter, problem.groups)), x(channelLast(input)), y(channelLast(output)),
-        anyWeights(dims, kF32, dnnl::memory::format_tag::any) {
+        anyWeights(dims, weightType(filter), dnnl::memory::format_tag::any) {
     for (const WindowAxis &axis : std::span(problem.axes).last(problem.spatialRank)) {
       strides.push_back(axis.stride);
       gaps.push_back(axis.dilation - 1);
@@ -209,27 +215,48 @@ void addPrimitive(Recipe &recipe, const ConvolutionWindow &problem, const Operan
     add(&Description::forward, DNNL_ARG_SRC, DNNL_ARG_DST);
 }
 
+/// Gives oneDNN's failures the operands' names.
+void addChecked(const Operand &input, const Operand &filter, const Operand &output,
+                const std::function<void()> &add) {
+  for (const Operand *operand : {&input, &filter, &output})
+    checkCountable(operand->tensor);
+  try {
+    add();
+  } catch (const dnnl::error &error) {
+    fail(statusOf(error), "oneDNN cannot convolve ", input.tensor, " with ", filter.tensor, ": ",
+         error.what());
+  }
+}
+
 } // namespace
 
 Operand CpuBackend::addLibraryConvolution(Recipe &recipe, const ConvolutionWindow &problem,
                                           const Operand &input, const Operand &filter,
                                           const Operand &output) {
-  for (const Operand *operand : {&input, &filter, &output})
-    checkCountable(operand->tensor);
   auto form = [](const Tensor &tensor) {
     return Tensor(NORM_F32, tensor.shape(), NORM_CHANNEL_LAST);
   };
-  Operand source = converted(recipe, input, form(input.tensor));
-  Operand result = staging(recipe, output, form(output.tensor));
-  try {
+  const Operand result = staging(recipe, output, form(output.tensor));
+  addChecked(input, filter, output, [&] {
     ConvolutionWindow window = problem;
-    source = padWidthIfNeeded(recipe, window, source, filter.tensor, result.tensor);
-    addPrimitive(recipe, window, source, filter, result);
-  } catch (const dnnl::error &error) {
-    fail(statusOf(error), "oneDNN cannot convolve ", input.tensor, " with ", filter.tensor, ": ",
-         error.what());
-  }
+    const Operand source = padWidthIfNeeded(
+        recipe, window, converted(recipe, input, form(input.tensor)), filter.tensor.withType(NORM_F32), result.tensor);
+    addPrimitive(recipe, window, source,
+                 converted(recipe, filter, filter.tensor.withType(NORM_F32)), result);
+  });
   return result;
+}
+
+void addLibraryProducts(Recipe &recipe, const ConvolutionWindow &window, const Operand &input,
+                        const Operand &filter, const Operand &sums) {
+  addChecked(input, filter, sums, [&] { addPrimitive(recipe, window, input, filter, sums); });
+}
+
+bool hasByteProducts() {
+  using enum dnnl::cpu_isa;
+  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
+  return isa == avx2_vnni || isa == avx512_core_vnni || isa == avx512_core_bf16 ||
+         isa == avx512_core_amx;
 }
 
 } // namespace normrt::cpu

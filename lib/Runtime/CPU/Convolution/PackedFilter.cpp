@@ -7,7 +7,7 @@
 
 namespace normrt::cpu {
 
-PackedFilter::PackedFilter(const ConvolutionWindow &window, const Tensor &filter)
+PackedFilter::PackedFilter(const ConvolutionWindow &window, const Tensor &filter, bool holdsPairs)
     : inputs(window.transposed ? filter.sizes[0] / window.groups : filter.sizes[1]),
       outputs(window.transposed ? filter.sizes[1] : filter.sizes[0] / window.groups),
       isTransposed(window.transposed), groups(window.groups) {
@@ -24,7 +24,9 @@ PackedFilter::PackedFilter(const ConvolutionWindow &window, const Tensor &filter
     }
     return;
   }
-  if (2 * outputs <= registers.lanes && inputs % registers.lanes == 0)
+  if (holdsPairs)
+    lanes = Lanes::Pairs;
+  else if (2 * outputs <= registers.lanes && inputs % registers.lanes == 0)
     lanes = Lanes::Inputs;
   for (int64_t begin = 0; begin < groups * outputs; begin = blocks.back().end) {
     const int64_t left = outputs - begin % outputs;
@@ -72,7 +74,7 @@ Operand PackedFilter::pack(Recipe &recipe, const Operand &filter) const {
   };
   return recipe.derive(
       {"pack_filter", run}, converted(recipe, filter, filter.tensor.withType(NORM_F32)),
-      {NORM_F32, {floats}}, join(isTransposed, ',', groups, ',', inputs, ',', outputs, ',', taps));
+      {NORM_F32, {floats}}, join(int(lanes), isTransposed, ',', groups, ',', inputs, ',', outputs, ',', taps));
 }
 
 } // namespace normrt::cpu

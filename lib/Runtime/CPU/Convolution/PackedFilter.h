@@ -8,7 +8,7 @@ namespace normrt::cpu {
 
 class PackedFilter {
 public:
-  PackedFilter(const ConvolutionWindow &window, const Tensor &filter);
+  PackedFilter(const ConvolutionWindow &window, const Tensor &filter, bool holdsPairs = false);
 
   /// For a constant filter that is done once.
   Operand pack(Recipe &recipe, const Operand &filter) const;

@@ -27,6 +27,25 @@ constexpr auto kLanes = int64_t(hn::MaxLanes(Floats()));
 // AVX-512 has twice as many registers.
 constexpr int kMostVectors = kLanes == 16 ? 4 : 2;
 
+HWY_INLINE Vector addPairProducts(Vector a, Vector b, Vector sums) {
+  const hn::RebindToSigned<Floats> words;
+  auto total = hn::BitCast(words, sums);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  const hn::Repartition<int16_t, Floats> halves;
+  auto unused = hn::Zero(words);
+  total = hn::ReorderWidenMulAccumulate(words, hn::BitCast(halves, a), hn::BitCast(halves, b), total,
+                                        unused);
+#else
+  // Elsewhere that call may put a product into any lane.
+  auto upper = [&](Vector pairs) { return hn::ShiftRight<16>(hn::BitCast(words, pairs)); };
+  auto lower = [&](Vector pairs) {
+    return hn::ShiftRight<16>(hn::ShiftLeft<16>(hn::BitCast(words, pairs)));
+  };
+  total = total + upper(a) * upper(b) + lower(a) * lower(b);
+#endif
+  return hn::BitCast(Floats(), total);
+}
+
 template <Lanes Kind, int Vectors> class StripSums {
 public:
   static constexpr int64_t kChannels = Kind == Lanes::Inputs ? Vectors : Vectors * kLanes;
@@ -83,9 +102,12 @@ private:
     for (int index = 0; index < kStripPixels * Vectors; ++index) {
       const int pixel = index / Vectors, vector = index % Vectors;
       const float *x = runs[pixel] + at + (Kind == Lanes::Channels ? vector * kLanes : 0);
-      sums[pixel][vector] =
-          hn::MulAdd(Kind == Lanes::Outputs ? hn::Set(Floats(), *x) : hn::LoadU(Floats(), x),
-                     factors[vector], sums[pixel][vector]);
+      Vector &sum = sums[pixel][vector];
+      if constexpr (Kind == Lanes::Pairs)
+        sum = addPairProducts(hn::Set(Floats(), *x), factors[vector], sum);
+      else
+        sum = hn::MulAdd(Kind == Lanes::Outputs ? hn::Set(Floats(), *x) : hn::LoadU(Floats(), x),
+                         factors[vector], sum);
     }
   }
 
@@ -132,10 +154,9 @@ void multiplyStrips(const Tile &tile, std::span<const ChannelBlock> blocks, Fact
 
 void multiply(Lanes lanes, const Tile &tile, std::span<const ChannelBlock> blocks,
               const Factors &factors) {
-  auto *loop = lanes == Lanes::Outputs    ? multiplyStrips<Lanes::Outputs>
-               : lanes == Lanes::Channels ? multiplyStrips<Lanes::Channels>
-                                          : multiplyStrips<Lanes::Inputs>;
-  loop(tile, blocks, factors);
+  constexpr std::array kLoops{multiplyStrips<Lanes::Outputs>, multiplyStrips<Lanes::Channels>,
+                              multiplyStrips<Lanes::Inputs>, multiplyStrips<Lanes::Pairs>};
+  kLoops[size_t(lanes)](tile, blocks, factors);
 }
 
 Registers registers() { return {int(kLanes), kMostVectors}; }

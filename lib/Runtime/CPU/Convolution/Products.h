@@ -13,6 +13,8 @@ enum class Lanes : uint8_t {
   Channels,
   /// Input channels, whose sums are added at the end. For too few outputs to fill a vector.
   Inputs,
+  /// As Outputs, but in place of each float two int16 are multiplied, and an int32 is summed.
+  Pairs,
 };
 
 /// The output channels that a strip's registers hold together.

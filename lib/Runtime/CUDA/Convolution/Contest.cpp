@@ -29,11 +29,15 @@ public:
       }
     }
     addInput(convolution.filter);
+    if (epilogue.scale)
+      addInput(*epilogue.scale);
     if (epilogue.bias)
       addInput(*epilogue.bias);
     if (epilogue.residual)
       addInput(*epilogue.residual);
     addOutput(epilogue.output);
+    if (epilogue.extremes)
+      addOutput(*epilogue.extremes);
     if (auto &statistics = epilogue.statistics) {
       addInput(statistics->scale);
       addInput(statistics->bias);
@@ -127,7 +131,8 @@ std::string describe(const Convolution &convolution) {
       remark(epilogue.activation.kind != NORM_IDENTITY, " act", int(epilogue.activation.kind)),
       epilogue.residual ? join(" + ", epilogue.residual->tensor) : "",
       epilogue.statistics ? join(" statistics", epilogue.statistics->problem.channelsPerGroup)
-                          : "");
+                          : "",
+      remark(epilogue.extremes.has_value(), " extremes"));
 }
 
 Convolution sampleToTime(Convolution convolution) {
@@ -144,6 +149,10 @@ Convolution sampleToTime(Convolution convolution) {
     batched.push_back(&*epilogue.residual);
   if (epilogue.statistics)
     batched.push_back(&epilogue.statistics->coefficients);
+  if (epilogue.extremes)
+    batched.push_back(&*epilogue.extremes);
+  if (epilogue.scale && epilogue.scale->tensor.sizes[0] > 1)
+    batched.push_back(&*epilogue.scale);
   int64_t sampleBytes = 0;
   for (const Operand *operand : batched)
     sampleBytes += int64_t(operand->tensor.withSize(0, 1).bytes());

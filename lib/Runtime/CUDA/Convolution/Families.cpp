@@ -1,6 +1,7 @@
 #include "CUDA/Convolution/Families.h"
 
 #include "CUDA/Convolution/Contest.h"
+#include "CUDA/Convolution/Fused/Kernels.h"
 #include "Core/Error.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@ constexpr const char *kFused = "fused";
 
 normtarget::ConvolutionShape::Tensor shapeOf(const Tensor &tensor, bool isLinear) {
   return {tensor.channels(), double(tensor.sizes[0] * tensor.geometry().plane),
-          isLinear ? int(elementBytes(tensor.type)) : 0};
+          isLinear ? int(elementBytes(tensor.type)) : 0, tensor.type == NORM_I8};
 }
 
 bool isNamed(const ConvolutionOffer &offer, const std::string &name) {
@@ -26,6 +27,9 @@ bool isNamed(const ConvolutionOffer &offer, const std::string &name) {
 
 bool isNormalizedOnLoad(const ConvolutionSource &source, NormType type) {
   const Tensor &x = source.tensor.tensor;
+  if (type == NORM_I8)
+    return source.coefficients && !source.sum && x.type == NORM_F16 &&
+           normtarget::canLoaderQuantize(x.channels(), source.activation);
   if (source.sum) {
     const Tensor channelLast(type, x.shape(), NORM_CHANNEL_LAST_8);
     for (const Tensor *each : {&x, &source.sum->residual.tensor, &source.sum->output.tensor})
@@ -46,8 +50,9 @@ ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const nor
   shape = {.batch = y.sizes[0],
            .output = shapeOf(y, y.layout == NORM_LINEAR && y.geometry().plane > 1),
            .groups = window.groups,
-           .elementBytes = int(elementBytes(convolution.productType())),
+           .elementBytes = int(elementBytes(halfTypeOf(convolution.productType()))),
            .isBf16 = convolution.type == NORM_BF16,
+           .isInt8 = convolution.isInt8(),
            .storesF32 = convolution.mayUseF16,
            .transposed = window.transposed,
            .reflects = convolution.padMode == NORM_PAD_REFLECT,
@@ -55,7 +60,7 @@ ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const nor
            .hasEpilogue = epilogue.bias || epilogue.activation.kind != NORM_IDENTITY,
            .hasCurve = !isLeaky(epilogue.activation),
            .hasResidual = epilogue.residual.has_value(),
-           .sumsStatistics = epilogue.statistics && !window.transposed};
+           .findsExtremes = epilogue.extremes.has_value()};
   for (int index = 0; index < NORM_MAX_SPATIAL_RANK; ++index) {
     const WindowAxis &axis = window.axes[index];
     shape.axes[index] = {axis.outputSize, axis.taps, axis.stride, axis.dilation};
@@ -68,7 +73,12 @@ ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const nor
         {shapeOf(source.tensor.tensor, false), normalizes,
          double(source.upsampling[0] * source.upsampling[1] * source.upsampling[2]),
          normalizes && source.lastActivation().kind == NORM_SILU, normalizes && source.sum});
+    shape.sources.back().holdsCodes = shape.isInt8 && !normalizes;
   }
+  if (shape.transposed && !shape.hasSeparateTaps() &&
+      std::ranges::none_of(convolution.sources, &ConvolutionSource::isUpsampled))
+    shape.spread(y.extent());
+  shape.sumsStatistics = epilogue.statistics && !shape.transposed;
   // Any other linear source is converted first, whatever then runs.
   if (const Tensor &x = convolution.sources[0].tensor.tensor;
       shape.isNarrow() && x.layout == NORM_LINEAR)
@@ -78,7 +88,8 @@ ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const nor
 ConvolutionOffers::ConvolutionOffers(const Convolution &convolution, const normtarget::Gpu &gpu)
     : mayFuse(convolution.mayFuse) {
   const ConvolutionRequest request(convolution, gpu);
-  composed = normtarget::composedMicroseconds(gpu, request.shape);
+  // Composed, it would multiply floats.
+  composed = convolution.isInt8() ? INFINITY : normtarget::composedMicroseconds(gpu, request.shape);
   for (auto *family : kFamilies)
     std::ranges::move(family(request), std::back_inserter(offers));
 }
@@ -108,7 +119,7 @@ Standings ConvolutionOffers::listEntrants() const {
     if (isNamed(offer, kFused) && entrants.size() < kMostTilings &&
         (entrants.empty() || offer.microseconds <= kWorstError * entrants[0].microseconds))
       entrants.push_back({offer.name, offer.microseconds});
-  if (!entrants.empty())
+  if (!entrants.empty() && std::isfinite(composed))
     entrants.insert(entrants.begin(), {kComposed, composed});
   std::ranges::stable_sort(entrants, {}, &Standing::microseconds);
   return entrants;

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from normc._device import Device, device_name
 from normc._model import Model
+from normc._overflow import is_in_f16
 from normc._predict.compute.scans import Prediction, Progress, Run, Scan
 from normc._predict.engine.trained import TrainedModel
 from normc._predict.model.folder import Folds
@@ -85,7 +86,10 @@ class Engine:
                 with prepare_folds(models, job, (batch, channels, *job.patch)):
                     pass
 
-    def predict(self, scan: Scan, probabilities: bool, progress: Progress | None) -> Prediction:
+    def predict(self, scan: Scan, probabilities: bool, progress: Progress | None, precision: str | None = None) -> Prediction:
+        """By default in the engine's own precision."""
+        wanted = precision or self.precision
+
         def attempt(models: list[Model], precision: str) -> Prediction:
             step, budget = self._settings.step, self._settings.budget
             run = Run(models, step, self._mirror_axes, budget, probabilities, progress)
@@ -93,9 +97,9 @@ class Engine:
 
         with self._lock:
             try:
-                return attempt(self._models(self.precision), self.precision)
+                return attempt(self._models(wanted), wanted)
             except NotFinite:
-                if self.precision != "f16":
+                if not is_in_f16(wanted, is_cuda=self.device.is_cuda):
                     raise
             # Only now is the first attempt's memory free.
             return attempt(self._models(self._wider), self._wider)

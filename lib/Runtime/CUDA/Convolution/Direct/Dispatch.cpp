@@ -22,7 +22,7 @@ std::optional<DirectProblem> describeDirect(const Convolution &call) {
   const Tensor &x = call.sources[0].tensor.tensor, &y = call.output().tensor;
   const Epilogue &epilogue = call.epilogue;
   if (!call.hasPlainInput() || call.window.transposed || !epilogue.suitsKernels() ||
-      epilogue.statistics || y.type != call.type ||
+      epilogue.statistics || epilogue.extremes || y.type != call.type ||
       !y.dense().sameOffsets(channelLast(y, y.type)) || x.channels() % wholeVector(y.type) != 0 ||
       y.channels() % wholeVector(y.type) != 0 ||
       (epilogue.residual && epilogue.residual->tensor.type != y.type))

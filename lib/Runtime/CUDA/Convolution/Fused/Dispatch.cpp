@@ -1,10 +1,12 @@
 // What the fused kernel can run, and how the operands come to the forms that it takes.
 #include "CUDA/Convolution/Families.h"
 #include "CUDA/Convolution/Fused/Kernels.h"
+#include "CUDA/Extremes.h"
 #include "Ops/Ops.h"
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace normrt::cuda {
 namespace {
@@ -12,10 +14,19 @@ namespace {
 using normtarget::ConvolutionShape;
 using normtarget::ConvolutionTiling;
 
-ProductLoop loopOf(const ConvolutionTiling &tiling) {
-  auto *withWarpgroups = tiling.isGeneral ? warpgroupLoop<true> : warpgroupLoop<false>;
-  auto *withWarps = tiling.isGeneral ? warpLoop<true> : warpLoop<false>;
+template <bool Int8> ProductLoop loopOf(const ConvolutionTiling &tiling) {
+  auto *withWarpgroups = tiling.isGeneral ? warpgroupLoop<true, Int8> : warpgroupLoop<false, Int8>;
+  auto *withWarps = tiling.isGeneral ? warpLoop<true, Int8> : warpLoop<false, Int8>;
   return (tiling.usesWarpgroups ? withWarpgroups : withWarps)(tiling.variant);
+}
+
+int32_t zeroPointOf(const ConvolutionSource &source) {
+  return source.tensor.tensor.type == NORM_I8 ? source.tensor.tensor.zeroPoint : 0;
+}
+
+bool isBlocked(const Tensor &tensor) {
+  return tensor.layout == NORM_BLOCKED_32 && !tensor.isSlice() &&
+         tensor.withSize(0, 1).bytes() <= INT32_MAX;
 }
 
 class FusedCall {
@@ -23,7 +34,8 @@ public:
   FusedCall(Recipe &recipe, const Convolution &call, const ConvolutionShape &shape,
             const ConvolutionTiling &tiling)
       : recipe(recipe), call(call), epilogue(call.epilogue), shape(shape), tiling(tiling),
-        loop(loopOf(tiling)), type(call.productType()),
+        loop(call.isInt8() ? loopOf<true>(tiling) : loopOf<false>(tiling)),
+ type(call.productType()), halfType(halfTypeOf(type)),
         isFlattened(tiling.isLine() && shape.isPointwise()) {}
 
   void add() {
@@ -37,20 +49,21 @@ public:
     const Operand result =
         isSliceLike(y.tensor, form) && !epilogue.residual ? y : staging(recipe, y, form);
     const bool canMeasure = shape.sumsStatistics && y.tensor.type == form.type;
-    const bool hasMeasured =
-        tiling.parts > 1 ? addSplit(result, canMeasure) : addWhole(result, form, canMeasure);
+    if (tiling.parts > 1)
+      addSplit(result, canMeasure);
+    else
+      addWhole(result, form, canMeasure);
     deliver(recipe, result, y);
-    if (!hasMeasured)
-      addStatisticsOfOutput(recipe, epilogue);
+    measureOutput(recipe, unmeasured);
   }
 
 private:
-  /// Returns whether it gives the coefficients.
-  bool addWhole(const Operand &result, const Tensor &form, bool canMeasure) {
+  void addWhole(const Operand &result, const Tensor &form, bool canMeasure) {
     FusedParameters::Output &output = describeOutput(form, result.tensor.pitch());
     output.activation = epilogue.activation;
     output.slope = negativeSlope(epilogue.activation);
     output.finalSlope = negativeSlope(epilogue.finalActivation);
+    output.statisticsPitch = statisticsPitch(tiling, loop, shape.batch);
     write(result, offsetof(FusedParameters, output.data));
     if (epilogue.bias) {
       output.biasType = epilogue.bias->tensor.type;
@@ -58,24 +71,52 @@ private:
     }
     if (epilogue.residual)
       read(converted(recipe, *epilogue.residual, form), offsetof(FusedParameters, output.residual));
-    if (!canMeasure || (output.isLinear && !tiling.isGeneral)) {
-      addKernel();
-      return false;
-    }
-    constexpr int64_t kFloats = sizeof(PartialStatistics) / sizeof(float);
-    output.statisticsPitch = statisticsPitch(tiling, loop, shape.batch);
-    const Operand partials =
-        recipe.temporary({NORM_F32, {shape.output.channels, output.statisticsPitch, kFloats}});
-    write(partials, offsetof(FusedParameters, output.statistics));
+    auto addPartials = [&](bool areWanted, int64_t rows, size_t bytes, size_t field) {
+      std::optional<Operand> partials;
+      if (areWanted) {
+        const Tensor entries(NORM_F32, {rows, output.statisticsPitch, int64_t(bytes / sizeof(float))});
+        write(partials.emplace(recipe.temporary(entries)), field);
+      }
+      return partials;
+    };
+    const auto statistics =
+        addPartials(canMeasure && (!output.isLinear || tiling.isGeneral), shape.output.channels,
+                    sizeof(PartialStatistics), offsetof(FusedParameters, output.statistics));
+    const auto extremes = addPartials(findsExtremes(), columns(), sizeof(Extremes),
+                                      offsetof(FusedParameters, output.extremes));
     addKernel();
-    const Epilogue::Statistics &next = *epilogue.statistics;
-    recipe.add(mergeStatistics(tiling, loop, next.problem), {partials, next.scale, next.bias},
-               {next.coefficients});
-    return true;
+    if (statistics) {
+      const Epilogue::Statistics next = *std::exchange(unmeasured.statistics, {});
+      recipe.add(mergeStatistics(tiling, loop, next.problem), {*statistics, next.scale, next.bias},
+                 {next.coefficients});
+    }
+    if (extremes)
+      recipe.add(mergingOfExtremes(), {*extremes}, {*std::exchange(unmeasured.extremes, {})});
   }
 
-  /// The same.
-  bool addSplit(const Operand &result, bool canMeasure) {
+  int columns() const { return tiling.slices * tiling.variant.width; }
+
+  bool findsExtremes() const {
+    return epilogue.extremes && halfType == NORM_F16 && epilogue.output.tensor.type == NORM_F16 &&
+           normtarget::canFindExtremes(tiling.variant.width) &&
+           (tiling.isGeneral || epilogue.activation.kind == NORM_IDENTITY);
+  }
+
+  Kernel mergingOfExtremes() const {
+    const ExtremesPieces pieces{shape.batch,
+                                int(shape.output.channels),
+                                parameters.output.paddedChannels.value,
+                                shape.transposed ? int(call.filter.tensor.geometry().plane) : 1,
+                                int(tiling.units / shape.batch),
+                                int(tiling.unitsPerBlock),
+                                loop.warps,
+                                parameters.output.statisticsPitch};
+    return {"merge_extremes", [pieces](const KernelArguments &arguments) {
+              mergeExtremes(pieces, arguments.inputs[0], arguments.outputs[0], arguments.stream);
+            }};
+  }
+
+  void addSplit(const Operand &result, bool canMeasure) {
     const Tensor form(NORM_F32, result.tensor.shape(), NORM_CHANNEL_LAST_8);
     const Geometry geometry = form.geometry();
     const Operand parts = recipe.temporary({NORM_F32, {tiling.parts, form.elements()}});
@@ -112,9 +153,9 @@ private:
       problem.epsilon = next->problem.epsilon;
       from.insert(from.end(), {next->scale, next->bias});
       to.push_back(next->coefficients);
+      unmeasured.statistics.reset();
     }
     recipe.add(addParts(problem), from, to);
-    return problem.hasStatistics;
   }
 
   /// `field` is the offset of the parameter that will point to it.
@@ -146,9 +187,15 @@ private:
       const auto positions = int(tiling.axes[axis].positions);
       const int inputSize =
           isFlattened || shape.transposed ? positions : int(windows[axis].inputSize);
+      const WindowAxis &window = windows[axis];
       parameters.axes[axis] = {positions, inputSize, int(tiling.axes[axis].stride),
-                               int(windows[axis].before)};
+                               int(window.before)};
+      if (shape.spreads)
+        parameters.axes[axis] = {positions, int((window.outputSize - 1) * window.stride + 1), 1,
+                                 int(window.span() - 1 - window.before)};
     }
+    parameters.spreads = shape.spreads;
+    parameters.zeroCodes = uint8_t(zeroPointOf(call.sources[0])) * 0x01010101U;
     parameters.reflects = call.padMode == NORM_PAD_REFLECT;
     parameters.hasConstantWeights =
         call.filter.constant && (!epilogue.bias || epilogue.bias->constant);
@@ -188,41 +235,68 @@ private:
     parameters.planesAhead = prefetches ? parameters.axes[0].stride * 2 / stages : 0;
   }
 
-  Operand packedFilter() {
+  FilterForm filterForm() const {
     const Extent sizes = taps(), strides = stridesOf(sizes, 1);
-    const FilterForm form{shape.transposed,
+    return {type, shape.transposed, shape.spreads,
                           shape.isNarrow(),
                           shape.inputChannels(),
                           shape.output.channels,
                           sizes[0] * sizes[1] * sizes[2],
                           {strides[0], strides[1], strides[2]}};
+  }
+
+  Operand packedFilter() {
     std::string order =
         join(loop.name, ' ', tiling.variant.marchTaps, ',', tiling.variant.width, ' ',
-             tiling.isLine(), ' ', tiling.parts * tiling.rounds, ' ', shape.transposed, ' ',
+             tiling.isLine(), ' ', tiling.parts * tiling.rounds, ' ', shape.transposed, shape.spreads, ' ',
              shape.isNarrow(), ' ', shape.sources[0].channels);
     for (const ConvolutionShape::Axis &axis : shape.axes)
       order += join(' ', axis.stride, '/', axis.dilation);
     const int64_t bytes =
         int64_t{tiling.slices} * tiling.parts * tiling.weightBytes + kFilterSlackBytes;
-    return recipe.derive(packFilter(tiling, loop, form),
-                         converted(recipe, call.filter, call.filter.tensor.withType(type)),
-                         {type, {bytes / shape.elementBytes}}, order);
+    return recipe.derive(packFilter(tiling, loop, filterForm()),
+                         call.isInt8() ? call.filter : converted(recipe, call.filter, call.filter.tensor.withType(type)),
+                         {type, {bytes / elementBytes(type)}}, order);
+  }
+
+  /// What turns integer sums into values, with an entry for every column.
+  void addScales() {
+    const int64_t rows = epilogue.scale->tensor.sizes[0];
+    read(zeroExtended(recipe, *epilogue.scale, {0, 0}, {rows, columns()}),
+         offsetof(FusedParameters, output.scales));
+    parameters.output.scalesPitch = rows > 1 ? columns() : 0;
+    if (const int32_t zeroPoint = zeroPointOf(call.sources[0]); zeroPoint != 0)
+      read(recipe.derive(sumWeights(filterForm(), -zeroPoint, columns()), call.filter,
+                         {NORM_I32, {columns()}}, join(zeroPoint)),
+           offsetof(FusedParameters, output.offsets));
+  }
+
+  /// In a form that the loader reads.
+  Operand sourceTensor(const ConvolutionSource &source, bool normalizes) {
+    if (call.isInt8() && !normalizes) {
+      // Its padding lanes meet weights of zero.
+      const Operand codes = codesOf(recipe, source);
+      const Tensor channelLast = codes.tensor.withLayout(NORM_CHANNEL_LAST_8);
+      return isBlocked(codes.tensor) || codes.tensor.sameOffsets(channelLast)
+                 ? codes
+                 : converted(recipe, codes, channelLast);
+    }
+    const Operand x = normalizes ? source.tensor : normalized(recipe, source, call.type);
+    const Tensor channelLast(halfTypeOf(call.type), x.tensor.shape(), NORM_CHANNEL_LAST_8);
+    if (!shape.isNarrow())
+      return isSliceLike(x.tensor, channelLast) && x.tensor.pitch() <= INT32_MAX / 2
+                 ? x
+                 : converted(recipe, x, channelLast);
+    if (x.tensor.type != NORM_F32 && x.tensor.type != type)
+      return converted(recipe, x, x.tensor.withType(type));
+    return gathered(recipe, x);
   }
 
   void addSource(size_t index) {
     using Source = FusedParameters::Source;
     const ConvolutionSource &source = call.sources[index];
     const bool normalizes = shape.sources[index].isNormalized;
-    Operand x = normalizes ? source.tensor : normalized(recipe, source, call.type);
-    const Tensor channelLast(call.type, x.tensor.shape(), NORM_CHANNEL_LAST_8);
-    if (!shape.isNarrow())
-      x = isSliceLike(x.tensor, channelLast) && x.tensor.pitch() <= INT32_MAX / 2
-              ? x
-              : converted(recipe, x, channelLast);
-    else if (x.tensor.type != NORM_F32 && x.tensor.type != type)
-      x = converted(recipe, x, x.tensor.withType(type));
-    else
-      x = gathered(recipe, x);
+    const Operand x = sourceTensor(source, normalizes);
     const size_t fields = offsetof(FusedParameters, sources) + index * sizeof(Source);
     read(x, fields + offsetof(Source, data));
     if (normalizes && source.coefficients)
@@ -234,12 +308,16 @@ private:
 
     const Geometry geometry = x.tensor.geometry();
     const int64_t bytes = elementBytes(x.tensor.type), pixelBytes = x.tensor.pitch() * bytes;
-    const Extent upsampling = alongTiling(source.upsampling);
+    const auto &[depth, height, width] = call.window.axes;
+    const Extent upsampling = alongTiling(
+        shape.spreads ? Extent{depth.stride, height.stride, width.stride} : source.upsampling);
+    // A stage of blocked codes is one block.
+    const bool isInBlocks = x.tensor.type == NORM_I8 && geometry.blocks > 1;
     parameters.sources[index] = {.sampleBytes = geometry.blocks * geometry.plane * pixelBytes,
                                  .planeBytes = stridesOf(x.tensor.extent(), pixelBytes)[0],
                                  .channelBytes = (geometry.lanes == 1 ? geometry.plane : 1) * bytes,
                                  .pixelBytes = int(pixelBytes),
-                                 .chunkBytes = int(shape.chunkChannels() * bytes),
+                                 .chunkBytes = int(shape.chunkChannels() * bytes * (isInBlocks ? geometry.plane : 1)),
                                  .depth = int(alongTiling(x.tensor.extent())[0]),
                                  .height = int(x.tensor.extent()[1]),
                                  .width = int(x.tensor.extent()[2]),
@@ -256,13 +334,16 @@ private:
 
   Tensor outputForm() const {
     const Tensor &y = epilogue.output.tensor;
+    if (y.type == NORM_I8 && !epilogue.residual && tiling.parts == 1)
+      return y.withLayout(isBlocked(y) && !y.geometry().isPadded() ? NORM_BLOCKED_32
+                                                                   : NORM_CHANNEL_LAST_8);
     // Any other type comes from f32, so that it is rounded once.
-    const NormType stored = y.type == type ? type : NORM_F32;
+    const NormType stored = y.type == halfType ? halfType : NORM_F32;
     const Tensor channelLast(stored, y.shape(), NORM_CHANNEL_LAST_8), linear(stored, y.shape());
     const bool prefersLinear = y.sameOffsets(linear) && !y.sameOffsets(channelLast);
     const bool isLinear = tiling.isGeneral
                               ? prefersLinear && !epilogue.residual && tiling.parts == 1
-                              : prefersLinear || y.type != type;
+                              : prefersLinear || y.type != halfType;
     return isLinear ? linear : channelLast;
   }
 
@@ -283,7 +364,9 @@ private:
               .channelBytes = (isLinear ? geometry.plane : 1) * bytes,
               .paddedChannels = SmallDivisor(roundUp(geometry.channels, normtarget::kOutputLanes)),
               .slope = 1,
-              .finalSlope = 1};
+              .finalSlope = 1,
+              .encoding = form.encoding(),
+              .blockGapBytes = form.layout == NORM_BLOCKED_32 ? (geometry.plane - 1) * pixelBytes : 0};
     const Extent strides = stridesOf(form.extent(), pixelBytes), sizes = alongTiling(taps());
     for (int axis = 0; axis < 3; ++axis) {
       output.taps[axis] = SmallDivisor(shape.transposed ? sizes[axis] : 1);
@@ -294,6 +377,8 @@ private:
   }
 
   void addKernel() {
+    if (call.isInt8())
+      addScales();
     const ProductLoop::Launcher launch = loop.prepare(tiling, type, parameters);
     auto run = [launch, fixed = parameters, inputs = inputFields,
                 outputs = outputFields](const KernelArguments &arguments) {
@@ -308,7 +393,7 @@ private:
       launch(bound, arguments.stream);
     };
     recipe.add({join("fused_convolution(", tiling.name(), shape.isNarrow() ? ",narrow)" : ")",
-                     tiling.usesWarpgroups ? "" : "_mma", tiling.isGeneral ? "_general" : "",
+                     call.isInt8() ? "_int8" : "", tiling.usesWarpgroups ? "" : "_mma", tiling.isGeneral ? "_general" : "",
                      tiling.streamsFilter() ? "_streamed" : ""),
                 run},
                inputs, outputs);
@@ -320,8 +405,10 @@ private:
   const ConvolutionShape &shape;
   const ConvolutionTiling &tiling;
   const ProductLoop loop;
-  const NormType type;
+  const NormType type, halfType;
   const bool isFlattened;
+  /// Without the measures that its kernels have taken.
+  Epilogue unmeasured = epilogue;
   FusedParameters parameters{};
   std::vector<Operand> inputs, outputs;
   std::vector<size_t> inputFields, outputFields;
@@ -331,7 +418,13 @@ private:
 
 Offers offerFused(const ConvolutionRequest &request) {
   const Convolution &call = request.convolution;
-  if (!call.mayFuse || !call.epilogue.suitsKernels() ||
+  // A stage has one code for zero.
+  const bool hasSteps =
+      call.isInt8()
+          ? isLeaky(call.epilogue.finalActivation) && !call.window.transposed &&
+                (call.sources.size() == 1 || std::ranges::none_of(call.sources, zeroPointOf))
+          : call.epilogue.suitsKernels();
+  if (!call.mayFuse || !hasSteps ||
       std::ranges::any_of(call.window.axes, [](const WindowAxis &axis) {
         return axis.inputSize + axis.before + axis.after > INT32_MAX / 2;
       }))

@@ -10,23 +10,24 @@ template <NormType Type, class Sums, bool General> class FusedEpilogue;
 
 /// The lean one goes pixel by pixel, and each thread keeps statistics of all its channels.
 template <NormType Type, class Sums>
-class FusedEpilogue<Type, Sums, false> : public OutputTile<Sums, false> {
-  using Tile = OutputTile<Sums, false>;
+class FusedEpilogue<Type, Sums, false> : public OutputTile<Type, Sums, false> {
+  using Tile = OutputTile<Type, Sums, false>;
   using Tile::kChannels, Tile::kRun, Tile::kRuns, Tile::kPixels, Tile::kAllPixels, Tile::kNoRun;
   using Tile::out, Tile::sample, Tile::inside, Tile::targets, Tile::channelsLeft;
-  using Run = Pack<Type, kRun>;
+  using Run = Pack<halfTypeOf(Type), kRun>;
 
 public:
   using Tile::Tile;
 
   __device__ __forceinline__ void begin(const March<false> &march) {
     if (march.sample != sample)
-      flushStatistics();
+      flush();
     this->locate(march);
   }
 
   /// Stores the oldest plane of the sums.
   __device__ __forceinline__ void retire(Sums &sums, bool /*isLast*/) {
+    this->addExtremes(sums);
     // One warp's path through this bounds a narrow layer, so the usual cases have short ones.
     const bool isPlain = out.activation.kind == NORM_IDENTITY && inside == kAllPixels;
     if (isPlain && out.isLinear && out.type == NORM_F32) {
@@ -47,7 +48,8 @@ public:
     this->toNextPlane();
   }
 
-  __device__ __forceinline__ void flushStatistics() {
+  __device__ __forceinline__ void flush() {
+    this->flushExtremes();
     if (!out.statistics || sample < 0)
       return;
     this->storeStatistics(statistics.count, [&](int run) {
@@ -92,7 +94,7 @@ private:
       if (Plain)
         rounded.store(target, 0);
       else if (out.isLinear)
-        withConstant<NORM_F32, Type>(out.type, [&](auto type) {
+        withConstant<NORM_F32, halfTypeOf(Type)>(out.type, [&](auto type) {
           this->template storeLinear<decltype(type)::value>(target, values, channelsLeft[run]);
         });
       else if (channelsLeft[run] != kNoRun)
@@ -109,10 +111,10 @@ private:
   RunningStatistics<kChannels> statistics;
 };
 
-/// The general one goes run by run, adds a residual, and also stores f32 channel-last.
+/// The general one goes run by run, adds a residual, and also stores f32 and int8 channel-last.
 template <NormType Type, class Sums>
-class FusedEpilogue<Type, Sums, true> : public OutputTile<Sums, true> {
-  using Tile = OutputTile<Sums, true>;
+class FusedEpilogue<Type, Sums, true> : public OutputTile<Type, Sums, true> {
+  using Tile = OutputTile<Type, Sums, true>;
   using Tile::kRun, Tile::kRuns, Tile::kPixels, Tile::kNoRun;
   using Tile::out, Tile::sample, Tile::inside, Tile::targets, Tile::channelsLeft;
   using Values = float[kPixels][kRun];
@@ -123,7 +125,7 @@ public:
 
   __device__ __forceinline__ void begin(const March<true> &march) {
     if (march.sample != sample)
-      flushStatistics();
+      flush();
     this->locate(march);
     prefetchResidual();
   }
@@ -134,19 +136,24 @@ public:
       return;
     const bool isWhole =
         __all_sync(~0U, inside == Tile::kAllPixels) && out.fillsSlices && !out.isLinear;
-    withConstant<Type, NORM_F32>(out.type, [&](auto type) {
-      if (isWhole)
-        retireAs<decltype(type)::value, true>(sums);
-      else
-        retireAs<decltype(type)::value, false>(sums);
-    });
+    if (Type == NORM_I8 && out.type == NORM_I8)
+      storeCodes(sums);
+    else
+      withConstant<halfTypeOf(Type), NORM_F32>(out.type, [&](auto type) {
+        if (isWhole)
+          retireAs<decltype(type)::value, true>(sums);
+        else
+          retireAs<decltype(type)::value, false>(sums);
+      });
+    this->addExtremes(sums);
     count += __popc(inside);
     this->toNextPlane();
     if (!isLast)
       prefetchResidual();
   }
 
-  __device__ __forceinline__ void flushStatistics() {
+  __device__ __forceinline__ void flush() {
+    this->flushExtremes();
     if (!out.statistics || sample < 0)
       return;
     this->storeStatistics(count, [&](int run) { return statistics[run]; });
@@ -187,6 +194,23 @@ private:
       if (out.statistics)
         statistics[run].add(values, Whole ? Tile::kAllPixels : inside, isFirst);
     });
+  }
+
+  /// They have no residual, and are not measured.
+  __device__ __forceinline__ void storeCodes(Sums &sums) const {
+    using Run = Pack<NORM_I8, kRun>;
+#pragma unroll
+    for (int index = 0; index < kRuns * kPixels; ++index) {
+      const int run = index / kPixels, pixel = index % kPixels;
+      float values[kRun];
+#pragma unroll
+      for (int channel = 0; channel < kRun; ++channel)
+        values[channel] = sums.at(0, pixel, run * kRun + channel);
+      activateLeaky(out.slope, values);
+      if (exists(run, pixel))
+        (Run::encode(out.encoding, values) & Run::mask(paddingFrom(0, channelsLeft[run])))
+            .store(targets[run] + out.pixels[pixel].bytes, 0);
+    }
   }
 
   __device__ bool exists(int run, int pixel) const {
@@ -272,5 +296,48 @@ private:
   int count = 0;
   RunStatistics<kRun> statistics[kRuns];
 };
+
+/// Puts integer sums through either, as the floats that they stand for.
+template <class Sums, bool General>
+class IntegerEpilogue : public FusedEpilogue<NORM_I8, typename Sums::FloatPlane, General> {
+  using Base = FusedEpilogue<NORM_I8, typename Sums::FloatPlane, General>;
+  using Tile = OutputTile<NORM_I8, typename Sums::FloatPlane, General>;
+  static constexpr int kRun = Sums::kRun, kRuns = Sums::kChannels / kRun, kPixels = Sums::kPixels;
+
+public:
+  using Base::Base;
+
+  __device__ __forceinline__ void startPlane(Sums &sums) const {
+#pragma unroll
+    for (int index = 0; index < kPixels * Sums::kChannels; ++index)
+      sums.at(Sums::kPlanes - 1, index % kPixels, index / kPixels) = 0;
+  }
+
+  __device__ __forceinline__ void retire(Sums &sums, bool isLast) {
+    const FusedParameters::Output &out = this->p.output;
+    typename Sums::FloatPlane values;
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      const int column = this->column(run);
+      const auto scales = Pack<NORM_F32, kRun>::load(out.scales, this->Tile::sample * out.scalesPitch + column);
+      const auto biases = Pack<NORM_F32, kRun>::load(this->bias, column % Sums::kWidth);
+      Pack<NORM_I32, kRun> offsets{};
+      if (General && out.offsets && this->part == 0)
+        offsets = Pack<NORM_I32, kRun>::load(out.offsets, column);
+#pragma unroll
+      for (int index = 0; index < kPixels * kRun; ++index) {
+        const int pixel = index / kRun, own = index % kRun;
+        const int32_t sum = sums.at(0, pixel, run * kRun + own) + int32_t(offsets.words[own]);
+        values.at(0, pixel, run * kRun + own) =
+            fmaf(float(sum), scales.number(own), biases.number(own));
+      }
+    }
+    Base::retire(values, isLast);
+  }
+};
+
+template <NormType Type, class Sums, bool General>
+using EpilogueOf = std::conditional_t<Type == NORM_I8, IntegerEpilogue<Sums, General>,
+                                      FusedEpilogue<Type, Sums, General>>;
 
 } // namespace normrt::cuda

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "CUDA/Divisor.h"
-#include "Core/Backend.h"
+#include "Core/FitInt8.h"
 #include "Target/ConvolutionTiling.h"
 
 namespace normrt::cuda {
@@ -69,10 +69,23 @@ struct FusedParameters {
     /// Null, or [channel][rank + sample][warp].
     PartialStatistics *statistics;
     int statisticsPitch;
+    /// Null, or the same for each column.
+    Extremes *extremes;
+    /// In int8, for each column: value = (sum + offset) * scale + bias. Offsets may be null.
+    const int32_t *offsets;
+    const float *scales;
+    int scalesPitch;
+    /// Of codes, which may lie in blocks of 32 channels with a gap between them.
+    Encoding encoding;
+    int64_t blockGapBytes;
   };
 
   Axis axes[3];
   bool hasConstantWeights, reflects, isNarrow;
+  /// Whether upsampling inserts zeros.
+  bool spreads;
+  /// Four codes that stand for zero.
+  uint32_t zeroCodes;
   normtarget::Tile tile;
   SmallDivisor slices, parts, depth, tilesAcross, tilesDown, stacks, rowPitch, stackedRows;
   SmallDivisor stageCount;
@@ -107,20 +120,30 @@ struct ProductLoop {
                       FusedParameters &parameters);
 };
 
-/// On wgmma, and on mma.sync. Each form of each is compiled in a file of its own.
-template <bool General> ProductLoop warpgroupLoop(normtarget::Variant variant);
-template <bool General> ProductLoop warpLoop(normtarget::Variant variant);
+/// On wgmma, and on mma.sync. Each is compiled in several files.
+template <bool General, bool Int8> ProductLoop warpgroupLoop(normtarget::Variant variant);
+template <bool General, bool Int8> ProductLoop warpLoop(normtarget::Variant variant);
+
+/// What the loader reads and the epilogue stores, beside products of this type.
+NORM_HOST_DEVICE constexpr NormType halfTypeOf(NormType type) {
+  return type == NORM_I8 ? NORM_F16 : type;
+}
+template <NormType Type> using SumOf = std::conditional_t<Type == NORM_I8, int32_t, float>;
 
 /// Follows the packed filter, for a loop that reads ahead: two of the widest products.
 inline constexpr int kFilterSlackBytes = 6 << 10;
 
 /// Orders a filter as the products read it. The steps of its taps follow the tiling's axes.
 struct FilterForm {
-  bool transposed, isNarrow;
+  NormType type;
+  bool transposed, spreads, isNarrow;
   int64_t inputChannels, outputChannels, taps, tapStrides[3];
 };
 Kernel packFilter(const normtarget::ConvolutionTiling &tiling, const ProductLoop &loop,
                   const FilterForm &form);
+
+/// From a linear int8 filter to each channel's sum of weights, times `factor`, and then to zeros.
+Kernel sumWeights(const FilterForm &form, int32_t factor, int columns);
 
 /// The entries for each channel among the partial statistics.
 inline int statisticsPitch(const normtarget::ConvolutionTiling &tiling, const ProductLoop &loop,

@@ -27,18 +27,26 @@ inline void packOffsets(const normtarget::ConvolutionTiling &tiling, int *offset
 }
 
 /// `Kernels<Type, MarchTaps, Width, General>::get(tiling)` is a loop's kernel for those.
-template <template <NormType, int, int, bool> class Kernels, bool General, size_t Index = 0>
+template <template <NormType, int, int, bool> class Kernels, bool General, bool Int8,
+          size_t Index = 0>
 auto findKernel(NormType type, const normtarget::ConvolutionTiling &tiling) {
   const normtarget::Variant wanted = tiling.variant;
   constexpr normtarget::Variant kVariant = normtarget::kVariants[Index];
   if constexpr (Index + 1 < std::size(normtarget::kVariants)) {
     if (wanted.marchTaps != kVariant.marchTaps || wanted.width != kVariant.width)
-      return findKernel<Kernels, General, Index + 1>(type, tiling);
+      return findKernel<Kernels, General, Int8, Index + 1>(type, tiling);
   }
-  return type == NORM_F16
-             ? Kernels<NORM_F16, kVariant.marchTaps, kVariant.width, General>::get(tiling)
-             : Kernels<NORM_BF16, kVariant.marchTaps, kVariant.width, General>::get(tiling);
+  if constexpr (Int8)
+    return Kernels<NORM_I8, kVariant.marchTaps, kVariant.width, General>::get(tiling);
+  else
+    return type == NORM_F16
+               ? Kernels<NORM_F16, kVariant.marchTaps, kVariant.width, General>::get(tiling)
+               : Kernels<NORM_BF16, kVariant.marchTaps, kVariant.width, General>::get(tiling);
 }
+
+template <NormType Type, int MarchTaps, int Width, bool General>
+inline constexpr bool kHasType =
+    Type != NORM_I8 || normtarget::hasInt8Kernel({MarchTaps, Width}, General);
 
 /// `own` has the parameters that the loop adds to the common ones.
 template <class Parameters>

@@ -11,9 +11,11 @@ template <NormType Type, bool General> class StageLoader : public StageWindow<Ge
   using Window = StageWindow<General>;
   using Window::kChunks, Window::kStep, Window::kLoads, Window::kOwned;
   using Window::p, Window::source, Window::table, Window::thread, Window::plane, Window::data;
-  static constexpr int kChannels = wholeVector(Type), kNarrowChannels = kChannels / 2;
-  using Leaky = PackedLeaky<Type>;
-  using Chunk = Pack<Type, kChannels>;
+  static constexpr bool kIsInt8 = Type == NORM_I8;
+  static constexpr int kChannels = wholeVector(halfTypeOf(Type)), kNarrowChannels = kChannels / 2;
+  using Leaky = PackedLeaky<halfTypeOf(Type)>;
+  using Chunk = Pack<halfTypeOf(Type), kChannels>;
+  using Codes = Pack<NORM_I8, kChannels>;
   using Affines = Pack<NORM_F32, 3 * kChannels>;
   using Values = float[kChannels];
 
@@ -26,7 +28,10 @@ public:
       this->fillTable();
     if (needsTable)
       awaitEarlierKernels();
-    if constexpr (General) {
+    if constexpr (General && kIsInt8) {
+      if (source.type == NORM_I8)
+        return copyCodes(ring);
+    } else if constexpr (General) {
       if (Type == NORM_F16 && source.type == NORM_F32)
         return loadPairs<true>(ring, slice);
       if (source.residual)
@@ -71,30 +76,56 @@ private:
       for (int load = 0; load < kLoads; ++load) {
         if (this->isPastSlots(load))
           break;
-        transform(loaded[load]);
         storeOrClear((inside >> load & 1) != 0, to + load * kStep * normtarget::kChunkBytes,
-                     loaded[load]);
+                     transform(loaded[load]));
       }
     };
-    if (!source.coefficients)
-      return storeAll([](Chunk &) {});
+    if constexpr (!kIsInt8) {
+      if (!source.coefficients)
+        return storeAll([](const Chunk &chunk) { return chunk; });
+    }
     const Affines affines = loadAffines(exists);
-    if (General && source.hasSilu)
-      return storeAll([&](Chunk &chunk) {
-        Values values;
+    if constexpr (General && !kIsInt8) {
+      if (source.hasSilu)
+        return storeAll([&](const Chunk &chunk) {
+          Values values;
 #pragma unroll
-        for (int index = 0; index < kChannels; ++index)
-          values[index] = roughSilu(normalized(chunk.number(index), affines, index));
-        chunk = Chunk::round({}, values);
-      });
+          for (int index = 0; index < kChannels; ++index)
+            values[index] = roughSilu(normalized(chunk.number(index), affines, index));
+          return Chunk::round({}, values);
+        });
+    }
     if (source.slope == 0)
-      return storeAll([&](Chunk &values) {
-        normalize(values, affines, [](uint32_t word) { return Leaky::relu(word); });
+      return storeAll([&](const Chunk &chunk) {
+        return normalize(chunk, affines, [](uint32_t word) { return Leaky::relu(word); });
       });
     const uint32_t slopes = Leaky::slopes(source.slope);
-    storeAll([&](Chunk &values) {
-      normalize(values, affines, [&](uint32_t word) { return Leaky::leakyRelu(word, slopes); });
+    storeAll([&](const Chunk &chunk) {
+      return normalize(chunk, affines,
+                       [&](uint32_t word) { return Leaky::leakyRelu(word, slopes); });
     });
+  }
+
+  template <class Ring> __device__ __forceinline__ void copyCodes(const Ring &ring) const {
+    const bool exists = this->hasChunk();
+    Codes loaded[kLoads];
+#pragma unroll
+    for (int load = 0; load < kLoads; ++load) {
+      const int pixel = this->entry(load);
+      loaded[load] = {p.zeroCodes, p.zeroCodes};
+      if (exists && pixel >= 0)
+        loaded[load] =
+            Codes::load(data, int64_t{pixel} * source.pixelBytes + thread % kChunks * kChannels);
+    }
+    this->prefetchStage();
+    const uint32_t to = firstTarget(ring);
+    ring.waitUntilEmpty();
+#pragma unroll
+    for (int load = 0; load < kLoads; ++load) {
+      if (this->isPastSlots(load))
+        break;
+      storeOrClear(true, to + load * kStep * normtarget::kChunkBytes, loaded[load]);
+    }
   }
 
   /// For a chunk that takes two loads: the halves of one in f32, or else the source's and the
@@ -191,8 +222,10 @@ private:
   }
 
   template <class Ring> __device__ __forceinline__ uint32_t firstTarget(const Ring &ring) const {
-    return ring.stage() +
-           (thread % kChunks * p.chunkPitch + thread / kChunks) * normtarget::kChunkBytes;
+    constexpr int kSharers = kIsInt8 ? 2 : 1;
+    return ring.stage() + thread % kSharers * Codes::kBytes +
+           (thread % kChunks / kSharers * p.chunkPitch + thread / kChunks) *
+               normtarget::kChunkBytes;
   }
 
   __device__ __forceinline__ Affines loadAffines(bool exists) const {
@@ -243,6 +276,23 @@ private:
                  "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(int(isWanted)));
   }
 
+  __device__ __forceinline__ static void storeOrClear(bool isWanted, uint32_t address,
+                                                      const Codes &codes) {
+    asm volatile("{.reg .pred wanted; setp.ne.b32 wanted, %3, 0;"
+                 "@wanted st.shared.v2.u32 [%0], {%1,%2};"
+                 "@!wanted st.shared.v2.u32 [%0], {0,0};}" ::"r"(address),
+                 "r"(codes.words[0]), "r"(codes.words[1]), "r"(int(isWanted)));
+  }
+
+  /// Adding 1.5 * 2^10 rounds an f16 to a whole number, and leaves that in its low byte.
+  __device__ __forceinline__ static Codes quantize(Chunk chunk) {
+#pragma unroll
+    for (uint32_t &word : chunk.words)
+      asm("add.rn.f16x2 %0, %0, %1;" : "+r"(word) : "r"(0x66006600));
+    return {__byte_perm(chunk.words[0], chunk.words[1], 0x6420),
+            __byte_perm(chunk.words[2], chunk.words[3], 0x6420)};
+  }
+
   /// In half the instructions. Its error is less than that of rounding x to f16.
   __device__ __forceinline__ static float roughSilu(float x) {
     float curve = 0;
@@ -261,7 +311,7 @@ private:
   }
 
   template <class Activate>
-  __device__ __forceinline__ static void normalize(Chunk &chunk, const Affines &affines,
+  __device__ __forceinline__ static auto normalize(Chunk chunk, const Affines &affines,
                                                    Activate activateWord) {
     Values values;
 #pragma unroll
@@ -271,6 +321,10 @@ private:
 #pragma unroll
     for (uint32_t &word : chunk.words)
       word = activateWord(word);
+    if constexpr (kIsInt8)
+      return quantize(chunk);
+    else
+      return chunk;
   }
 
   template <bool IsF32, class Activate>
@@ -321,12 +375,14 @@ __device__ __forceinline__ int runLoader(const FusedParameters &p, Ring ring, in
     }
     return index;
   };
-  if (General || !p.isNarrow)
-    return forEachOwnStage([&](const Loader &loader, bool needsTable) {
-      loader.loadStage(ring, share.slice, needsTable);
-    });
-  return forEachOwnStage(
-      [&](const Loader &loader, bool needsTable) { loader.loadNarrowStage(ring, needsTable); });
+  if constexpr (!General && Type != NORM_I8) {
+    if (p.isNarrow)
+      return forEachOwnStage(
+          [&](const Loader &loader, bool needsTable) { loader.loadNarrowStage(ring, needsTable); });
+  }
+  return forEachOwnStage([&](const Loader &loader, bool needsTable) {
+    loader.loadStage(ring, share.slice, needsTable);
+  });
 }
 
 } // namespace normrt::cuda

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "CUDA/Convolution/Fused/Pipeline.cuh"
-#include "CUDA/Convolution/Fused/Statistics.cuh"
+#include "CUDA/Convolution/Fused/RunExtremes.cuh"
 #include "CUDA/Vectors.cuh"
 
 namespace normrt::cuda {
@@ -21,7 +21,7 @@ __device__ __forceinline__ void loadBias(const FusedParameters::Output &out, flo
 /// with kChannels of the slice's kWidth, in runs of kRun neighbours. kThreadsPerPixel neighbouring
 /// threads share their pixels, and kWarps warps their channels. It has at(plane, pixel, channel),
 /// firstPixel and firstChannel.
-template <class Sums, bool General> class OutputTile {
+template <NormType Type, class Sums, bool General> class OutputTile {
 public:
   __device__ OutputTile(const FusedParameters &p, const float *bias, const Share<General> &share)
       : p(p), out(p.output), bias(bias), slice(share.slice), part(share.part), rank(share.rank),
@@ -77,17 +77,43 @@ protected:
 #pragma unroll
     for (int distance = Sums::kThreadsPerPixel; distance < kWarpSize; distance *= 2)
       count += __shfl_xor_sync(~0U, count, distance);
-    PartialStatistics *entries =
-        out.statistics + (rank + sample) * Sums::kWarps + thread / kWarpSize % Sums::kWarps;
+    PartialStatistics *entries = out.statistics + ownEntry();
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       const PartialStatistics total = runAt(run).total(count);
-      const int channel =
-          slice * Sums::kWidth + columnInSlice(run) + RunStatistics<kRun>::ownChannel();
+      const int channel = column(run) + RunStatistics<kRun>::ownChannel();
       if (thread % kWarpSize < Sums::kThreadsPerPixel * kRun && channel < out.channels)
         entries[int64_t{channel} * out.statisticsPitch] = total;
     }
   }
+
+  /// By the whole warp, from sums that have only to be rounded.
+  __device__ __forceinline__ void addExtremes(Sums &sums) {
+    if constexpr (kFindsExtremes) {
+      if (!out.extremes)
+        return;
+      const bool isWhole = __all_sync(~0U, inside == kAllPixels);
+#pragma unroll
+      for (int run = 0; run < kRuns; ++run)
+        extremes[run].template add<kPixels>(inside, isWhole, [&](int pixel, int index) {
+          return sums.at(0, pixel, run * kRun + index);
+        });
+    }
+  }
+
+  __device__ __forceinline__ void flushExtremes() {
+    if constexpr (kFindsExtremes) {
+      if (!out.extremes || sample < 0)
+        return;
+#pragma unroll
+      for (int run = 0; run < kRuns; ++run)
+        extremes[run].flush(out.extremes + int64_t{column(run)} * out.statisticsPitch + ownEntry(),
+                            out.statisticsPitch);
+    }
+  }
+
+  /// The run's first, among those of all slices.
+  __device__ int column(int run) const { return slice * Sums::kWidth + columnInSlice(run); }
 
   template <NormType Stored>
   __device__ __forceinline__ void storeLinear(char *target, const float (&values)[kRun],
@@ -109,14 +135,22 @@ protected:
   int channelsLeft[kRuns];
 
 private:
+  static constexpr bool kFindsExtremes =
+      halfTypeOf(Type) == NORM_F16 && normtarget::canFindExtremes(Sums::kWidth);
+
+  __device__ int ownEntry() const {
+    return (rank + sample) * Sums::kWarps + thread / kWarpSize % Sums::kWarps;
+  }
   __device__ int columnInSlice(int run) const { return Sums::firstChannel(thread, run); }
 
   /// Returns its offset from the pixel, and notes how many channels are left from its first.
   __device__ __forceinline__ int64_t locateRun(int run) {
-    int tap = slice * Sums::kWidth + columnInSlice(run);
+    int tap = column(run);
     const int channel = out.paddedChannels.peel(tap);
     int64_t offset = channel * out.channelBytes;
-    if (out.hasTaps) {
+    if (Type == NORM_I8 && General)
+      offset += channel / 32 * out.blockGapBytes;
+    if (Type != NORM_I8 && out.hasTaps) {
 #pragma unroll
       for (int axis = 2; axis >= 0; --axis)
         offset += out.taps[axis].peel(tap) * out.tapBytes[axis];
@@ -124,6 +158,8 @@ private:
     channelsLeft[run] = tap > 0 ? kNoRun : out.channels - channel;
     return offset;
   }
+
+  RunExtremes<kRun> extremes[kRuns];
 };
 
 } // namespace normrt::cuda

@@ -23,8 +23,10 @@ int channelOfColumn(int column, int warpWidth) {
 }
 
 /// To [slice][round][product][chunk][output plane][column][channel].
-__global__ void packKernel(const __grid_constant__ PackParameters p, const uint16_t *filter,
-                           uint16_t *packed) {
+template <class Element>
+__global__ void packKernel(const __grid_constant__ PackParameters p, const void *given,
+                           void *packed) {
+  const auto *filter = static_cast<const Element *>(given);
   const int element = blockIdx.x * kBlockSize + threadIdx.x;
   if (element >= p.elements)
     return;
@@ -53,12 +55,26 @@ __global__ void packKernel(const __grid_constant__ PackParameters p, const uint1
 
   const bool exists = earlier + channel < product.channelsLeft && columnTap < p.columnTaps &&
                       output < form.outputChannels && outputTap < (form.transposed ? form.taps : 1);
-  const int64_t source =
-      form.transposed
-          ? (input * form.outputChannels + output) * form.taps + outputTap
-          : (output * form.inputChannels + input) * form.taps + marchTap * form.tapStrides[0] +
-                product.taps[1] * form.tapStrides[1] + columnTap * form.tapStrides[2];
-  packed[element] = exists ? filter[source] : 0;
+  const int64_t tap = marchTap * form.tapStrides[0] + product.taps[1] * form.tapStrides[1] +
+                      columnTap * form.tapStrides[2];
+  const int64_t source = form.transposed || form.spreads
+                             ? (input * form.outputChannels + output) * form.taps +
+                                   (form.spreads ? form.taps - 1 - tap : outputTap)
+                             : (output * form.inputChannels + input) * form.taps + tap;
+  static_cast<Element *>(packed)[element] = exists ? filter[source] : 0;
+}
+
+/// A warp for each column.
+__global__ void sumKernel(const __grid_constant__ FilterForm form, int32_t factor,
+                          const int8_t *filter, int32_t *sums) {
+  const int64_t count = blockIdx.x < form.outputChannels ? form.inputChannels * form.taps : 0;
+  int32_t sum = 0;
+  for (int64_t index = threadIdx.x; index < count; index += kWarpSize)
+    sum += filter[blockIdx.x * count + index];
+  for (int distance = 1; distance < kWarpSize; distance *= 2)
+    sum += __shfl_xor_sync(~0U, sum, distance);
+  if (threadIdx.x == 0)
+    sums[blockIdx.x] = sum * factor;
 }
 
 } // namespace
@@ -68,7 +84,7 @@ Kernel packFilter(const normtarget::ConvolutionTiling &tiling, const ProductLoop
   PackParameters parameters{form,
                             tiling.variant,
                             tiling.slices * tiling.parts * tiling.weightBytes /
-                                int(sizeof(uint16_t)),
+                                int(elementBytes(form.type)),
                             int(tiling.products.size()),
                             tiling.parts * tiling.rounds,
                             int(tiling.axes[2].taps)};
@@ -76,11 +92,19 @@ Kernel packFilter(const normtarget::ConvolutionTiling &tiling, const ProductLoop
     parameters.channelOfColumn[column] = channelOfColumn(column, loop.warpWidth);
   std::copy(tiling.products.begin(), tiling.products.end(), parameters.products);
   auto run = [=](const KernelArguments &arguments) {
-    launch(packKernel, {ceilDiv(parameters.elements, kBlockSize)}, arguments.stream, parameters,
-           static_cast<const uint16_t *>(arguments.inputs[0]),
-           static_cast<uint16_t *>(arguments.outputs[0]));
+    launch(form.type == NORM_I8 ? packKernel<uint8_t> : packKernel<uint16_t>,
+           {ceilDiv(parameters.elements, kBlockSize)}, arguments.stream, parameters,
+           arguments.inputs[0], arguments.outputs[0]);
   };
   return {"pack_filter", run};
+}
+
+Kernel sumWeights(const FilterForm &form, int32_t factor, int columns) {
+  return {"sum_weights", [=](const KernelArguments &arguments) {
+            launch(sumKernel, {columns, kWarpSize}, arguments.stream, form, factor,
+                   static_cast<const int8_t *>(arguments.inputs[0]),
+                   static_cast<int32_t *>(arguments.outputs[0]));
+          }};
 }
 
 } // namespace normrt::cuda

@@ -35,11 +35,33 @@ template <int Channels> struct RunningStatistics {
   float pivots[Channels]{}, sums[Channels]{}, squares[Channels]{};
 };
 
-/// The same in three registers, for more shuffles. Eight threads of a warp, four lanes apart, have
-/// the same run of channels, and each keeps the totals of one channel.
+/// Eight threads of a warp, four lanes apart, have the same run of channels, and each answers for
+/// one term of theirs.
+template <int Run> __device__ int ownTerm() { return threadIdx.x % kWarpSize / 4 % Run; }
+
+/// That term, combined over the eight. Each exchange halves the terms that a thread holds.
+template <class Term, int Run, class Combine>
+__device__ __forceinline__ Term combineOwn(Term (&terms)[Run], Combine combine) {
+#pragma unroll
+  for (int half = Run / 2; half > 0; half /= 2) {
+    const bool keepsUpper = (ownTerm<Run>() & half) != 0;
+#pragma unroll
+    for (int index = 0; index < half; ++index) {
+      const Term lower = terms[index], upper = terms[index + half];
+      terms[index] = combine(keepsUpper ? upper : lower,
+                             __shfl_xor_sync(~0U, keepsUpper ? lower : upper, 4 * half));
+    }
+  }
+#pragma unroll
+  for (int distance = 4 * Run; distance < kWarpSize; distance *= 2)
+    terms[0] = combine(terms[0], __shfl_xor_sync(~0U, terms[0], distance));
+  return terms[0];
+}
+
+/// Statistics in three registers, for more shuffles: each thread keeps the totals of one channel.
 template <int Run> class RunStatistics {
 public:
-  __device__ static int ownChannel() { return threadIdx.x % kWarpSize / 4 % Run; }
+  __device__ static int ownChannel() { return ownTerm<Run>(); }
 
   /// By the whole warp, whose first pixel must exist. `inside` has a bit for each that does.
   template <int Pixels>
@@ -85,22 +107,8 @@ public:
   }
 
 private:
-  /// Each exchange halves the channels that a thread holds.
   __device__ __forceinline__ static float ownTotal(float (&terms)[Run]) {
-#pragma unroll
-    for (int half = Run / 2; half > 0; half /= 2) {
-      const bool keepsUpper = (ownChannel() & half) != 0;
-#pragma unroll
-      for (int index = 0; index < half; ++index) {
-        const float lower = terms[index], upper = terms[index + half];
-        terms[index] = (keepsUpper ? upper : lower) +
-                       __shfl_xor_sync(~0U, keepsUpper ? lower : upper, 4 * half);
-      }
-    }
-#pragma unroll
-    for (int distance = 4 * Run; distance < kWarpSize; distance *= 2)
-      terms[0] += __shfl_xor_sync(~0U, terms[0], distance);
-    return terms[0];
+    return combineOwn(terms, [](float a, float b) { return a + b; });
   }
 
   float pivot = 0, sum = 0, square = 0;

@@ -112,7 +112,9 @@ private:
     int position = padded - p.axes[axis].before;
     if (p.reflects)
       position = size - 1 - abs(size - 1 - abs(position));
-    return unsigned(position) < unsigned(size) ? source.upsampling[axis].quotient(position) : -1;
+    const int stored = source.upsampling[axis].quotient(position);
+    const bool isGap = General && p.spreads && stored * source.upsampling[axis].value != position;
+    return unsigned(position) < unsigned(size) && !isGap ? stored : -1;
   }
 
   /// Whether a position of the window is one of `count` from the tile's `first`, and no padding.

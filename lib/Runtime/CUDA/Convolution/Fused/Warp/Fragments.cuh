@@ -23,7 +23,8 @@ inline TilePosition distanceInStrips(int pixel, normtarget::Tile tile) {
 
 /// One thread's sums of `Planes` output planes, the oldest first. OutputTile.cuh says what it
 /// needs.
-template <int Planes, int Width> struct WarpSums {
+template <int Planes, int Width, class Sum = float> struct WarpSums {
+  using FloatPlane = WarpSums<1, Width>;
   static constexpr int kPlanes = Planes, kWidth = Width;
   static constexpr int kTeams = countTeams(Width), kTeamThreads = kProductThreads / kTeams;
   static constexpr int kTeamWidth = Width / kTeams, kWarps = kTeamThreads / kWarpSize;
@@ -55,12 +56,12 @@ template <int Planes, int Width> struct WarpSums {
     return thread / kTeamThreads * kTeamWidth + thread % 4 * kRun;
   }
 
-  __device__ __forceinline__ float &at(int plane, int pixel, int channel) {
+  __device__ __forceinline__ Sum &at(int plane, int pixel, int channel) {
     return bands[plane * kBandsPerPlane + channel / 2][pixel / 2][pixel % 2 * 2 + channel % 2];
   }
 
   /// Adding `zero` moves a sum exactly here. The compiler makes plain moves early, and spills them.
-  __device__ __forceinline__ void dropOldestPlane(float zero) {
+  __device__ __forceinline__ void dropOldestPlane(Sum zero) {
 #pragma unroll
     for (int band = 0; band < kBands - kBandsPerPlane; ++band) {
 #pragma unroll
@@ -70,7 +71,7 @@ template <int Planes, int Width> struct WarpSums {
     }
   }
 
-  float bands[kBands][kStrips][4]{};
+  Sum bands[kBands][kStrips][4]{};
 };
 
 } // namespace normrt::cuda

@@ -2,6 +2,6 @@
 
 namespace normrt::cuda {
 
-template ProductLoop warpLoop<true>(normtarget::Variant variant);
+template ProductLoop warpLoop<true, false>(normtarget::Variant variant);
 
 } // namespace normrt::cuda

@@ -68,8 +68,26 @@ __device__ __forceinline__ void addWarpProduct(float (&sums)[4], const PixelOper
 #endif
 }
 
+template <NormType Type>
+__device__ __forceinline__ void addWarpProduct(int32_t (&sums)[4], const PixelOperand &pixels,
+                                               const uint32_t *columns) {
+  const uint32_t *w = pixels.words;
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(columns[0]), "r"(columns[1]));
+#else
+#pragma unroll
+  for (int half = 0; half < 2; ++half)
+    asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"
+        : "+r"(sums[2 * half]), "+r"(sums[2 * half + 1])
+        : "r"(w[half]), "r"(columns[0]));
+#endif
+}
+
 /// Whether this code multiplies the type. The host never asks for one that it does not.
 template <NormType Type>
-inline constexpr bool kHasWarpProduct = Type == NORM_F16 || kInstructionChunks == 2;
+inline constexpr bool kHasWarpProduct = Type != NORM_BF16 || kInstructionChunks == 2;
 
 } // namespace normrt::cuda

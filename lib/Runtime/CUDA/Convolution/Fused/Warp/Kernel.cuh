@@ -67,9 +67,9 @@ public:
   }
 
   __device__ __forceinline__ void run(const Share<General> &share) {
-    FusedEpilogue<Type, Sums, General> epilogue(p, ring.bias(), share);
+    EpilogueOf<Type, Sums, General> epilogue(p, ring.bias(), share);
     auto startNextPlane = [&] {
-      sums.dropOldestPlane(p.zero);
+      sums.dropOldestPlane(SumOf<Type>(p.zero));
       epilogue.startPlane(sums);
     };
     startNextPlane();
@@ -87,7 +87,7 @@ public:
     }
     filter.close();
     ring.closeForProducts();
-    epilogue.flushStatistics();
+    epilogue.flush();
   }
 
 private:
@@ -173,7 +173,7 @@ __launch_bounds__(kProductThreads + Loaders * kGroupThreads,
                   1) void warpConvolutionKernel(const __grid_constant__ WarpParameters p) {
   if constexpr (kHasWarpProduct<Type>) {
     extern __shared__ __align__(128) char shared[];
-    using Sums = WarpSums<MarchTaps, Width>;
+    using Sums = WarpSums<MarchTaps, Width, SumOf<Type>>;
     WarpRing<Loaders> ring(p, shared);
     const Share<General> share(p);
     letNextKernelStart();
@@ -201,7 +201,7 @@ template <NormType Type, int MarchTaps, int Width, bool General> struct WarpKern
   static auto get(const normtarget::ConvolutionTiling &tiling) -> void (*)(WarpParameters) {
     constexpr int kFewest = normtarget::countWarpLoaders({MarchTaps, Width}, false),
                   kMost = normtarget::countWarpLoaders({MarchTaps, Width}, true);
-    if constexpr (Width < normtarget::kMaxWidth)
+    if constexpr (Width < normtarget::kMaxWidth && kHasType<Type, MarchTaps, Width, General>)
       return tiling.loaders == kFewest
                  ? &warpConvolutionKernel<Type, MarchTaps, Width, General, kFewest>
                  : &warpConvolutionKernel<Type, MarchTaps, Width, General, kMost>;
@@ -210,7 +210,7 @@ template <NormType Type, int MarchTaps, int Width, bool General> struct WarpKern
   }
 };
 
-template <bool General>
+template <bool General, bool Int8>
 ProductLoop::Launcher prepareWarps(const normtarget::ConvolutionTiling &tiling, NormType type,
                                    FusedParameters &parameters) {
   placePixels(parameters.output, tiling.tile, distanceInStrips);
@@ -220,12 +220,12 @@ ProductLoop::Launcher prepareWarps(const normtarget::ConvolutionTiling &tiling, 
   own.rowTaps = tiling.rowTaps;
   own.batch = tiling.batch;
   packOffsets(tiling, own.offsets);
-  return launcherOf(findKernel<WarpKernels, General>(type, tiling), tiling, own);
+  return launcherOf(findKernel<WarpKernels, General, Int8>(type, tiling), tiling, own);
 }
 
-template <bool General> ProductLoop warpLoop(normtarget::Variant variant) {
+template <bool General, bool Int8> ProductLoop warpLoop(normtarget::Variant variant) {
   const int teams = countTeams(variant.width);
-  return {"mma", kProductThreads / kWarpSize / teams, variant.width / teams, prepareWarps<General>};
+  return {"mma", kProductThreads / kWarpSize / teams, variant.width / teams, prepareWarps<General, Int8>};
 }
 
 } // namespace normrt::cuda

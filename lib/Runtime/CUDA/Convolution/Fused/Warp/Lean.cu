@@ -2,6 +2,6 @@
 
 namespace normrt::cuda {
 
-template ProductLoop warpLoop<false>(normtarget::Variant variant);
+template ProductLoop warpLoop<false, false>(normtarget::Variant variant);
 
 } // namespace normrt::cuda

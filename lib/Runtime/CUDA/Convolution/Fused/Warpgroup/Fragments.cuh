@@ -18,7 +18,8 @@ inline TilePosition distanceToPixel(int pixel, normtarget::Tile tile) {
 
 /// One thread's sums of `Planes` output planes, the oldest first. OutputTile.cuh says what it
 /// needs.
-template <int Planes, int Width> struct WarpgroupSums {
+template <int Planes, int Width, class Sum = float> struct WarpgroupSums {
+  using FloatPlane = WarpgroupSums<1, Width>;
   static constexpr int kPlanes = Planes, kWidth = Width, kWarps = 4 * kProductGroups;
   static constexpr int kPixels = 4, kThreadsPerPixel = 4;
   static constexpr int kChannels = Width / kThreadsPerPixel, kRun = kChannels < 8 ? kChannels : 8;
@@ -36,12 +37,12 @@ template <int Planes, int Width> struct WarpgroupSums {
     return run * 32 + thread % 4 * kRun;
   }
 
-  __device__ __forceinline__ float &at(int plane, int pixel, int channel) {
+  __device__ __forceinline__ Sum &at(int plane, int pixel, int channel) {
     return halves[pixel / 2][plane * Width / 2 + channel / 2 * 4 + pixel % 2 * 2 + channel % 2];
   }
 
   /// Adding `zero` moves a sum exactly here. The compiler makes plain moves early, and spills them.
-  __device__ __forceinline__ void dropOldestPlane(float zero) {
+  __device__ __forceinline__ void dropOldestPlane(Sum zero) {
 #pragma unroll
     for (auto &half : halves) {
 #pragma unroll
@@ -50,7 +51,7 @@ template <int Planes, int Width> struct WarpgroupSums {
     }
   }
 
-  float halves[2][kCount]{};
+  Sum halves[2][kCount]{};
 };
 
 } // namespace normrt::cuda

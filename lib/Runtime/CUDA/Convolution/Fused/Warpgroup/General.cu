@@ -2,6 +2,6 @@
 
 namespace normrt::cuda {
 
-template ProductLoop warpgroupLoop<true>(normtarget::Variant variant);
+template ProductLoop warpgroupLoop<true, false>(normtarget::Variant variant);
 
 } // namespace normrt::cuda

@@ -131,13 +131,13 @@ multiplyStage(const WarpgroupParameters &p, Sums &sums, const MatrixOperand &pix
 template <NormType Type, int MarchTaps, int Width, bool General, class Ring>
 __device__ __forceinline__ void runProducts(const WarpgroupParameters &p, Ring ring,
                                             const Share<General> &share, int group) {
-  using Sums = WarpgroupSums<MarchTaps, Width>;
+  using Sums = WarpgroupSums<MarchTaps, Width, SumOf<Type>>;
   const int firstSlot = group * p.toSecondGroup;
   const Turns turns{group};
-  FusedEpilogue<Type, Sums, General> epilogue(p, ring.bias(), share);
+  EpilogueOf<Type, Sums, General> epilogue(p, ring.bias(), share);
   Sums sums;
   auto startNextPlane = [&] {
-    sums.dropOldestPlane(p.zero);
+    sums.dropOldestPlane(SumOf<Type>(p.zero));
     epilogue.startPlane(sums);
   };
   auto runRound = [&](int round) {
@@ -175,7 +175,7 @@ __device__ __forceinline__ void runProducts(const WarpgroupParameters &p, Ring r
   }
   if (group == 0)
     turns.wait();
-  epilogue.flushStatistics();
+  epilogue.flush();
 }
 
 template <NormType Type, int MarchTaps, int Width, bool General, int Loaders>
@@ -212,7 +212,8 @@ __launch_bounds__(kProductThreads + Loaders * kGroupThreads,
 template <NormType Type, int MarchTaps, int Width, bool General> struct WarpgroupKernels {
   static auto get(const normtarget::ConvolutionTiling & /*tiling*/)
       -> void (*)(WarpgroupParameters) {
-    if constexpr (General || Width < normtarget::kMaxWidth)
+    if constexpr ((General || Width < normtarget::kMaxWidth) &&
+ kHasType<Type, MarchTaps, Width, General>)
       return &fusedConvolutionKernel<Type, MarchTaps, Width, General,
                                      normtarget::countWarpgroupLoaders({MarchTaps, Width})>;
     else
@@ -220,7 +221,7 @@ template <NormType Type, int MarchTaps, int Width, bool General> struct Warpgrou
   }
 };
 
-template <bool General>
+template <bool General, bool Int8>
 ProductLoop::Launcher prepareWarpgroups(const normtarget::ConvolutionTiling &tiling, NormType type,
                                         FusedParameters &parameters) {
   placePixels(parameters.output, tiling.tile, distanceToPixel);
@@ -232,11 +233,11 @@ ProductLoop::Launcher prepareWarpgroups(const normtarget::ConvolutionTiling &til
       tiling.tile == normtarget::Tile::Patch ? 8 * tiling.rowPitch : 2 * own.toSecondHalf;
   own.batch = tiling.batch;
   packOffsets(tiling, own.offsets);
-  return launcherOf(findKernel<WarpgroupKernels, General>(type, tiling), tiling, own);
+  return launcherOf(findKernel<WarpgroupKernels, General, Int8>(type, tiling), tiling, own);
 }
 
-template <bool General> ProductLoop warpgroupLoop(normtarget::Variant variant) {
-  return {"wgmma", WarpgroupSums<1, 32>::kWarps, variant.width, prepareWarpgroups<General>};
+template <bool General, bool Int8> ProductLoop warpgroupLoop(normtarget::Variant variant) {
+  return {"wgmma", WarpgroupSums<1, 32>::kWarps, variant.width, prepareWarpgroups<General, Int8>};
 }
 
 } // namespace normrt::cuda

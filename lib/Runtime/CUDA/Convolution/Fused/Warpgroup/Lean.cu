@@ -2,6 +2,6 @@
 
 namespace normrt::cuda {
 
-template ProductLoop warpgroupLoop<false>(normtarget::Variant variant);
+template ProductLoop warpgroupLoop<false, false>(normtarget::Variant variant);
 
 } // namespace normrt::cuda
