@@ -951,7 +951,7 @@ func.func @strided_copy_without_its_size(%x: tensor<2x4xf32>) {
 
 // -----
 
-// expected-error @+1 {{the precision must be f32, tf32, f16 or bf16, not 'f8'}}
+// expected-error @+1 {{the precision must be f32, tf32, f16, bf16 or int8, not 'f8'}}
 module attributes {norm.target = #norm.target<cuda sm_90 f8>} {}
 
 // -----

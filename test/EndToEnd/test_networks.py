@@ -74,12 +74,13 @@ def test_quantised_style_transfer(normc, trained, target, scheme, precision, rec
 
 
 @pytest.mark.parametrize("scheme", ["s8_sym", "default"])
-def test_quantised_norms_stay_in_int8(normc, trained, scheme):
+def test_quantised_networks_stay_in_int8(normc, trained, scheme):
     steps = normc.steps(trained / f"style_mosaic_qdq_{scheme}.onnx", "--precision", "f16")
     assert [step["dtype"] for step in steps if step["op"] == "instance_norm"] == ["int8"] * 15
     convolutions = [step for step in steps if step["op"].endswith("convolution")]
     assert len(convolutions) == 16
-    assert all("computes in f16" in step["reason"] for step in convolutions)
+    assert all("int8" in step["fused"] for step in convolutions)
+    assert {step["dtype"] for step in steps[:-1]} == {"int8"}
 
 
 def resized_photo(folder, height, width):

@@ -66,6 +66,35 @@ def test_a_trained_model_on_a_real_head_without_pytorch(trained, device):
     assert_agree(np.asarray(ours.dataobj), np.asarray(theirs.dataobj))
 
 
+@pytest.mark.long
+@on_both_devices
+def test_int8_agrees_with_f32_on_a_real_head(trained, device):
+    Path("scans").mkdir()
+    shutil.copy(HEAD, "scans/head_0000.nii.gz")
+    predictor = normc.Predictor(trained / "nnunet_brain", device=device, precision="int8", mirror=False)
+    report = predictor.predict_files("scans", "labels", compare="f32", progress=False)
+    dice = [cases["head"] for cases in report.dice.values()]
+    assert len(dice) == 62
+    assert 0.98 <= np.mean(dice) < 1
+
+
+def test_compares_two_precisions_class_by_class():
+    write_model()
+    write_scans("ab")
+    said = predict(*USUAL, "--precision", "bf16", "--compare", "f32", "--disable_progress_bar")
+    predict(*USUAL[:4], "-o", "exact", "-device", "cpu")
+    predict(*USUAL[:4], "-o", "rough", "-device", "cpu", "--precision", "bf16")
+    names = json.loads(Path("model/dataset.json").read_text())["labels"]
+    assert "Dice against f32" in said
+    for name, label in list(names.items())[1:]:
+        dice = []
+        for case in "ab":
+            written, rough, exact = (read_labels(f"{side}/{case}.nii.gz") == label for side in ("labels", "rough", "exact"))
+            np.testing.assert_array_equal(written, rough)
+            dice.append(2 * (rough & exact).sum() / (rough.sum() + exact.sum()))
+        assert f"{np.mean(dice):.4f}  {min(dice):.4f}  {name}, lowest in" in said
+
+
 def test_takes_nnunets_options_and_writes_its_files(monkeypatch):
     folder = write_model(
         "results/Dataset007_Bond/nnUNetTrainerNoDA__Mine__3d_fullres", folds=(0, 1, 2)

@@ -61,7 +61,7 @@ TEST_P(Int8Convolution, TheLayersOfAUNet) {
             {.sources = {{48, kRelu, {2, 2}}}, .outputChannels = 70, .taps = {3, 3}, .sizes = {18, 20},
              .reflects = true, .hasBias = true, .activation = kQuarterLeaky, .afterResidual = kRelu,
              .findsExtremes = true}});
-  expectCudaKernels({"fused_convolution(3,32,patch)_int8", "merge_extremes", "add_parts", "extremes"});
+  expectCudaKernels({"fused_convolution(3,32,patch)_int8", "merge_extremes", "add_parts"});
 }
 
 TEST_P(Int8Convolution, ReadsAndWritesCodes) {

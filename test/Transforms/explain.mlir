@@ -21,8 +21,9 @@
 
 func.func @model(%q: !q, %c: !c, %boxes: !boxes) -> !bins {
   %w = arith.constant dense<0.25> : !w
+  %halves = arith.constant dense<0.25> : tensor<32x16x1x1xf32>
   %x = norm.dequantize %q : !q to !x
-  %a = norm.convolution %x, %w : (!x, !w) -> !x loc("of_codes")
+  %a = norm.convolution %x, %halves groups(2) : (!x, tensor<32x16x1x1xf32>) -> !x loc("of_codes")
   %b = norm.convolution %a, %w : (!x, !w) -> !x loc("of_floats")
   %n = norm.instance_norm %b, %c, %c act(relu) : (!x, !c, !c) -> !x
   %codes = norm.quantize %n : !x to !q

@@ -230,19 +230,26 @@ func.func @keeps_other_casts(%x: tensor<1x32x1026x1026xf32>, %w: !w, %c: !c) -> 
   return %y : tensor<1x32x1024x1024xf32>
 }
 
+// CHECK-LABEL: @fuses_a_transposed_convolution_whose_windows_overlap
+// CHECK: norm.fused_convolution transposed {{.*}} statistics({{.*}} -> (tensor<1x32x1024x1024xf16>,
+// CHECK-NOT: norm.convolution_transpose
+func.func @fuses_a_transposed_convolution_whose_windows_overlap(%x: !half, %w: tensor<32x32x3x3xf16>, %c: !c) -> !x {
+  %up = norm.convolution_transpose %x, %w strides [2, 2] pad_before [1, 1] pad_after [1, 1] output_padding [1, 1]
+      : (!half, tensor<32x32x3x3xf16>) -> !x
+  %y = norm.instance_norm %up, %c, %c act(relu) : (!x, !c, !c) -> !x
+  return %y : !x
+}
+
 //===--- Convolutions that stay ------------------------------------------------------------------===
 
 // CHECK-LABEL: @keeps_convolutions_without_a_fused_kernel
 // CHECK-NOT: fused
 // CHECK: return
 func.func @keeps_convolutions_without_a_fused_kernel(
-    %x: !padded, %half: !half, %real: tensor<1x32x1026x1026xf32>, %realW: tensor<32x32x3x3xf32>,
-    %grouped: tensor<32x16x3x3xf16>, %overlapping: tensor<32x32x4x4xf16>, %up: !up, %c: !c) {
+    %x: !padded, %real: tensor<1x32x1026x1026xf32>, %realW: tensor<32x32x3x3xf32>,
+    %grouped: tensor<32x16x3x3xf16>, %c: !c) {
   %a = norm.convolution %real, %realW, %c : (tensor<1x32x1026x1026xf32>, tensor<32x32x3x3xf32>, !c) -> tensor<1x32x1024x1024xf32>
   %b = norm.convolution %x, %grouped, %c groups(2) : (!padded, tensor<32x16x3x3xf16>, !c) -> !x
-  %d = norm.convolution_transpose %half, %overlapping, %c strides [2, 2] : (!half, tensor<32x32x4x4xf16>, !c) -> !padded
-  %e = norm.convolution_transpose %half, %up, %c strides [2, 2] pad_before [1, 1] : (!half, !up, !c) -> tensor<1x32x1023x1023xf16>
-  %f = norm.convolution_transpose %half, %up, %c strides [2, 2] output_padding [1, 1] : (!half, !up, !c) -> tensor<1x32x1025x1025xf16>
   return
 }
 

@@ -6,7 +6,7 @@
 // RUN: norm-opt %s -o %t.mlir
 // RUN: norm-opt %s --norm-set-precision | sed 's/ tf32 / /' | diff - %t.mlir
 
-// UNKNOWN: the precision must be f32, tf32, f16 or bf16, not 'f8'
+// UNKNOWN: the precision must be f32, tf32, f16, bf16 or int8, not 'f8'
 
 !x = tensor<?x2x8xf32>
 !half = tensor<?x2x8xf16>

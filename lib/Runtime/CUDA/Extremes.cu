@@ -1,6 +1,6 @@
 // Measures the ranges of a tensor's channels, and fits a sample into int8 by them.
 #include "CUDA/CudaBackend.h"
-#include "CUDA/Extremes.h"
+#include "CUDA/Extremes.cuh"
 #include "CUDA/Vectors.cuh"
 
 #include <algorithm>
@@ -9,15 +9,6 @@ namespace normrt::cuda {
 namespace {
 
 constexpr int kVector = 8, kBlockWarps = kBlockSize / kWarpSize;
-
-__device__ Extremes nothingYet() { return {INFINITY, -INFINITY}; }
-
-/// Among the lanes that are a multiple of `least` apart.
-__device__ void includeLanes(Extremes &own, int least) {
-  for (int distance = least; distance < kWarpSize; distance *= 2)
-    own.include({__shfl_xor_sync(~0U, own.lowest, distance),
-                 __shfl_xor_sync(~0U, own.highest, distance)});
-}
 
 struct MeasureParameters {
   ExtremesPieces pieces;
@@ -75,54 +66,19 @@ __global__ __launch_bounds__(kBlockSize) void measureKernel(
   partials[int64_t{channel} * p.pieces.pitch + rank + sample] = total;
 }
 
-/// Of a whole block, for every thread.
-__device__ Extremes includeBlock(Extremes own) {
-  __shared__ Extremes perWarp[kBlockWarps];
-  includeLanes(own, 1);
-  if (threadIdx.x % kWarpSize == 0)
-    perWarp[threadIdx.x / kWarpSize] = own;
-  __syncthreads();
-#pragma unroll
-  for (const Extremes &warp : perWarp)
-    own.include(warp);
-  return own;
-}
-
 /// A block for each channel of each sample.
 __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant__ ExtremesPieces p,
                                                           const Extremes *partials,
                                                           Extremes *extremes) {
-  constexpr int kAhead = 5;
-  const int sample = blockIdx.x / p.channels, channel = blockIdx.x % p.channels;
-  const int firstRank = sample * p.unitsPerSample / p.unitsPerBlock;
-  const int ranks = ((sample + 1) * p.unitsPerSample - 1) / p.unitsPerBlock - firstRank + 1;
-  const int entries = ranks * p.warps, count = entries * p.taps;
-  partials += int64_t{channel} * p.pitch + (firstRank + sample) * p.warps;
-  letNextKernelStart();
-  awaitEarlierKernels();
-  Extremes own = nothingYet();
-  for (int first = threadIdx.x; first < count; first += kAhead * kBlockSize) {
-    Extremes loaded[kAhead];
-#pragma unroll
-    for (int ahead = 0; ahead < kAhead; ++ahead) {
-      const int index = min(first + ahead * kBlockSize, count - 1);
-      loaded[ahead] = partials[int64_t{index / entries} * p.paddedChannels * p.pitch + index % entries];
-    }
-#pragma unroll
-    for (const Extremes &each : loaded)
-      own.include(each);
-  }
-  own = includeBlock(own);
-  if (threadIdx.x == 0)
-    extremes[blockIdx.x] = own;
+  mergePieces(p, blockIdx.x, partials, extremes);
 }
 
 /// A block for each sample.
 __global__ __launch_bounds__(kBlockSize) void fitKernel(const __grid_constant__ Int8Fit fit) {
   letNextKernelStart();
   awaitEarlierKernels();
-  const float largest = fit.findLargest(blockIdx.x, threadIdx.x, kBlockSize);
-  fit.store(blockIdx.x, threadIdx.x, kBlockSize, includeBlock({0, largest}).highest);
+  Extremes own[]{{0, fit.findLargest(blockIdx.x, threadIdx.x, kBlockSize)}};
+  fit.store(blockIdx.x, threadIdx.x, kBlockSize, includeBlock(own).highest);
 }
 
 } // namespace

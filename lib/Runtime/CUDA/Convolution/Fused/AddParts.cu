@@ -1,6 +1,7 @@
 // Ends a convolution whose sums were split between blocks. A block here takes four channels of a
 // whole sample, so it also has their statistics.
 #include "CUDA/Convolution/Fused/Statistics.cuh"
+#include "CUDA/Extremes.cuh"
 #include "CUDA/InstanceNorm/Parts.cuh"
 
 #include <algorithm>
@@ -15,6 +16,7 @@ struct SplitParameters : SplitProblem {
   const void *sums, *bias, *residual, *normScale, *normBias;
   void *output;
   ChannelAffine *affines;
+  Extremes *extremes;
 };
 
 /// For pixels a block apart.
@@ -122,6 +124,7 @@ __launch_bounds__(kMostThreads) void addPartsKernel(const __grid_constant__ Spli
   }
 
   RunningStatistics<kChannels> statistics;
+  Extremes extremes[kChannels]{nothingYet(), nothingYet(), nothingYet(), nothingYet()};
 #pragma unroll 1
   for (int first = threadIdx.x; first < p.plane; first += Pixels * blockDim.x) {
     auto rowOf = [&](int pixel) { return sample * p.plane + first + pixel * blockDim.x; };
@@ -141,7 +144,15 @@ __launch_bounds__(kMostThreads) void addPartsKernel(const __grid_constant__ Spli
       const Stored rounded = finish(p, firstChannel, biases, residuals[pixel], values);
       rounded.store(p.output, rowOf(pixel) * p.outputPitch + firstChannel);
       statistics.add(values, pixel == 0);
+#pragma unroll
+      for (int index = 0; p.extremes && index < kChannels; ++index)
+        extremes[index].include({values[index], values[index]});
     }
+  }
+  if (p.extremes) {
+    const Extremes total = includeBlock(extremes);
+    if (threadIdx.x < min(kChannels, p.channels - firstChannel) && firstChannel < p.channels)
+      p.extremes[sample * p.channels + firstChannel + threadIdx.x] = total;
   }
   if (!p.affines)
     return;
@@ -174,7 +185,8 @@ Kernel addParts(const SplitProblem &problem) {
         nextIf(problem.hasStatistics),
         nextIf(problem.hasStatistics),
         arguments.outputs[0],
-        static_cast<ChannelAffine *>(problem.hasStatistics ? arguments.outputs[1] : nullptr)};
+        static_cast<ChannelAffine *>(problem.hasStatistics ? arguments.outputs[1] : nullptr),
+ static_cast<Extremes *>(problem.findsExtremes ? arguments.outputs[problem.hasStatistics ? 2 : 1] : nullptr)};
     launch(kernel, shape.early(), arguments.stream, p);
   };
   return {"add_parts", run};

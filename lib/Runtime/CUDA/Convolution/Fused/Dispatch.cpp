@@ -1,7 +1,6 @@
 // What the fused kernel can run, and how the operands come to the forms that it takes.
 #include "CUDA/Convolution/Families.h"
 #include "CUDA/Convolution/Fused/Kernels.h"
-#include "CUDA/Extremes.h"
 #include "Ops/Ops.h"
 
 #include <algorithm>
@@ -85,13 +84,22 @@ private:
     const auto extremes = addPartials(findsExtremes(), columns(), sizeof(Extremes),
                                       offsetof(FusedParameters, output.extremes));
     addKernel();
+    std::vector<Operand> from, to;
     if (statistics) {
       const Epilogue::Statistics next = *std::exchange(unmeasured.statistics, {});
-      recipe.add(mergeStatistics(tiling, loop, next.problem), {*statistics, next.scale, next.bias},
-                 {next.coefficients});
+      from = {*statistics, next.scale, next.bias};
+      to = {next.coefficients};
     }
-    if (extremes)
-      recipe.add(mergingOfExtremes(), {*extremes}, {*std::exchange(unmeasured.extremes, {})});
+    if (extremes) {
+      from.push_back(*extremes);
+      to.push_back(*std::exchange(unmeasured.extremes, {}));
+    }
+    if (statistics)
+      recipe.add(mergeStatistics(tiling, loop, epilogue.statistics->problem, extremes ? std::optional(pieces()) : std::nullopt), from, to);
+    else if (extremes)
+      recipe.add({"merge_extremes", [pieces = pieces()](const KernelArguments &arguments) {
+                    mergeExtremes(pieces, arguments.inputs[0], arguments.outputs[0], arguments.stream);
+                  }}, from, to);
   }
 
   int columns() const { return tiling.slices * tiling.variant.width; }
@@ -102,8 +110,8 @@ private:
            (tiling.isGeneral || epilogue.activation.kind == NORM_IDENTITY);
   }
 
-  Kernel mergingOfExtremes() const {
-    const ExtremesPieces pieces{shape.batch,
+  ExtremesPieces pieces() const {
+    return {shape.batch,
                                 int(shape.output.channels),
                                 parameters.output.paddedChannels.value,
                                 shape.transposed ? int(call.filter.tensor.geometry().plane) : 1,
@@ -111,9 +119,6 @@ private:
                                 int(tiling.unitsPerBlock),
                                 loop.warps,
                                 parameters.output.statisticsPitch};
-    return {"merge_extremes", [pieces](const KernelArguments &arguments) {
-              mergeExtremes(pieces, arguments.inputs[0], arguments.outputs[0], arguments.stream);
-            }};
   }
 
   void addSplit(const Operand &result, bool canMeasure) {
@@ -155,6 +160,9 @@ private:
       to.push_back(next->coefficients);
       unmeasured.statistics.reset();
     }
+    problem.findsExtremes = epilogue.extremes && result.tensor.type == epilogue.output.tensor.type;
+    if (problem.findsExtremes)
+      to.push_back(*std::exchange(unmeasured.extremes, {}));
     recipe.add(addParts(problem), from, to);
   }
 

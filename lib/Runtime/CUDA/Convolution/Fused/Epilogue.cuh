@@ -27,7 +27,12 @@ public:
 
   /// Stores the oldest plane of the sums.
   __device__ __forceinline__ void retire(Sums &sums, bool /*isLast*/) {
-    this->addExtremes(sums);
+    if (out.extremes)
+      withConstant<1, 0>(__all_sync(~0U, inside == kAllPixels), [&](auto whole) {
+#pragma unroll
+        for (int run = 0; run < kRuns; ++run)
+          this->template addExtremes<whole.value>(run, [&](int pixel, int index) { return sums.at(0, pixel, run * kRun + index); });
+      });
     // One warp's path through this bounds a narrow layer, so the usual cases have short ones.
     const bool isPlain = out.activation.kind == NORM_IDENTITY && inside == kAllPixels;
     if (isPlain && out.isLinear && out.type == NORM_F32) {
@@ -145,7 +150,6 @@ public:
         else
           retireAs<decltype(type)::value, false>(sums);
       });
-    this->addExtremes(sums);
     count += __popc(inside);
     this->toNextPlane();
     if (!isLast)
@@ -193,6 +197,8 @@ private:
       store<Stored, Whole>(run, values);
       if (out.statistics)
         statistics[run].add(values, Whole ? Tile::kAllPixels : inside, isFirst);
+      if (Stored == NORM_F16 && out.extremes)
+        this->template addExtremes<Whole>(run, [&](int pixel, int index) { return values[pixel][index]; });
     });
   }
 
@@ -318,6 +324,8 @@ public:
     typename Sums::FloatPlane values;
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
+      // There are no registers for the factors of several runs.
+      asm volatile("" ::: "memory");
       const int column = this->column(run);
       const auto scales = Pack<NORM_F32, kRun>::load(out.scales, this->Tile::sample * out.scalesPitch + column);
       const auto biases = Pack<NORM_F32, kRun>::load(this->bias, column % Sums::kWidth);

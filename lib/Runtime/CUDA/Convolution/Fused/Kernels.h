@@ -5,7 +5,7 @@
 #pragma once
 
 #include "CUDA/Divisor.h"
-#include "Core/FitInt8.h"
+#include "CUDA/Extremes.h"
 #include "Target/ConvolutionTiling.h"
 
 namespace normrt::cuda {
@@ -150,16 +150,17 @@ inline int statisticsPitch(const normtarget::ConvolutionTiling &tiling, const Pr
                            int64_t batch) {
   return int((tiling.blocksPerSlice + batch - 1) * loop.warps);
 }
-/// From the partial statistics, the scale and the bias to the coefficients.
+/// From the partial statistics, the scale and the bias to the coefficients. With `pieces`, also
+/// from the partial extremes to the extremes.
 Kernel mergeStatistics(const normtarget::ConvolutionTiling &tiling, const ProductLoop &loop,
-                       const InstanceNormProblem &problem);
+                       const InstanceNormProblem &problem, const std::optional<ExtremesPieces> &pieces);
 
 /// What is left of an epilogue after the parts of a split. The output is channel-last.
 struct SplitProblem {
   int parts, channels, paddedChannels, plane;
   int64_t batch, outputPitch;
   NormType type, biasType;
-  bool hasBias, hasResidual;
+  bool hasBias, hasResidual, findsExtremes;
   float slope, finalSlope;
   /// Of an instance norm, whose groups are single channels.
   bool hasStatistics;
@@ -167,7 +168,7 @@ struct SplitProblem {
   float epsilon;
 };
 /// The inputs are the parts, and as far as there are any the bias, a dense residual, and the norm's
-/// scale and bias.
+/// scale and bias. The outputs are those of the convolution.
 Kernel addParts(const SplitProblem &problem);
 
 } // namespace normrt::cuda

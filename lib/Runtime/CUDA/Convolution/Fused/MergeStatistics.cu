@@ -1,4 +1,5 @@
 #include "CUDA/Convolution/Fused/Kernels.h"
+#include "CUDA/Extremes.cuh"
 #include "CUDA/InstanceNorm/Parts.cuh"
 
 #include <cmath>
@@ -13,6 +14,9 @@ struct MergeParameters {
   /// A channel has this power of two of threads.
   int threadBits;
   double share;
+  /// Any further blocks merge these.
+  int blocks;
+  ExtremesPieces pieces;
 };
 
 __device__ double2 sumBlock(double2 sums) {
@@ -33,7 +37,9 @@ template <int Ahead>
 __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant__ MergeParameters p,
                                                           const PartialStatistics *partials,
                                                           const void *scales, const void *biases,
-                                                          ChannelAffine *affines) {
+                                                          ChannelAffine *affines, const Extremes *partialExtremes, Extremes *extremes) {
+  if (blockIdx.x >= p.blocks)
+    return mergePieces(p.pieces, blockIdx.x - p.blocks, partialExtremes, extremes);
   const InstanceNormProblem &problem = p.problem;
   const int size = int(problem.channelsPerGroup);
   int sample = blockIdx.x;
@@ -85,7 +91,7 @@ __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant_
 } // namespace
 
 Kernel mergeStatistics(const normtarget::ConvolutionTiling &tiling, const ProductLoop &loop,
-                       const InstanceNormProblem &problem) {
+                       const InstanceNormProblem &problem, const std::optional<ExtremesPieces> &pieces) {
   const Geometry &geometry = problem.geometry;
   const int64_t groups = geometry.channels / problem.channelsPerGroup;
   const int threadBits =
@@ -98,11 +104,12 @@ Kernel mergeStatistics(const normtarget::ConvolutionTiling &tiling, const Produc
                                    statisticsPitch(tiling, loop, geometry.batch),
                                    loop.warps,
                                    threadBits,
-                                   1 / double(problem.channelsPerGroup * geometry.plane)};
-  auto run = [=, blocks = geometry.batch * groups](const KernelArguments &arguments) {
+                                   1 / double(problem.channelsPerGroup * geometry.plane), int(geometry.batch * groups), pieces.value_or(ExtremesPieces{})};
+  auto run = [=, blocks = geometry.batch * (groups + parameters.pieces.channels)](const KernelArguments &arguments) {
     launch(kernel, LaunchShape{blocks}.early(), arguments.stream, parameters,
            static_cast<const PartialStatistics *>(arguments.inputs[0]), arguments.inputs[1],
-           arguments.inputs[2], static_cast<ChannelAffine *>(arguments.outputs[0]));
+           arguments.inputs[2], static_cast<ChannelAffine *>(arguments.outputs[0]),
+ static_cast<const Extremes *>(pieces ? arguments.inputs[3] : nullptr), static_cast<Extremes *>(pieces ? arguments.outputs[1] : nullptr));
   };
   return {"merge_statistics", run};
 }

@@ -87,18 +87,11 @@ protected:
     }
   }
 
-  /// By the whole warp, from sums that have only to be rounded.
-  __device__ __forceinline__ void addExtremes(Sums &sums) {
-    if constexpr (kFindsExtremes) {
-      if (!out.extremes)
-        return;
-      const bool isWhole = __all_sync(~0U, inside == kAllPixels);
-#pragma unroll
-      for (int run = 0; run < kRuns; ++run)
-        extremes[run].template add<kPixels>(inside, isWhole, [&](int pixel, int index) {
-          return sums.at(0, pixel, run * kRun + index);
-        });
-    }
+  /// By the whole warp, from values that have only to be rounded.
+  template <bool Whole, class ValueAt>
+  __device__ __forceinline__ void addExtremes(int run, ValueAt valueAt) {
+    if constexpr (kFindsExtremes)
+      extremes[run].template add<kPixels>(Whole ? kAllPixels : inside, valueAt);
   }
 
   __device__ __forceinline__ void flushExtremes() {

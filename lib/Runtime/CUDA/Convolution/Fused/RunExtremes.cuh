@@ -12,9 +12,8 @@ template <int Run> class RunExtremes {
 public:
   /// By the whole warp. `inside` has a bit for each pixel that exists, the first if any.
   template <int Pixels, class ValueAt>
-  __device__ __forceinline__ void add(uint32_t inside, bool isWhole, ValueAt valueAt) {
+  __device__ __forceinline__ void add(uint32_t inside, ValueAt valueAt) {
     __half2 ends[Run];
-    withConstant<1, 0>(isWhole, [&](auto whole) {
 #pragma unroll
       for (int pair = 0; pair < kPairs; ++pair) {
         __half2 &highest = ends[pair], &negatedLowest = ends[kPairs + pair];
@@ -23,13 +22,12 @@ public:
         for (int pixel = 0; pixel < Pixels; ++pixel) {
           const __half2 x =
               __floats2half2_rn(valueAt(pixel, 2 * pair), valueAt(pixel, 2 * pair + 1));
-          if (whole.value || (inside >> pixel & 1) != 0) {
+          if ((inside >> pixel & 1) != 0) {
             highest = pixel == 0 ? x : greater(highest, x);
             negatedLowest = pixel == 0 ? __hneg2(x) : greater(negatedLowest, __hneg2(x));
           }
         }
       }
-    });
     own = greater(own, combineOwn(ends, [](__half2 a, __half2 b) { return greater(a, b); }));
   }
 
