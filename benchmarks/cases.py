@@ -79,6 +79,20 @@ def norm(bench: Bench, spec: Spec, groups: int = 0) -> Case:
     )
 
 
+def layer_norm(bench: Bench, spec: Spec) -> Case:
+    x = _fit(bench, spec)
+    scale, bias = (torch.rand(x.sizes[1], device=bench.device) + low for low in (0.5, -0.5))
+
+    def create() -> Runnable:
+        make = functools.partial(Op.layer_norm, epsilon=NORM_EPSILON)
+        return bench.context.create(make, [x, Spec.of(scale), Spec.of(bias)], x)
+
+    def formula(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+        return functional.layer_norm(x, scale.shape, scale, bias, NORM_EPSILON)
+
+    return Case(x, x, create, formula, [scale, bias], formula)
+
+
 def l2_normalize(bench: Bench, spec: Spec, across_spatial: bool = False) -> Case:
     x = _fit(bench, spec)
     # SSD's weights start at 20. Across space they grow too, or f16 results would be subnormal.

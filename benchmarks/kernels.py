@@ -38,6 +38,11 @@ NORMS = [
     (tensor((1, 128, 512, 512), F16, LAST_8), 32),
     (tensor((2, 320, 64, 64), F16, LAST_8), 32),
 ]
+# The rows of SwinUNETR, ConvNeXt, UNETR and a large transformer.
+LAYER_NORMS = [
+    *(tensor(sizes, F16) for sizes in [(110592, 48), (100352, 96), (216, 768), (16384, 4096)]),
+    tensor((25216, 768), F32),
+]
 L2_SIZES = [(1, 512, 38, 38), (32, 512, 38, 38)]
 # The map, the boxes on each image, and torchvision's µs on an H100 for machines that lack it.
 ROI_POOLS = [
@@ -168,6 +173,10 @@ def tables() -> list[Table]:
     hardswish = partial(cases.hardswish, spec=images)
     convert = partial(cases.convert, spec=volume, layout=LAST_8)
     others = [
+        *(
+            Kernel(title("layer_norm", spec), partial(cases.layer_norm, spec=spec), over_copy(1.2, 3), eager=True)
+            for spec in LAYER_NORMS
+        ),
         *_l2_normalizes(),
         *_roi_pools(),
         Kernel(title("hardswish", images), hardswish, over_copy(1.03), eager=True),

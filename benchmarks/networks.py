@@ -37,6 +37,8 @@ class Network:
     speedup: float
     pictures: bool = False
     has_batch_norms: bool = False
+    # Its trace holds for one size alone.
+    is_static: bool = False
     most_conversions: float = math.inf
     most_megabytes: float = math.inf
     most_compiling_seconds: float = math.inf
@@ -58,7 +60,7 @@ class Network:
         """A sample, and the module's ONNX file."""
         module, x = self.sample(bench)
         path = folder / f"{self.name}.onnx"
-        compiler.export(module, self.small_sizes, path)
+        compiler.export(module, x.shape if self.is_static else self.small_sizes, path, self.is_static)
         return module, x, path
 
 
@@ -165,6 +167,8 @@ OTHER_NETWORKS = [
         (1, 4, 4, 4),
         speedup=1.6,
     ),
+    Network("mednext", "MedNeXt-S", other_models.mednext, VOLUME, (1, 1, 16, 16, 32), speedup=1.5),
+    Network("swin_unetr", "SwinUNETR", other_models.swin_unetr, (1, 1, 96, 96, 96), SMALL_VOLUME, speedup=1.2, is_static=True),
 ]
 TITLE, OTHER_TITLE = "Whole networks, f16, ms", "Other kinds of network, f16, ms"
 

@@ -131,3 +131,18 @@ class VaeDecoder(nn.Sequential):
             self.extend([block(size, narrow), block(narrow, narrow), block(narrow, narrow)])
             size = narrow
         self.extend(layer(size, 3))
+
+
+def mednext(width: int) -> nn.Module:
+    from monai.networks.nets.mednext import MedNeXt
+
+    return MedNeXt(init_filters=width, in_channels=1, out_channels=3, kernel_size=3, use_residual_connection=True)
+
+
+def swin_unetr(width: int) -> nn.Module:
+    from monai.networks.nets.swin_unetr import SwinUNETR
+
+    network = SwinUNETR(in_channels=1, out_channels=3, feature_size=max(width * 3 // 2, 12))
+    # It branches on a NumPy array, which would keep torch.compile from making one graph.
+    vars(network)["_check_input_size"] = lambda _: None
+    return network

@@ -20,7 +20,8 @@ def Norm_Dialect : Dialect {
 
     Elements are `f32`, `f16`, `bf16`, or int8 as a per-tensor `!quant.uniform<i8:f32, ...>`. Every op
     computes in f32 or better and rounds its result to nearest even. That is its only rounding,
-    unless the op names another.
+    unless the op names another. A model's inputs and outputs may also be integers, which
+    `cast_integers` converts.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
                            "::mlir::quant::QuantDialect", "::mlir::tensor::TensorDialect"];

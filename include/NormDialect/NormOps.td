@@ -11,6 +11,8 @@ def Norm_Int8 : Type<CPred<"::mlir::norm::isInt8($_self)">, "per-tensor quantise
 def Norm_FloatTensor : RankedTensorOf<[Norm_Float]>;
 def Norm_Int8Tensor : RankedTensorOf<[Norm_Int8]>;
 def Norm_Tensor : RankedTensorOf<[Norm_Float, Norm_Int8]>;
+def Norm_IntegerTensor : RankedTensorOf<[UI8, I16, UI16, I32, I64, I1]>;
+def Norm_AnyTensor : AnyTypeOf<[Norm_Tensor, Norm_IntegerTensor]>;
 def Norm_Vector : 1DTensorOf<[Norm_Float]>;
 def Norm_Coefficients : 3DTensorOf<[F32]>;
 
@@ -214,6 +216,123 @@ def Norm_L2NormalizeOp : Norm_Op<"l2_normalize", ["getOperandRole", "getRangeRol
   let hasVerifier = 1;
 }
 
+def Norm_LayerNormOp : Norm_Op<"layer_norm", ["getOperandRole", "getRangeRole", "canRunInPlace"],
+    [Fusing<["getChannelParameters"]>]> {
+  let summary = "Normalises the channels of each pixel";
+  let description = [{
+    y = (x − mean) · scale[c] / sqrt(variance + epsilon) + bias[c], over axis 1. A norm over the last
+    axes is this op on rows [R, C]. Equal channels give the bias exactly, even with an epsilon of zero.
+    The result's float type may differ from the input's.
+
+    - C1: the input has rank 2 or more.
+    - C2: there is one scale and one bias per channel.
+    - C3: epsilon is finite and not negative.
+
+    ```mlir
+    %y = norm.layer_norm %x, %scale, %bias eps(1.0e-5)
+        : (tensor<?x96xf16>, tensor<96xf32>, tensor<96xf32>) -> tensor<?x96xf16>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$input, Norm_Vector:$scale, Norm_Vector:$bias, F32Attr:$epsilon);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = "$input `,` $scale `,` $bias `eps` `(` $epsilon `)`" # Syntax<>.allTypes;
+  let hasVerifier = 1;
+}
+
+//===--- Indexing --------------------------------------------------------------------------------===
+
+// Reads its input where a second tensor says. That one keeps its type, and all are linear.
+class Norm_Indexing<string mnemonic, dag others>
+    : Norm_Op<mnemonic, ["inferSizes", "getOperandRole", "getRangeRole"],
+              [AllElementTypesMatch<["input", "result"]>]> {
+  let arguments = !con((ins Norm_FloatTensor:$input), others);
+  let results = (outs Norm_FloatTensor:$result);
+  let hasVerifier = 1;
+  let extraClassDefinition = [{
+    OperandRole $cppClass::getOperandRole(unsigned index) {
+      return index == 0 ? OperandRole::Data : OperandRole::Parameter;
+    }
+    RangeRole $cppClass::getRangeRole() { return RangeRole::Moves; }
+    ::llvm::SmallVector<LayoutChoice> $cppClass::getLayoutChoices(const CostModel &) {
+      return {{Layout::Linear, Layout::Linear, 0}};
+    }
+  }];
+}
+
+def Norm_GatherOp : Norm_Indexing<"gather", (ins Norm_FloatTensor:$indices, I64Attr:$axis)> {
+  let summary = "Picks elements along an axis";
+  let description = [{
+    The indices are whole numbers. A negative one counts from the end, and one outside the axis gives
+    NaN. Along the other axes a size of 1 is broadcast, so one list of indices can pick whole rows.
+
+    - C1: the indices have the input's rank, and the other axes can be broadcast.
+
+    ```mlir
+    %y = norm.gather %table, %labels axis(0) : (tensor<10x64xf32>, tensor<?x1xf32>) -> tensor<?x64xf32>
+    ```
+  }];
+  let assemblyFormat = "$input `,` $indices `axis` `(` $axis `)`" # Syntax<>.allTypes;
+}
+
+def Norm_GridSampleOp : Norm_Indexing<"grid_sample",
+    (ins Norm_FloatTensor:$grid, I64Attr:$taps, Norm_PadModeAttr:$pad_mode, UnitAttr:$align_corners)> {
+  let summary = "Samples the input at a grid of coordinates";
+  let description = [{
+    As ONNX's GridSample. There is 1 tap along each axis for the nearest pixel, 2 for linear and 4 for
+    cubic interpolation. `constant` pads with zeros. A coordinate that is NaN gives NaN.
+
+    - C1: the input has rank 3 to 5, and the grid is [N, positions..., spatial rank].
+    - C2: there are 1, 2 or 4 taps, and the padding does not wrap.
+
+    ```mlir
+    %y = norm.grid_sample %x, %grid taps(2) pad edge align_corners
+        : (tensor<1x8x32x32xf32>, tensor<1x16x16x2xf32>) -> tensor<1x8x16x16xf32>
+    ```
+  }];
+  let assemblyFormat = "$input `,` $grid `taps` `(` $taps `)` `pad` $pad_mode (`align_corners` $align_corners^)?"
+                       # Syntax<>.allTypes;
+  let extraClassDeclaration = "NormGridSampleDesc describe();";
+}
+
+def Norm_RoiAlignOp : Norm_Indexing<"roi_align",
+    (ins Norm_FloatTensor:$boxes, DenseI64ArrayAttr:$bins, F32Attr:$spatial_scale, I64Attr:$samples,
+         UnitAttr:$maximum, UnitAttr:$half_pixel)> {
+  let summary = "The mean of bilinear samples in each bin of each box";
+  let description = [{
+    As ONNX's RoiAlign, with boxes [R, 5] as those of `roi_pool`. Zero `samples` stands for a bin's
+    length, rounded up. A box gives NaN if its image does not exist, or if it is not finite or needs more
+    than 1024 samples along an axis of a bin.
+
+    - C1: the input has rank 4, and the boxes are [R, 5].
+    - C2: there are two positive numbers of bins, a finite and positive scale, and 0 to 1024 samples.
+
+    ```mlir
+    %y = norm.roi_align %x, %boxes bins [7, 7] scale(0.25) samples(2) half_pixel
+        : (tensor<1x256x64x64xf32>, tensor<?x5xf32>) -> tensor<?x256x7x7xf32>
+    ```
+  }];
+  let assemblyFormat = [{
+    $input `,` $boxes `bins` $bins `scale` `(` $spatial_scale `)` `samples` `(` $samples `)`
+    (`maximum` $maximum^)? (`half_pixel` $half_pixel^)?
+  }] # Syntax<>.allTypes;
+  let extraClassDeclaration = "NormRoiAlignDesc describe();";
+}
+
+def Norm_RangeOp : Norm_Op<"range", ["inferSizes", "getRangeRole"]> {
+  let summary = "Counts up from an index";
+  let description = [{
+    This is how a size becomes a tensor's value. `sizes` has the result's size, if that is dynamic.
+
+    ```mlir
+    %y = norm.range %first sizes(%n) : tensor<?xf32>
+    ```
+  }];
+  let arguments = (ins Index:$first, Variadic<Index>:$sizes);
+  let results = (outs Norm_Vector:$result);
+  let assemblyFormat = "$first (`sizes` `(` $sizes^ `)`)? attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
 //===--- Regions ---------------------------------------------------------------------------------===
 
 def Norm_RoiPoolOp : Norm_Op<"roi_pool", ["inferSizes", "getOperandRole", "canChangeLayout"],
@@ -312,7 +431,26 @@ def Norm_DequantizeOp : Norm_Conversion<"dequantize", Norm_Int8Tensor, Norm_Floa
   }];
 }
 
-def Norm_CopyOp : Norm_Conversion<"copy", Norm_Tensor, Norm_Tensor, [], [SameOperandsAndResultType]> {
+def Norm_CastIntegersOp : Norm_Op<"cast_integers", ["getRangeRole"]> {
+  let summary = "Converts a linear tensor between integers and floats";
+  let description = [{
+    Integers are a model's inputs and outputs only. Inside it they are whole numbers in f32. A float is
+    rounded towards zero and saturated. NaN, and a magnitude of 2²⁴ or more, where f32 no longer has
+    every integer, give the type's lowest value.
+
+    - C1: one of the two types is a float, and the other is not.
+
+    ```mlir
+    %x = norm.cast_integers %picture : tensor<1x3x8x8xui8> to tensor<1x3x8x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[Norm_FloatTensor, Norm_IntegerTensor]>:$input);
+  let results = (outs AnyTypeOf<[Norm_FloatTensor, Norm_IntegerTensor]>:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+def Norm_CopyOp : Norm_Conversion<"copy", Norm_AnyTensor, Norm_AnyTensor, [], [SameOperandsAndResultType]> {
   let summary = "A copy in memory of its own";
   let description = [{
     Memory planning adds one where a function returns an argument, a constant, or one value twice.
@@ -389,7 +527,7 @@ class Norm_Binary<Norm_FunctionRow row>
       return getActivation() ? OpFoldResult() : detail::foldNeutral(*this, $kind);
     }
     ::llvm::SmallVector<Size> $cppClass::inferSizes(const SizeResolver &resolver) {
-      return broadcastSizes(getLhs(), getRhs(), resolver);
+      return broadcastSizes(getOperands(), resolver);
     }
     OperandRole $cppClass::getOperandRole(unsigned index) {
       return detail::getBroadcastRole(*this, index);
@@ -416,6 +554,41 @@ class Norm_Binary<Norm_FunctionRow row>
 
 foreach row = Norm_BinaryRows in
   def Norm_ # row.name # Op : Norm_Binary<row>;
+
+def Norm_FormulaOp : Norm_Op<"formula",
+    ["inferSizes", "getOperandRole", "canRunInPlace", "canWriteSlice", "getRangeRole"], [Fusing<["getFused"]>]> {
+  let summary = "Several elementwise functions in one pass";
+  let description = [{
+    Each step is a function's name and its operands. An integer counts the inputs and then the steps, and
+    a float is itself. The last step is the result, and only it is rounded. The inputs are broadcast
+    and laid out as those of `add`.
+
+    The functions are the elementwise ops of this page, with their parameters as further operands, and:
+
+    | Step | Result |
+    |---|---|
+    | `abs`, `floor`, `ceil`, `trunc`, `log`, `log1p`, `expm1`, `erf`, `fmod` | As in C |
+    | `sin`, `cos`, `tan`, `asin`, `acos`, `atan`, `sinh`, `cosh`, `asinh`, `acosh`, `atanh` | As in C |
+    | `round`, `sign`, `softplus`, `softsign`, `mish`, `elu` with its alpha | As in ONNX |
+    | `mod` | The remainder with the divisor's sign |
+    | `equal`, `less`, `less_or_equal` | 1 or 0 |
+    | `select` | The third operand if the first is 0, NaN if it is NaN, and otherwise the second |
+    | `whole` | x for a magnitude below 2²⁴, and otherwise NaN |
+
+    - C1: there are 1 to 6 inputs of one rank, which can be broadcast, and 1 to 16 steps.
+    - C2: a step has its function's operands, which come before it. Parameters are floats.
+
+    ```mlir
+    %y = norm.formula %x, %w steps [["sin", 0], ["mul", 2, 1], ["add", 3, 0.5 : f32]]
+        : (tensor<?x8xf32>, tensor<1x8xf32>) -> tensor<?x8xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<Norm_FloatTensor>:$inputs, ArrayAttr:$steps);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = "$inputs `steps` $steps" # Syntax<>.allTypes;
+  let extraClassDeclaration = "SmallVector<NormStep> readSteps();";
+  let hasVerifier = 1;
+}
 
 //===--- Reductions and products -----------------------------------------------------------------===
 
@@ -479,6 +652,32 @@ def Norm_MatmulOp : Norm_Op<"matmul", ["inferSizes", "getOperandRole", "getResul
     $lhs `,` $rhs (`,` $bias^)? (`transpose_lhs` $transpose_lhs^)? (`transpose_rhs` $transpose_rhs^)?
     (`tf32` $tf32^)?
   }] # Syntax<>.activation # Syntax<>.allTypes;
+  let hasVerifier = 1;
+}
+
+def Norm_AttentionOp : Norm_Op<"attention", ["inferSizes", "getOperandRole", "getResultRole", "allowTf32"],
+    [AllElementTypesMatch<["queries", "keys", "values", "result"]>]> {
+  let summary = "softmax(scale · q kᵀ + biases) v, in memory that is linear in the tokens";
+  let description = [{
+    Takes queries [..., L, D], keys [..., S, D] and values [..., S, E], and gives [..., L, E]. A bias is
+    [..., L, S], where any size but S may be 1, and is rounded to the queries' type. So are the weights
+    that the softmax gives. All tensors are linear.
+
+    - C1: all have one rank of 2 or more, and those sizes.
+    - C2: there are two biases at most, and the scale is finite.
+
+    ```mlir
+    %y = norm.attention %q, %k, %v scale(0.25) plus(%bias)
+        : (tensor<?x3x49x16xf16>, tensor<?x3x49x16xf16>, tensor<?x3x49x16xf16>, tensor<1x3x49x49xf16>)
+        -> tensor<?x3x49x16xf16>
+    ```
+  }];
+  let arguments = (ins Norm_FloatTensor:$queries, Norm_FloatTensor:$keys, Norm_FloatTensor:$values,
+                       Variadic<Norm_FloatTensor>:$biases, F32Attr:$scale, UnitAttr:$tf32);
+  let results = (outs Norm_FloatTensor:$result);
+  let assemblyFormat = [{
+    $queries `,` $keys `,` $values `scale` `(` $scale `)` (`plus` `(` $biases^ `)`)? (`tf32` $tf32^)?
+  }] # Syntax<>.allTypes;
   let hasVerifier = 1;
 }
 

@@ -85,6 +85,15 @@ def NormFuse : Pass<"norm-fuse", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::norm::NormDialect"];
 }
 
+def NormFuseElementwise : Pass<"norm-fuse-elementwise", "::mlir::func::FuncOp"> {
+  let summary = "Make one pass over memory of each chain of elementwise ops";
+  let description = [{
+    Joins elementwise ops of one shape into a `formula`, where nothing else needs their results. It runs
+    after the other fusions, which cost less for what they can take.
+  }];
+  let dependentDialects = ["::mlir::norm::NormDialect"];
+}
+
 def NormFuseConvolutions : Pass<"norm-fuse-convolutions", "::mlir::func::FuncOp"> {
   let summary = "Move norms, residuals, padding, upsampling and concats into convolutions, where that pays";
   let description = [{

@@ -47,6 +47,8 @@ NORM_API const char *normLastError(void);
 
 typedef int32_t NormType;
 enum { NORM_F32 = 0, NORM_F16 = 1, NORM_BF16 = 2, NORM_I8 = 3, NORM_I32 = 4 };
+/* Only normCreateConvert takes these, and they are linear. A bool is a byte of 0 or 1. */
+enum { NORM_U8 = 5, NORM_I16 = 6, NORM_U16 = 7, NORM_I64 = 8, NORM_BOOL = 9 };
 
 /* Sizes are always N, C, spatial. Every layout but linear needs rank 3 to 5. */
 typedef int32_t NormLayout;
@@ -170,6 +172,7 @@ typedef struct NormOperands {
 enum {
   NORM_IDENTITY = 0,
 #define NORM_FUNCTION(constant, code, ...) constant = (code),
+#define NORM_STEP(constant, code, ...) constant = (code),
 #include "NormFunctions.def"
 };
 enum {
@@ -212,7 +215,9 @@ typedef struct NormElementwiseDesc {
 } NormElementwiseDesc;
 
 /* Input: x. Output: the same values in any layout and type, so also casts, quantises and
- * dequantises. Where the type stays, so does every bit. */
+ * dequantises. Where the type stays, so does every bit. Integers other than int8 codes convert to
+ * and from floats. A float is then rounded towards zero and saturated. NaN, and a magnitude of 2^24
+ * or more, where f32 no longer has every integer, give the type's lowest value. */
 typedef struct NormConvertDesc {
   uint32_t structSize;
 } NormConvertDesc;
@@ -480,6 +485,87 @@ typedef struct NormSoftmaxDesc {
   int32_t axis;
 } NormSoftmaxDesc;
 
+enum { NORM_MAX_FORMULA_INPUTS = 6, NORM_MAX_STEPS = 16, NORM_NUMBER = -1 };
+
+/* A row of NormFunctions.def, applied to up to three operands. Those after the first of a function
+ * of one operand are its alpha and beta, and are numbers. */
+typedef struct NormStep {
+  int32_t kind;
+  /* Whether the kind is that of a NORM_BINARY row. */
+  int32_t isBinary;
+  /* Counts the inputs and then the steps before this one. NORM_NUMBER stands for its number. */
+  int32_t operands[3];
+  float numbers[3];
+} NormStep;
+
+/* Several elementwise functions in one pass, computed in f32. Output: the last step's result. The
+ * inputs and the output are as those of NormElementwiseDesc. */
+typedef struct NormFormulaDesc {
+  uint32_t structSize;
+  uint32_t stepCount;
+  NormStep steps[NORM_MAX_STEPS];
+} NormFormulaDesc;
+
+/* Inputs: a float x of rank 2 or more, scale[C] and bias[C]. Output: y = (x - mean) * scale /
+ * sqrt(variance + epsilon) + bias over the channels of each pixel, with x's shape. y may be the
+ * buffer of x if their types and layouts are the same. Equal channels give the bias exactly. */
+typedef struct NormLayerNormDesc {
+  uint32_t structSize;
+  float epsilon;
+} NormLayerNormDesc;
+
+enum { NORM_MAX_ATTENTION_BIASES = 2 };
+
+/* Inputs, all floats of one rank: q [..., L, D], k [..., S, D], v [..., S, E], and any biases
+ * [..., L, S], whose sizes other than S may be 1. Output: y [..., L, E] = softmax(scale * q k^T +
+ * biases) v. The others are rounded to q's type. Its workspace is linear in L and in S. */
+typedef struct NormAttentionDesc {
+  uint32_t structSize;
+  float scale;
+  /* Lets f32 products use TensorFloat-32. */
+  int32_t allowTf32;
+} NormAttentionDesc;
+
+/* Inputs: a float x, and indices of its rank, which are whole numbers in a float type. Output: x's
+ * elements at those positions along `axis`. Along the other axes a size of 1 is broadcast. A
+ * negative index counts from the end, and one outside the axis gives NaN. */
+typedef struct NormGatherDesc {
+  uint32_t structSize;
+  int32_t axis;
+} NormGatherDesc;
+
+/* No inputs. Output: a float vector that counts up from `first`. */
+typedef struct NormRangeDesc {
+  uint32_t structSize;
+  int32_t reserved;
+  int64_t first;
+} NormRangeDesc;
+
+/* Inputs: a float x [N, C, spatial...] of rank 3 to 5, and a grid [N, positions..., axes] of
+ * coordinates from -1 to 1, the last axis's first. Output: y [N, C, positions...], as ONNX's
+ * GridSample. A coordinate that is NaN gives NaN. */
+typedef struct NormGridSampleDesc {
+  uint32_t structSize;
+  /* Along each axis: 1 for the nearest pixel, 2 for linear, or 4 for cubic interpolation. */
+  int32_t taps;
+  /* NORM_PAD_CONSTANT for zeros, NORM_PAD_REFLECT or NORM_PAD_EDGE. */
+  int32_t padMode;
+  int32_t alignsCorners;
+} NormGridSampleDesc;
+
+/* Inputs: a float x [N, C, H, W], and boxes [R, 5] as those of NormRoiPoolDesc. Output: y [R, C, PH,
+ * PW], as ONNX's RoiAlign. A box gives NaN if its image does not exist, or if it is not finite or
+ * needs more than 1024 samples along an axis of a bin. */
+typedef struct NormRoiAlignDesc {
+  uint32_t structSize;
+  float spatialScale;
+  /* Along each axis of a bin. Zero is its length, rounded up. */
+  int32_t samples;
+  int32_t takesMaximum;
+  /* Boxes count from the corner of the first pixel, and not from its centre. */
+  int32_t isHalfPixel;
+} NormRoiAlignDesc;
+
 /* The ops, with the codes that libraries store. Each has a function such as
  *
  *   NormStatus normCreatePad(NormContext *, const NormPadDesc *, const NormOperands *, NormOp **);
@@ -503,7 +589,14 @@ typedef struct NormSoftmaxDesc {
   ROW(Reduce, NORM_OP_REDUCE, 15)                                                                  \
   ROW(Softmax, NORM_OP_SOFTMAX, 16) \
   ROW(Extremes, NORM_OP_EXTREMES, 17) \
-  ROW(FitInt8, NORM_OP_FIT_INT8, 18)
+  ROW(FitInt8, NORM_OP_FIT_INT8, 18) \
+  ROW(Formula, NORM_OP_FORMULA, 19) \
+  ROW(LayerNorm, NORM_OP_LAYER_NORM, 20) \
+  ROW(Attention, NORM_OP_ATTENTION, 21) \
+  ROW(Gather, NORM_OP_GATHER, 22) \
+  ROW(Range, NORM_OP_RANGE, 23) \
+  ROW(GridSample, NORM_OP_GRID_SAMPLE, 24) \
+  ROW(RoiAlign, NORM_OP_ROI_ALIGN, 25)
 
 #define NORM_DECLARE_CREATE(Name, constant, code)                                                  \
   NORM_API NormStatus normCreate##Name(NormContext *context, const Norm##Name##Desc *desc,         \

@@ -4,9 +4,12 @@ add_library(NormDialect STATIC
   ConversionOps.cpp
   CostModel.cpp
   ElementwiseOps.cpp
+  FormulaBuilder.cpp
+  FormulaOp.cpp
   FusedConvolutionBytecode.cpp
   FusedConvolutionOp.cpp
   FusedConvolutionSyntax.cpp
+  IndexingOps.cpp
   Int8Ops.cpp
   Layout.cpp
   MatmulOp.cpp
@@ -19,6 +22,7 @@ add_library(NormDialect STATIC
   Size.cpp
   StridedOps.cpp
   TargetAttr.cpp
+  TransformerOps.cpp
   WindowOps.cpp)
 set_target_properties(NormDialect PROPERTIES UNITY_BUILD ${NORM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(NormDialect PUBLIC

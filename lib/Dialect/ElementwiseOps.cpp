@@ -82,20 +82,27 @@ RangeRole detail::getBinaryRange(Operation *op, int32_t kind) {
 }
 
 LogicalResult detail::verifyBroadcast(Operation *op) {
-  RankedTensorType lhs = tensorType(op->getOperand(0)), rhs = tensorType(op->getOperand(1));
-  if (lhs.getRank() != rhs.getRank())
-    return op->emitOpError() << "operands have ranks " << lhs.getRank() << " and " << rhs.getRank();
-  for (auto [first, second] : llvm::zip_equal(lhs.getShape(), rhs.getShape()))
-    if (first != 1 && second != 1 && conflict(first, second))
-      return op->emitOpError() << "cannot broadcast " << lhs << " with " << rhs;
+  for (unsigned later = 1; later < op->getNumOperands(); ++later)
+    for (Value earlier : op->getOperands().take_front(later)) {
+      RankedTensorType lhs = tensorType(earlier), rhs = tensorType(op->getOperand(later));
+      if (lhs.getRank() != rhs.getRank())
+        return op->emitOpError() << "operands have ranks " << lhs.getRank() << " and " << rhs.getRank();
+      for (auto [first, second] : llvm::zip_equal(lhs.getShape(), rhs.getShape()))
+        if (first != 1 && second != 1 && conflict(first, second))
+          return op->emitOpError() << "cannot broadcast " << lhs << " with " << rhs;
+    }
   return success();
 }
 
-SmallVector<Size> broadcastSizes(Value first, Value second, const SizeResolver &resolver) {
-  SmallVector<Size> sizes = resolver.sizesOf(first), others = resolver.sizesOf(second);
-  ArrayRef<int64_t> lhs = tensorType(first).getShape(), rhs = tensorType(second).getShape();
-  for (size_t axis = 0; axis < sizes.size(); ++axis)
-    sizes[axis] = broadcastSize(lhs[axis], sizes[axis], rhs[axis], others[axis]);
+SmallVector<Size> broadcastSizes(ValueRange tensors, const SizeResolver &resolver) {
+  SmallVector<Size> sizes = resolver.sizesOf(tensors.front());
+  SmallVector<int64_t> declared(tensorType(tensors.front()).getShape());
+  for (Value next : tensors.drop_front())
+    for (auto [size, shown, other, otherShown] :
+         llvm::zip_equal(sizes, declared, resolver.sizesOf(next), tensorType(next).getShape())) {
+      size = broadcastSize(shown, size, otherShown, other);
+      shown = shown == 1 || otherShown > 1 ? otherShown : shown;
+    }
   return sizes;
 }
 

@@ -34,6 +34,20 @@ const NamedLayout *findName(Layout layout, int64_t rank) {
   return found == kNamedLayouts.end() ? nullptr : found;
 }
 
+/// Negative if there is none.
+NormType runtimeType(Type element) {
+  const std::pair<bool, NormType> candidates[]{
+      {element.isF32(), NORM_F32}, {element.isF16(), NORM_F16}, {element.isBF16(), NORM_BF16},
+      {isInt8(element), NORM_I8}, {element.isSignlessInteger(32), NORM_I32},
+      {element.isUnsignedInteger(8), NORM_U8}, {element.isSignlessInteger(16), NORM_I16},
+      {element.isUnsignedInteger(16), NORM_U16}, {element.isSignlessInteger(64), NORM_I64},
+      {element.isSignlessInteger(1), NORM_BOOL}};
+  for (auto [matches, type] : candidates)
+    if (matches)
+      return type;
+  return -1;
+}
+
 } // namespace
 
 LogicalResult LayoutAttr::verifyEncoding(ArrayRef<int64_t> shape, Type /*element*/,
@@ -105,26 +119,18 @@ bool isRuntimeTensor(Type type) {
 }
 
 StringRef elementName(Type element) {
-  return element.isF32()                 ? "f32"
-         : element.isF16()               ? "f16"
-         : element.isBF16()              ? "bf16"
-         : isInt8(element)               ? "int8"
-         : element.isSignlessInteger(32) ? "int32"
-                                         : "";
+  constexpr StringLiteral kNames[]{"f32", "f16", "bf16", "int8", "int32", "uint8", "int16", "uint16", "int64", "bool"};
+  const NormType type = runtimeType(element);
+  return type < 0 ? StringRef() : StringRef(kNames[type]);
 }
 
 int64_t elementBytes(Type element) {
-  return isInt8(element) ? 1 : element.getIntOrFloatBitWidth() / 8;
+  return isInt8(element) ? 1 : (element.getIntOrFloatBitWidth() + 7) / 8;
 }
 
 NormTensor toRuntimeTensor(RankedTensorType type) {
   Type element = type.getElementType();
-  NormTensor tensor{};
-  tensor.type = element.isF32()    ? NORM_F32
-                : element.isF16()  ? NORM_F16
-                : element.isBF16() ? NORM_BF16
-                : isInt8(element)  ? NORM_I8
-                                   : NORM_I32;
+  NormTensor tensor{.type = runtimeType(element)};
   tensor.layout = static_cast<NormLayout>(layoutOf(type));
   tensor.rank = static_cast<int32_t>(type.getRank());
   for (auto [axis, size] : llvm::enumerate(type.getShape()))

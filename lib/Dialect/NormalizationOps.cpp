@@ -24,7 +24,7 @@ template <class Op> LogicalResult verifyResidual(Op op) {
 }
 
 template <class Op> SmallVector<Size> sizesWithResidual(Op op, const SizeResolver &resolver) {
-  return op.getResidual() ? broadcastSizes(op.getInput(), op.getResidual(), resolver)
+  return op.getResidual() ? broadcastSizes({op.getInput(), op.getResidual()}, resolver)
                           : resolver.sizesOf(op.getInput());
 }
 

@@ -24,7 +24,7 @@ LogicalResult verifyDynamicCount(Operation *op, StringRef name, ArrayRef<int64_t
 
 /// Of an axis along which two tensors meet, given the size in each one's type and its value.
 Size broadcastSize(int64_t lhsDeclared, const Size &lhs, int64_t rhsDeclared, const Size &rhs);
-SmallVector<Size> broadcastSizes(Value first, Value second, const SizeResolver &resolver);
+SmallVector<Size> broadcastSizes(ValueRange tensors, const SizeResolver &resolver);
 
 /// A pivot, a gain and an offset.
 inline constexpr int64_t kCoefficientCount = 3;

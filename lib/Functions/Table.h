@@ -3,6 +3,7 @@
 
 #include "Functions/Function.h"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <string_view>
@@ -61,6 +62,16 @@ inline constexpr BinaryRow kBinaries[]{
 #include "NormRuntime/NormFunctions.def"
 };
 
+/// Any row, as a step of a formula.
+struct StepRow {
+  int32_t kind;
+  bool isBinary;
+  std::string_view mnemonic;
+  /// Counts a function's parameters too.
+  int operands;
+  std::string_view onnx;
+};
+
 /// Null if there is none, as for the identity.
 template <class Row, size_t Count> const Row *findRow(const Row (&rows)[Count], int32_t kind) {
   for (const Row &row : rows)
@@ -74,8 +85,33 @@ inline Parameters parametersOf(int32_t kind) {
   return row ? row->parameters : Parameters::None;
 }
 
-inline int countOf(Parameters parameters) {
+constexpr int countOf(Parameters parameters) {
   return parameters == Parameters::None ? 0 : parameters == Parameters::Slope ? 1 : 2;
+}
+
+inline constexpr StepRow kSteps[]{
+#define NORM_FUNCTION(constant, code, Name, name, takes, ...) \
+  {code, false, #name, 1 + countOf(Parameters::takes)},
+#define NORM_BINARY(constant, code, Name, name, ...) {code, true, #name, 2},
+#define NORM_STEP(constant, code, Name, name, operands, onnx) {code, false, #name, operands, onnx},
+#include "NormRuntime/NormFunctions.def"
+};
+
+/// Both are null if there is none.
+inline const StepRow *findStep(std::string_view mnemonic) {
+  const auto *found = std::ranges::find(kSteps, mnemonic, &StepRow::mnemonic);
+  return found == std::end(kSteps) ? nullptr : found;
+}
+inline const StepRow *findStep(const NormStep &step) {
+  const auto *found = std::ranges::find_if(kSteps, [&](const StepRow &row) {
+    return row.kind == step.kind && row.isBinary == (step.isBinary != 0);
+  });
+  return found == std::end(kSteps) ? nullptr : found;
+}
+
+/// Whether the step is a row that can also be an activation.
+inline bool isActivation(const NormStep &step) {
+  return step.isBinary == 0 && findRow(kFunctions, step.kind) != nullptr;
 }
 
 /// What is wrong with the parameters, or null.
@@ -92,6 +128,20 @@ inline const char *findFault(Function function) {
     return std::isnan(alpha) || std::isnan(beta) ? "a bound is NaN" : nullptr;
   }
   return nullptr;
+}
+
+/// The same of a step that comes after this many inputs and steps.
+inline const char *findFault(const NormStep &step, int valuesBefore) {
+  const StepRow *row = findStep(step);
+  if (!row)
+    return "its function is unknown";
+  for (int index = 0; index < row->operands; ++index) {
+    if (step.operands[index] < NORM_NUMBER || step.operands[index] >= valuesBefore)
+      return "an operand is neither an input nor an earlier step";
+    if (index > 0 && isActivation(step) && step.operands[index] != NORM_NUMBER)
+      return "its parameters must be numbers";
+  }
+  return isActivation(step) ? findFault({step.kind, step.numbers[1], step.numbers[2]}) : nullptr;
 }
 
 } // namespace normfunctions

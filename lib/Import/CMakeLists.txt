@@ -14,24 +14,36 @@ target_include_directories(OnnxSchema SYSTEM PUBLIC ${generated})
 target_link_libraries(OnnxSchema PUBLIC ${PROTOBUF_LITE_LIBRARY})
 
 add_library(NormImport STATIC
+  ActivationRules.cpp
+  AttentionRules.cpp
+  ComparisonRules.cpp
+  ControlFlowRules.cpp
   EinsumRules.cpp
   ElementwiseRules.cpp
   FusedRules.cpp
+  GatheringRules.cpp
+  GraphImporter.cpp
   HostArithmetic.cpp
   HostRules.cpp
   HostTensor.cpp
   Import.cpp
   Inlining.cpp
+  Integers.cpp
   L2Rules.cpp
   LayerNormRules.cpp
   MatmulRules.cpp
   Node.cpp
   NormalizationRules.cpp
+  Picking.cpp
   QuantizationRules.cpp
+  QuantizedOpRules.cpp
   RearrangingRules.cpp
   ReductionRules.cpp
   RegionRules.cpp
+  Resampling.cpp
   ResizeRules.cpp
+  Rules.cpp
+  ScatteringRules.cpp
   Schedule.cpp
   ShapeRules.cpp
   StridedRules.cpp

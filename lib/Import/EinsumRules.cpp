@@ -1,5 +1,6 @@
 // Einsum, as sums, transposes and matmuls.
 #include "Import/Rules.h"
+#include "Import/Strides.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -22,8 +23,6 @@ Labels readLabels(StringRef text, size_t hiddenAxes) {
   for (size_t axis = text.contains("...") ? hiddenAxes : 0; axis > 0; --axis)
     labels += char('0' + axis);
   labels += after;
-  for (char label : labels)
-    require(llvm::count(labels, label) == 1, "the term '", text, "' repeats a letter");
   return labels;
 }
 
@@ -51,6 +50,7 @@ public:
       require(std::ssize(terms.back().labels) == rank, "the term '", text, "' is not of rank ",
               rank);
       all += terms.back().labels;
+      takeDiagonals(terms.back());
       mostHidden = std::max(mostHidden, hidden);
     }
     std::string implied = "...";
@@ -58,6 +58,8 @@ public:
                   [&](char label) { return llvm::isAlpha(label) && llvm::count(all, label) == 1; });
     std::sort(implied.begin() + 3, implied.end());
     wanted = readLabels(StringRef(equation).contains("->") ? right : implied, mostHidden);
+    for (char label : wanted)
+      require(llvm::count(wanted, label) == 1, "its result repeats a letter");
     require(pickLabels(wanted, all, false).empty(), "its result has a letter that no input has");
   }
 
@@ -82,6 +84,33 @@ private:
   static Shape axesOf(const Term &term, const Labels &labels) {
     return llvm::map_to_vector(labels,
                                [&](char label) { return int64_t(term.labels.find(label)); });
+  }
+
+  /// Where it has a letter twice. In the two axes as one, the diagonal is a slice.
+  void takeDiagonals(Term &term) const {
+    for (char label : Labels(term.labels)) {
+      const size_t first = term.labels.find(label), second = term.labels.rfind(label);
+      if (first == second)
+        continue;
+      const SmallVector<Size> all = node.model.sizes.sizesOf(term.tensor);
+      const int64_t size = all[first].staticValue();
+      require(size > 0 && size == all[second].staticValue(), "a diagonal needs equal, static sizes");
+      Shape order;
+      Labels others;
+      for (auto [axis, each] : llvm::enumerate(term.labels))
+        if (axis != first && axis != second) {
+          order.push_back(int64_t(axis));
+          others += each;
+        }
+      Strides read(llvm::map_to_vector(order, [&](int64_t axis) { return all[axis]; }));
+      order.append({int64_t(first), int64_t(second)});
+      read.sizes.push_back(Size(size) * size);
+      Item flat = node.reshape(node.build<TransposeOp>(term.tensor, term.tensor, order), read.sizes);
+      read.sizes.back() = size;
+      read.starts.push_back(0);
+      read.steps.push_back(size + 1);
+      term = {copyStrided(node, flat, read).tensor, others + label};
+    }
   }
 
   /// Over the axes that are not needed.
@@ -147,7 +176,7 @@ Item buildEinsum(Node &node) {
 ArrayRef<Rule> einsumRules() {
   static constexpr Rule kRules[] = {
       {"Einsum", buildEinsum, nullptr,
-       "Up to 16 inputs, and no letter twice in a term. An axis that is summed is not broadcast."}};
+       "Up to 16 inputs. An axis that is summed is not broadcast."}};
   return kRules;
 }
 

@@ -43,15 +43,6 @@ template <ActivationKind Kind> Item buildGelu(Node &node) {
                             Kind);
 }
 
-Item buildQuickGelu(Node &node) {
-  const Value input = node.tensor(0);
-  const float alpha = node.real("alpha", 1.702F);
-  if (alpha == 1)
-    return node.buildFunction(input, ActivationKind::silu);
-  const Value scaled = node.buildBinary<MulOp>(input, node.scalar(alpha));
-  return node.buildBinary<MulOp>(input, node.buildFunction(scaled, ActivationKind::sigmoid));
-}
-
 } // namespace
 
 ArrayRef<Rule> fusedRules() {
@@ -69,7 +60,6 @@ ArrayRef<Rule> fusedRules() {
        .limits = "With Relu, LeakyRelu, Tanh, Sigmoid or HardSigmoid",
        .domain = kOnnxRuntimeDomain},
       {.type = "Gelu", .build = buildGelu<ActivationKind::gelu>, .domain = kOnnxRuntimeDomain},
-      {.type = "QuickGelu", .build = buildQuickGelu, .domain = kOnnxRuntimeDomain},
   };
   return kRules;
 }

@@ -135,6 +135,10 @@ HostTensor evaluateComparison(Node &node, Comparison kind, const HostTensor &a,
   return foldBroadcast(node, onnx::TensorProto::BOOL, element, a, b);
 }
 
+HostTensor hostNumber(Node &node, DataType type, int number) {
+  return node.fold(type, {}, [&](int64_t) { return Scalar{.integer = number, .real = double(number)}; });
+}
+
 HostTensor evaluateWhere(Node &node) {
   const HostTensor &conditions = node.host(0), &a = node.host(1), &b = node.host(2);
   require(conditions.type == onnx::TensorProto::BOOL, "its condition must be bool, not ",
@@ -170,8 +174,7 @@ HostTensor evaluateProduct(Node &node, const HostTensor &input, ArrayRef<int64_t
   });
 }
 
-HostTensor evaluateRounding(Node &node, Rounding kind) {
-  const HostTensor &input = node.host(0);
+HostTensor evaluateRounding(Node &node, Rounding kind, const HostTensor &input) {
   require(isReal(input.type), "its input must be real, not ", nameOf(input.type));
   ImplicitLocOpBuilder &builder = node.builder;
   bool isFloor = kind == Rounding::Floor;

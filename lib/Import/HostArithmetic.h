@@ -13,10 +13,12 @@ HostTensor evaluateArithmetic(Node &node, Arithmetic kind, const HostTensor &a,
                               const HostTensor &b);
 HostTensor evaluateComparison(Node &node, Comparison kind, const HostTensor &a,
                               const HostTensor &b);
+/// A constant of rank 0.
+HostTensor hostNumber(Node &node, DataType type, int number);
 HostTensor evaluateWhere(Node &node);
 /// The axes stay, with a size of one.
 HostTensor evaluateProduct(Node &node, const HostTensor &input, ArrayRef<int64_t> axes);
-HostTensor evaluateRounding(Node &node, Rounding kind);
+HostTensor evaluateRounding(Node &node, Rounding kind, const HostTensor &input);
 HostTensor evaluateSqrt(Node &node);
 /// The integer that was cast to give this dynamic real, or null.
 Value castSource(Value real);

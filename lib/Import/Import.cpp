@@ -1,9 +1,10 @@
 #include "Import/Import.h"
 
 #include "Dialect/DeadOps.h"
+#include "Import/ControlFlow.h"
+#include "Import/GraphImporter.h"
 #include "Import/Inlining.h"
-#include "Import/Schedule.h"
-#include "Import/TensorReader.h"
+#include "Import/Integers.h"
 #include "Import/WireFields.h"
 #include "NormDialect/Constants.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -62,6 +63,9 @@ onnx::ModelProto readModel(StringRef bytes) {
           "the file is not an ONNX model, or is truncated");
   require(proto.graph().output_size() > 0, "the model has no outputs");
   require(proto.graph().sparse_initializer_size() == 0, "sparse initializers are not supported");
+  closeSubgraphs(*proto.mutable_graph()->mutable_node());
+  for (onnx::FunctionProto &function : *proto.mutable_functions())
+    closeSubgraphs(*function.mutable_node());
   inlineFunctions(proto);
   return proto;
 }
@@ -81,12 +85,6 @@ int64_t readOpset(const onnx::ModelProto &proto) {
   return version;
 }
 
-void requireKnownVersion(int64_t opset) {
-  require(opset != 0, "the model names no opset for ONNX's own ops");
-  require(opset <= kNewestOpset, "the model has opset ", opset, ", but normc knows this op up to ",
-          kNewestOpset, "; export it with an older opset, or update normc");
-}
-
 Shape inputShape(const onnx::ValueInfoProto &input, const InputShapes &shapes) {
   const onnx::TypeProto::Tensor &type = input.type().tensor_type();
   Shape declared =
@@ -104,133 +102,79 @@ Shape inputShape(const onnx::ValueInfoProto &input, const InputShapes &shapes) {
   return given->second;
 }
 
-class GraphImporter {
+/// Makes a function of the model's own graph.
+class ModelImporter {
 public:
   /// Takes the data out of the initializers.
-  GraphImporter(onnx::GraphProto &graph, ModelScope &model, ModuleOp module)
-      : graph(graph), model(model), builder(model.builder) {
+  ModelImporter(onnx::GraphProto &graph, ModelScope &model, ModuleOp module)
+      : graph(graph), model(model), builder(model.builder), nodes(graph, model),
+        port(onnx::NodeProto::default_instance(), model, {}) {
     builder.setInsertionPointToEnd(module.getBody());
     function = func::FuncOp::create(builder, "main", builder.getFunctionType({}, {}));
     builder.setInsertionPointToStart(function.addEntryBlock());
-    for (onnx::TensorProto &initializer : *graph.mutable_initializer())
-      initializers[initializer.name()] = &initializer;
+    nodes.consume(graph);
   }
 
   void import(const InputShapes &shapes) {
     std::vector<ScheduledNode> schedule = scheduleNodes(graph);
     for (const onnx::ValueInfoProto &input : graph.input())
-      if (!initializers.contains(input.name()))
+      if (!nodes.isInitializer(input.name()))
         addInput(input, shapes);
     for (const std::string &name : llvm::make_first_range(shapes))
       require(llvm::is_contained(inputNames, name), "--shape names '", name,
               "', but the inputs are '", llvm::join(inputNames, "', '"), "'");
-    countReads(schedule);
-    for (const ScheduledNode &node : schedule) {
-      addNode(node);
-      releaseInputs(*node.proto);
-    }
-    finishFunction();
+    finishFunction(nodes.import(schedule));
   }
 
 private:
-  Location locate(StringRef name) { return NameLoc::get(builder.getStringAttr(name)); }
+  void locate(StringRef name) { builder.setLoc(NameLoc::get(builder.getStringAttr(name))); }
+
+  Value castIntegers(Value tensor, Type element) {
+    return port.buildTyped<CastIntegersOp>(tensorType(tensor).clone(element), tensor);
+  }
 
   void addInput(const onnx::ValueInfoProto &input, const InputShapes &shapes) try {
     require(input.type().has_tensor_type(), "it is not a tensor");
-    require(!items.contains(input.name()), "it is listed twice");
-    int32_t type = input.type().tensor_type().elem_type();
-    require(type != onnx::TensorProto::UINT8,
-            "it is uint8, but an input must be of floats, or of int8 codes for a DequantizeLinear");
-    Type element =
-        type == onnx::TensorProto::INT8 ? builder.getI8Type() : toFloatType(type, builder);
+    const int32_t type = input.type().tensor_type().elem_type();
+    const Type element = toPortType(type, builder);
     Shape shape = inputShape(input, shapes);
     require(shape.size() <= NORM_MAX_RANK, "its rank is above the limit of ", int{NORM_MAX_RANK});
-    Value argument =
-        function.front().addArgument(RankedTensorType::get(shape, element), locate(input.name()));
+    locate(input.name());
+    Value argument = function.front().addArgument(RankedTensorType::get(shape, element), builder.getLoc());
     model.sizes.recordSizes(argument, model.sizes.sizesOf(argument));
-    items[input.name()] = argument;
+    if (!element.isFloat() && type != onnx::TensorProto::INT8)
+      argument = castIntegers(argument, builder.getF32Type());
+    nodes.define(input.name(), {argument, DataType(type)});
     inputNames.push_back(input.name());
   } catch (const Refusal &refusal) {
     refuse("input '", input.name(), "': ", refusal.what());
   }
 
-  Item &find(StringRef name) {
-    if (!items.contains(name)) {
-      require(initializers.contains(name), "'", name,
-              "' is a further output of its node, which is not supported");
-      items[name] = takeTensor(*initializers.at(name), model.path);
-    }
-    return items[name];
-  }
-
-  void countReads(ArrayRef<ScheduledNode> schedule) {
-    for (const ScheduledNode &node : schedule)
-      for (const std::string &input : node.proto->input())
-        ++readsLeft[input];
-    for (const onnx::ValueInfoProto &output : graph.output())
-      ++readsLeft[output.name()];
-  }
-
-  /// A constant op has a copy of its weight, so the original goes after its last use.
-  void releaseInputs(const onnx::NodeProto &node) {
-    for (const std::string &input : node.input())
-      if (--readsLeft[input] == 0)
-        items.erase(input);
-  }
-
-  /// Each takes ops of its own, which weigh far more than a constant element does.
-  void countDynamicElements(const Item &item) {
-    constexpr int64_t kMaxDynamicElements = int64_t{1} << 18;
-    if (item.host && !item.host->isConstant())
-      dynamicElements += item.host->count();
-    require(dynamicElements <= kMaxDynamicElements,
-            "it takes the model past the limit of 2^18 values computed from dynamic sizes; fix "
-            "the sizes with --shape");
-  }
-
-  void addNode(const ScheduledNode &scheduled) try {
-    const onnx::NodeProto &proto = *scheduled.proto;
-    builder.setLoc(locate(nameOf(proto)));
-    Node node(proto, model, llvm::map_to_vector(proto.input(), [&](const std::string &name) {
-                return name.empty() ? nullptr : &find(name);
-              }));
-    if (scheduled.rule.isPlugin)
-      node.ignore({"name", "plugin_version", "plugin_namespace"});
-    else if (scheduled.rule.domain.empty())
-      requireKnownVersion(model.opset);
-    Item result = scheduled.rule.apply(node);
-    node.requireAllRead();
-    countDynamicElements(result);
-    items[proto.output(0)] = std::move(result);
-    for (auto [name, further] : llvm::zip(llvm::drop_begin(proto.output()), node.furtherOutputs)) {
-      countDynamicElements(further);
-      items[name] = std::move(further);
-    }
-  } catch (const Refusal &refusal) {
-    if (*refusal.what() == 0)
-      throw;
-    const std::string name = nameOf(*scheduled.proto).str();
-    throw Refusal("node '" + name + "' (" + scheduled.proto->op_type() + "): " + refusal.what(),
-                  {{name, refusal.what()}});
-  }
-
-  Value findOutput(StringRef name) try {
-    builder.setLoc(locate(name));
-    require(!find(name).isUnsigned, "it is uint8, but a quantised output must be int8");
-    return model.materialize(find(name));
+  Value addOutput(StringRef name, Item &item) try {
+    locate(name);
+    const Type element = toPortType(item.type(), builder);
+    if (element.isFloat())
+      return port.numbers(item);
+    if (item.holdsCodes() && item.type() == onnx::TensorProto::INT8)
+      return scaledCodes(item);
+    for (int64_t index = 0; item.host && index < item.host->count(); ++index)
+      require(std::abs(item.host->number(index)) < 0x1p24, "it has integers past the limit of 2^24");
+    const Value numbers = port.numbers(item);
+    return item.type() == onnx::TensorProto::INT8 ? port.rounded(numbers, plainInt8(builder.getContext()))
+                                                  : castIntegers(numbers, element);
   } catch (const Refusal &refusal) {
     refuse("output '", name, "': ", refusal.what());
   }
 
-  void finishFunction() {
+  void finishFunction(Items outputs) {
     auto named = [&](StringRef name) {
       return builder.getDictionaryAttr(
           NamedAttribute(NormDialect::kNameAttribute, builder.getStringAttr(name)));
     };
     SmallVector<Value> results;
     SmallVector<DictionaryAttr> resultNames;
-    for (const onnx::ValueInfoProto &output : graph.output()) {
-      results.push_back(findOutput(output.name()));
+    for (auto [output, item] : llvm::zip_equal(graph.output(), outputs)) {
+      results.push_back(addOutput(output.name(), item));
       resultNames.push_back(named(output.name()));
     }
     func::ReturnOp::create(builder, results);
@@ -245,12 +189,11 @@ private:
   const onnx::GraphProto &graph;
   ModelScope &model;
   ImplicitLocOpBuilder &builder;
+  GraphImporter nodes;
+  /// Builds the conversions of the inputs and outputs.
+  Node port;
   func::FuncOp function;
-  llvm::StringMap<onnx::TensorProto *> initializers;
-  llvm::StringMap<int64_t> readsLeft;
-  llvm::StringMap<Item> items;
   SmallVector<StringRef> inputNames;
-  int64_t dynamicElements = 0;
 };
 
 } // namespace
@@ -267,7 +210,7 @@ OwningOpRef<ModuleOp> importOnnx(std::unique_ptr<llvm::MemoryBuffer> file,
   file.reset();
   model.opset = importer::readOpset(proto);
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-  importer::GraphImporter(*proto.mutable_graph(), model, *module).import(shapes);
+  importer::ModelImporter(*proto.mutable_graph(), model, *module).import(shapes);
   return module;
 } catch (const importer::Refusal &refusal) {
   if (*refusal.what() == 0)

@@ -61,22 +61,29 @@ public:
     for (std::string &name :
          llvm::concat<std::string>(*copy.mutable_input(), *copy.mutable_output()))
       name = valueOf(name);
+    bindAttributes(copy);
+    return copy;
+  }
+
+private:
+  void bindAttributes(NodeProto &copy) const {
     auto &own = *copy.mutable_attribute();
     auto isNotGiven = [&](const AttributeProto &attribute) {
       return !attribute.ref_attr_name().empty() && !attributes.contains(attribute.ref_attr_name());
     };
     own.erase(llvm::remove_if(own, isNotGiven), own.end());
     for (AttributeProto &attribute : own) {
+      if (attribute.has_g())
+        for (NodeProto &inner : *attribute.mutable_g()->mutable_node())
+          bindAttributes(inner);
       if (attribute.ref_attr_name().empty())
         continue;
       const std::string name = attribute.name();
       attribute = attributes.at(attribute.ref_attr_name());
       attribute.set_name(name);
     }
-    return copy;
   }
 
-private:
   const NodeProto &node;
   std::string scope;
   llvm::StringMap<StringRef> inputs;
@@ -85,18 +92,29 @@ private:
 
 class Inliner {
 public:
-  explicit Inliner(onnx::ModelProto &model) : graph(*model.mutable_graph()) {
+  explicit Inliner(const onnx::ModelProto &model) {
     for (const FunctionProto &each : model.functions())
       functions[keyOf(each.domain(), each.name(), each.unknown_fields(), kFunctionOverload)] =
           &each;
   }
 
-  void add(NodeProto node, int depth = 0) {
+  void inlineInto(onnx::GraphProto &graph, int depth = 0) {
+    google::protobuf::RepeatedPtrField<NodeProto> given;
+    given.Swap(graph.mutable_node());
+    for (NodeProto &node : given)
+      add(graph, std::move(node), depth);
+  }
+
+private:
+  void add(onnx::GraphProto &graph, NodeProto node, int depth) {
     const auto found = findRule(node.op_type(), node.domain()).type.empty()
                            ? functions.find(keyOf(node.domain(), node.op_type(),
                                                   node.unknown_fields(), kNodeOverload))
                            : functions.end();
     if (found == functions.end()) {
+      for (AttributeProto &attribute : *node.mutable_attribute())
+        if (attribute.has_g())
+          inlineInto(*attribute.mutable_g(), depth + 1);
       *graph.add_node() = std::move(node);
       return;
     }
@@ -109,17 +127,16 @@ public:
     if (!call.hasResult())
       return;
     for (const NodeProto &local : function.node())
-      add(counted(call.instantiate(local)), depth + 1);
+      add(graph, counted(call.instantiate(local)), depth + 1);
     for (auto [output, local] : llvm::zip(node.output(), function.output())) {
       NodeProto result;
       result.set_op_type("Identity");
       result.add_input(call.valueOf(local));
       result.add_output(output);
-      add(counted(std::move(result)));
+      add(graph, counted(std::move(result)), depth);
     }
   }
 
-private:
   /// Calls that double at each level would otherwise fill the memory.
   static void count(const google::protobuf::MessageLite &copied, size_t &bytes) {
     bytes += copied.ByteSizeLong();
@@ -134,7 +151,6 @@ private:
     return node;
   }
 
-  onnx::GraphProto &graph;
   std::map<FunctionKey, const FunctionProto *> functions;
   size_t functionBytes = 0, nodeBytes = 0;
   int nodes = 0;
@@ -143,13 +159,8 @@ private:
 } // namespace
 
 void inlineFunctions(onnx::ModelProto &model) {
-  if (model.functions_size() == 0)
-    return;
-  google::protobuf::RepeatedPtrField<NodeProto> given;
-  given.Swap(model.mutable_graph()->mutable_node());
-  Inliner inliner(model);
-  for (NodeProto &node : given)
-    inliner.add(std::move(node));
+  if (model.functions_size() > 0)
+    Inliner(model).inlineInto(*model.mutable_graph());
 }
 
 } // namespace mlir::norm::importer

@@ -50,17 +50,51 @@ void addStatistics(Node &node, const Rows &rows) {
       mean, node.buildBinary<DivOp>(node.scalar(1), node.build<SqrtOp>(variance, variance))};
 }
 
+/// The op takes a scale and a bias for each element of a row, so it needs a static length.
+Value normalizeRows(Node &node, const Rows &rows, Value scale = {}, Value bias = {}) {
+  const FloatAttr epsilon = node.builder.getF32FloatAttr(rows.epsilon);
+  if (!rows.length.isStatic()) {
+    const Value samples = node.reshape(rows.input, {rows.count, 1, rows.length});
+    return node.build<InstanceNormOp>(samples, samples, rows.filled(1), rows.filled(0), Value(), epsilon,
+                                      IntegerAttr(), ActivationAttr(), ActivationAttr());
+  }
+  auto parameter = [&](Value given, float otherwise) {
+    return given ? given : node.materialize(node.fold(onnx::TensorProto::FLOAT, {rows.length.staticValue()},
+                                                      [&](int64_t) { return Scalar{.real = otherwise}; }));
+  };
+  const Value vectors = node.reshape(rows.input, {rows.count, rows.length});
+  scale = parameter(scale, 1);
+  return node.build<LayerNormOp>(vectors, vectors, scale, parameter(bias, 0), epsilon);
+}
+
 Item buildLayerNorm(Node &node) {
   const Rows rows(node);
-  const Value samples = node.reshape(rows.input, {rows.count, 1, rows.length});
-  const Value normalised =
-      node.build<InstanceNormOp>(samples, samples, rows.filled(1), rows.filled(0), Value(),
-                                 node.builder.getF32FloatAttr(rows.epsilon), IntegerAttr(),
-                                 ActivationAttr(), ActivationAttr());
+  const Shape row = staticShape(ArrayRef(rows.sizes).drop_front(rows.axis));
+  auto isOfRow = [&](unsigned index) { return !node.has(index) || staticShape(node.sizesOf(index)) == row; };
+  auto vector = [&](unsigned index) {
+    if (!node.has(index))
+      return Value();
+    Item flat = node.reshape(node.input(index), {rows.length});
+    return node.numbers(flat);
+  };
   if (node.outputCount() > 1)
     addStatistics(node, rows);
-  const Value scaled = rows.combine<MulOp>(node.reshape(normalised, rows.sizes), 1);
+  if (rows.length.isStatic() && node.has(1) && isOfRow(1) && isOfRow(2)) {
+    const Value scale = vector(1);
+    return node.reshape(normalizeRows(node, rows, scale, vector(2)), rows.sizes);
+  }
+  const Value scaled = rows.combine<MulOp>(node.reshape(normalizeRows(node, rows), rows.sizes), 1);
   return node.has(2) ? rows.combine<AddOp>(scaled, 2) : scaled;
+}
+
+/// ONNX Runtime's residual add and norm in one node. Its fourth output is the sum.
+Item buildSkipLayerNorm(Node &node) {
+  Item sum = node.call("Sum", {&node.input(0), &node.input(1)});
+  if (node.has(4))
+    sum = node.call("Add", {&sum, &node.input(4)});
+  require(node.hasAttribute("epsilon") && !node.needsOutput(1) && !node.needsOutput(2), "it needs an epsilon, and gives no statistics");
+  node.furtherOutputs = {sum, sum, sum};
+  return node.call("LayerNormalization", {&sum, &node.input(2), node.optionalInput(3)}, {}, true);
 }
 
 Item buildRmsNorm(Node &node) {
@@ -82,6 +116,8 @@ Item buildRmsNorm(Node &node) {
 ArrayRef<Rule> layerNormRules() {
   static constexpr Rule kRules[] = {
       {"LayerNormalization", buildLayerNorm},
+      {"SimplifiedLayerNormalization", buildRmsNorm, nullptr, "ONNX Runtime's name for RMSNormalization"},
+      {.type = "SkipLayerNormalization", .build = buildSkipLayerNorm, .domain = kOnnxRuntimeDomain},
       {"RMSNormalization", buildRmsNorm, nullptr, "The normalised axes are static"},
   };
   return kRules;

@@ -1,5 +1,8 @@
 #include "Import/Node.h"
 
+#include "Import/HostArithmetic.h"
+#include "Import/Integers.h"
+#include "Import/Rules.h"
 #include "Import/TensorReader.h"
 #include "NormDialect/Constants.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -9,18 +12,12 @@ namespace mlir::norm::importer {
 
 using onnx::AttributeProto;
 
-Value ModelScope::materialize(Item &item) {
-  if (item.tensor || !item.host)
-    return item.tensor;
-  const HostTensor &host = *item.host;
-  require(host.isConstant(), "a tensor is computed from a dynamic size; fix the size with --shape");
-  auto type = RankedTensorType::get(host.shape, toFloatType(host.type, builder));
-  // Each further copy counts as folding.
-  if (std::exchange(*host.isCopied, true))
-    countFolded(host.shape);
-  ElementsAttr data = makeConstant(
-      type, [&](MutableArrayRef<char> bytes) { llvm::copy(host.bytes, bytes.begin()); });
-  return item.tensor = arith::ConstantOp::create(builder, data);
+DataType Item::type() const {
+  using onnx::TensorProto;
+  if (host || integers != TensorProto::UNDEFINED)
+    return host ? host->type : integers;
+  const Type element = tensorType(tensor).getElementType();
+  return element.isF32() ? TensorProto::FLOAT : element.isF16() ? TensorProto::FLOAT16 : TensorProto::BFLOAT16;
 }
 
 void ModelScope::countFolded(const Shape &shape) {
@@ -45,8 +42,7 @@ Item &Node::input(unsigned index) {
   return *inputs[index];
 }
 
-SmallVector<Size> Node::sizesOf(unsigned index) {
-  Item &item = input(index);
+SmallVector<Size> Node::sizesOf(const Item &item) const {
   return item.host ? llvm::to_vector_of<Size>(item.host->shape) : model.sizes.sizesOf(item.tensor);
 }
 
@@ -56,10 +52,26 @@ bool Node::isConstant(unsigned index) {
 }
 
 Value Node::tensor(unsigned index) {
-  Value value = model.materialize(input(index));
-  require(tensorType(value).getElementType().isFloat(), "input ", index,
-          " holds integers, which only DequantizeLinear can read");
-  return value;
+  require(isReal(input(index).type()), "input ", index, " holds integers (", nameOf(input(index).type()),
+          "), but the op takes floats");
+  return numbers(index);
+}
+
+Value Node::numbers(Item &item) {
+  if (item.holdsCodes())
+    return codesAsNumbers(*this, item);
+  if (item.tensor || !item.host)
+    return item.tensor;
+  if (!item.host->isConstant())
+    return item.tensor = sizesAsTensor(*this, *item.host);
+  const HostTensor host = isReal(item.type()) ? *item.host : evaluateCast(*this, *item.host, onnx::TensorProto::FLOAT);
+  auto type = RankedTensorType::get(host.shape, toFloatType(host.type, builder));
+  // Each further copy counts as folding.
+  if (std::exchange(*host.isCopied, true))
+    model.countFolded(host.shape);
+  ElementsAttr data = makeConstant(
+      type, [&](MutableArrayRef<char> bytes) { llvm::copy(host.bytes, bytes.begin()); });
+  return item.tensor = arith::ConstantOp::create(builder, data);
 }
 
 const HostTensor &Node::host(unsigned index, StringRef role) {
@@ -211,6 +223,52 @@ Value Node::buildFunction(Value input, ActivationKind kind, float alpha, float b
   return finish(createFunctionOp(builder, builder.getLoc(), function, input, unsized(input)));
 }
 
+Value Node::step(StringRef mnemonic, SmallVector<FormulaBuilder::Term, 3> terms, Type element) {
+  int64_t rank = 0;
+  for (const FormulaBuilder::Term &term : terms)
+    if (const auto *tensor = std::get_if<Value>(&term))
+      rank = std::max(rank, tensorType(*tensor).getRank());
+  for (FormulaBuilder::Term &term : terms)
+    if (auto *tensor = std::get_if<Value>(&term))
+      *tensor = raiseRank(*tensor, rank);
+  FormulaBuilder formula;
+  formula.add(mnemonic, terms);
+  return finish(formula.create(builder, builder.getLoc(),
+                               RankedTensorType::get(Shape(rank, ShapedType::kDynamic), element ? element : builder.getF32Type())));
+}
+
+Value Node::rounded(Value tensor, Type element) {
+  const Value result = convertElements(builder, builder.getLoc(), tensor, element);
+  return result == tensor ? tensor : finish(result.getDefiningOp());
+}
+
+Value Node::positions(const Size &count, int64_t axis, int64_t rank) {
+  const Value vector = buildTyped<RangeOp>(RankedTensorType::get(count.staticValue(), builder.getF32Type()),
+                                           Size(0).materialize(builder), dynamicValues(count));
+  SmallVector<Size> sizes(rank, 1);
+  sizes[axis] = count;
+  return reshape(vector, sizes);
+}
+
+Item Node::call(StringRef type, SmallVector<Item *> arguments, ArrayRef<std::pair<StringRef, int64_t>> attributes, bool handsOn) {
+  onnx::NodeProto other;
+  other.set_op_type(type.str());
+  other.add_output("result");
+  for (const AttributeProto &each : proto.attribute())
+    if (handsOn && read.insert(each.name()).second)
+      *other.add_attribute() = each;
+  for (auto [name, value] : attributes) {
+    AttributeProto &added = *other.add_attribute();
+    added.set_name(name.str());
+    added.set_type(AttributeProto::INT);
+    added.set_i(value);
+  }
+  Node inner(other, model, std::move(arguments));
+  Item result = findRule(type).apply(inner);
+  inner.requireAllRead();
+  return result;
+}
+
 Value Node::finish(Operation *op) {
   require(succeeded(op->getName().verifyInvariants(op)), "");
   Value result = op->getResult(0);
@@ -223,7 +281,7 @@ Value Node::finish(Operation *op) {
 
 Value Node::materialize(HostTensor host) {
   Item item(std::move(host));
-  return model.materialize(item);
+  return numbers(item);
 }
 
 Value Node::scalar(float value) {
@@ -233,18 +291,13 @@ Value Node::scalar(float value) {
 
 Item Node::reshape(Item &item, ArrayRef<Size> sizes) {
   Shape shape = staticShape(sizes);
-  if (item.host) {
-    require(ShapedType::isStaticShape(shape),
-            "a constant cannot take a dynamic shape; fix the size with --shape");
+  if (item.host && ShapedType::isStaticShape(shape))
     return item.host->reshaped(shape);
-  }
   for (int64_t size : shape)
     require(ShapedType::isDynamic(size) || size >= 0, "the shape ", toText(shape),
             " has a negative size");
-  Item result = buildTyped<ReshapeOp>(tensorType(item.tensor).clone(shape), item.tensor,
-                                      dynamicValues(sizes));
-  result.isUnsigned = item.isUnsigned;
-  return result;
+  const Value tensor = item.holdsCodes() ? scaledCodes(item) : exactNumbers(*this, item);
+  return {buildTyped<ReshapeOp>(tensorType(tensor).clone(shape), tensor, dynamicValues(sizes)), item.type()};
 }
 
 Value Node::reshape(Value tensor, ArrayRef<Size> sizes) {

@@ -1,6 +1,7 @@
 // What an import rule sees of its node, and builds its result with.
 #pragma once
 
+#include "Dialect/FormulaBuilder.h"
 #include "Import/HostTensor.h"
 #include "Import/Refusal.h"
 #include "NormDialect/NormDialect.h"
@@ -14,20 +15,28 @@ struct Item {
   Item(Value tensor) : tensor(tensor) {}           // NOLINT(*-explicit-*)
   Item(HostTensor host) : host(std::move(host)) {} // NOLINT(*-explicit-*)
 
-  /// Of a host tensor too, once an op has needed it.
+  /// Whole numbers in f32, or int8 codes, that stand for integers or truths of this type.
+  Item(Value tensor, DataType type) : tensor(tensor), integers(isReal(type) ? DataType() : type) {}
+
+  /// ONNX's.
+  DataType type() const;
+  bool holdsCodes() const { return !host && !tensorType(tensor).getElementType().isFloat(); }
+
+  /// Of a host tensor too, once an op has needed it. The codes of uint8 are less 128.
   Value tensor;
   std::optional<HostTensor> host;
-  /// The codes are ONNX's uint8, less 128.
-  bool isUnsigned = false;
+
+private:
+  DataType integers = onnx::TensorProto::UNDEFINED;
 };
+
+using Items = SmallVector<Item, 0>;
 
 /// What the nodes of one model share.
 struct ModelScope {
   explicit ModelScope(MLIRContext &context)
       : builder(UnknownLoc::get(&context), &context), sizes(&builder) {}
 
-  /// A constant op for a host tensor.
-  Value materialize(Item &item);
   /// Refuses a constant that takes the model past its limit on folding.
   void countFolded(const Shape &shape);
 
@@ -35,7 +44,7 @@ struct ModelScope {
   SizeResolver sizes;
   std::string path;
   int64_t opset = 0;
-  int64_t foldedElements = 0;
+  int64_t foldedElements = 0, dynamicElements = 0, unrolledNodes = 0;
 };
 
 class Node {
@@ -53,12 +62,21 @@ public:
   unsigned outputCount() const;
   /// With those that are left out.
   unsigned outputSlots() const { return proto.output_size(); }
+  bool needsOutput(unsigned index) const { return index < neededOutputs.size() && neededOutputs[index]; }
   Item &input(unsigned index);
-  SmallVector<Size> sizesOf(unsigned index);
+  /// Null if it is left out.
+  Item *optionalInput(unsigned index) { return has(index) ? &input(index) : nullptr; }
+  /// The item must outlive the rule.
+  void replaceInput(unsigned index, Item &item) { inputs[index] = &item; }
+  SmallVector<Size> sizesOf(unsigned index) { return sizesOf(input(index)); }
+  SmallVector<Size> sizesOf(const Item &item) const;
   /// Whether the input is known now, whatever the dynamic sizes are.
   bool isConstant(unsigned index);
   /// Of floats.
   Value tensor(unsigned index);
+  /// The same, but integers and truths come as whole numbers in f32.
+  Value numbers(unsigned index) { return numbers(input(index)); }
+  Value numbers(Item &item);
   /// These refuse an input that is only known when the model runs, and call it `role`.
   const HostTensor &host(unsigned index, StringRef role = "input");
   const HostTensor &constant(unsigned index, StringRef role);
@@ -108,6 +126,15 @@ public:
     return build<Op>(lhs, lhs, raiseRank(rhs, tensorType(lhs).getRank()), ActivationAttr());
   }
   Value buildFunction(Value input, ActivationKind kind, float alpha = 0, float beta = 0);
+  /// A formula of one step, which broadcasts as ONNX does. Its result is f32 unless `element` says.
+  Value step(StringRef mnemonic, SmallVector<FormulaBuilder::Term, 3> terms, Type element = {});
+  /// A cast, if the tensor has another float type.
+  Value rounded(Value tensor, Type element);
+  /// 0, 1, 2 and so on, along one axis of this rank.
+  Value positions(const Size &count, int64_t axis = 0, int64_t rank = 1);
+  /// Imports another op in this one's place. With `handsOn` it gets the attributes not yet read.
+  Item call(StringRef type, SmallVector<Item *> arguments,
+            ArrayRef<std::pair<StringRef, int64_t>> attributes = {}, bool handsOn = false);
   /// Verifies a new op, and gives its result the sizes that it infers.
   Value finish(Operation *op);
   static RankedTensorType unsized(Value like);
@@ -125,7 +152,8 @@ public:
   ModelScope &model;
   ImplicitLocOpBuilder &builder;
   /// A rule returns its first output, and puts any others here.
-  SmallVector<Item, 0> furtherOutputs;
+  Items furtherOutputs;
+  SmallVector<bool> neededOutputs;
 
 private:
   const onnx::NodeProto &proto;

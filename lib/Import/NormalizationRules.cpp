@@ -86,13 +86,36 @@ std::pair<Value, Value> batchNormTerms(Node &node, float epsilon, ArrayRef<Size>
           })};
 }
 
+/// On the batch's own statistics it is an instance norm of all the samples as one.
+Value normalizeBatch(Node &node, float epsilon) {
+  const Value input = node.tensor(0), scale = node.tensor(1), bias = node.tensor(2);
+  const SmallVector<Size> sizes = node.sizesOf(0);
+  const float momentum = node.real("momentum", 0.9F);
+  const Size pixels = product(ArrayRef(sizes).drop_front(2));
+  const Value samples = node.reshape(input, {sizes[0], sizes[1], pixels});
+  auto meanOf = [&](Value terms) { return node.build<ReduceOp>(terms, terms, ReduceKind::mean, Shape{0, 2}); };
+  const Value mean = meanOf(samples), centred = node.step("sub", {samples, mean});
+  for (auto [index, measured] : {std::pair(3, mean), std::pair(4, meanOf(node.step("mul", {centred, centred})))}) {
+    const Value stored = node.tensor(index), kept = node.step("mul", {stored, momentum});
+    const Value added = node.step("mul", {node.reshape(measured, {sizes[1]}), 1 - momentum});
+    node.furtherOutputs.push_back(node.step("add", {kept, added}, tensorType(stored).getElementType()));
+  }
+  if (sizes[0].staticValue() == 1 && sizes.size() >= 3 && sizes.size() <= 5)
+    return instanceNorm(node, scale, bias, epsilon);
+  auto swapped = [&](Value tensor) { return node.build<TransposeOp>(tensor, tensor, Shape{1, 0, 2}); };
+  const Value joined = node.reshape(swapped(samples), {1, sizes[1], sizes[0] * pixels});
+  const Value normalised = node.build<InstanceNormOp>(joined, joined, scale, bias, Value(), node.builder.getF32FloatAttr(epsilon),
+                                                      IntegerAttr(), ActivationAttr(), ActivationAttr());
+  return node.reshape(swapped(node.reshape(normalised, {sizes[1], sizes[0], pixels})), sizes);
+}
+
 Item buildBatchNorm(Node &node) {
   Value input = node.tensor(0);
   SmallVector<Size> sizes = node.sizesOf(0);
   require(sizes.size() >= 2, "its input has rank ", sizes.size(), " but must have rank 2 or more");
   float epsilon = node.real("epsilon", kDefaultEpsilon);
   require(std::isfinite(epsilon) && epsilon >= 0, "epsilon must be finite and not negative");
-  // It only updates the statistics, which are outputs that are refused.
+  // It concerns training alone.
   node.ignore({"momentum"});
   if (node.opset() < 9)
     node.expect("spatial", 1);
@@ -107,13 +130,8 @@ Item buildBatchNorm(Node &node) {
     channels = ShapedType::isStatic(given[0]) ? given[0] : channels;
   }
   // Before opset 14, the further outputs are what asks for training.
-  if (node.opset() < 14 ? node.outputCount() > 1 : node.integer("training_mode", 0) != 0) {
-    require(sizes[0].staticValue() == 1,
-            "training mode is only supported for a batch of 1, where "
-            "it is an instance norm; export the model in evaluation mode");
-    Value scale = node.tensor(1);
-    return instanceNorm(node, scale, node.tensor(2), epsilon);
-  }
+  if (node.opset() < 14 ? node.outputCount() > 1 : node.integer("training_mode", 0) != 0)
+    return normalizeBatch(node, epsilon);
   llvm::fill(sizes, 1);
   sizes[1] = channels;
   auto [gain, offset] = batchNormTerms(node, epsilon, sizes);
@@ -145,8 +163,7 @@ Item buildInstanceNormPlugin(Node &node) {
 
 ArrayRef<Rule> normalizationRules() {
   static constexpr Rule kRules[] = {
-      {"BatchNormalization", buildBatchNorm, nullptr,
-       "One output. Training mode only for a static batch of 1."},
+      {"BatchNormalization", buildBatchNorm},
       {"GroupNormalization", buildGroupNorm, nullptr,
        "Rank 3 to 5. Scale and bias are per group before opset 21, and then per channel."},
       {.type = "GroupNormalizationPlugin", .build = buildGroupNormPlugin, .isPlugin = true},

@@ -45,7 +45,7 @@ Item importSplit(Node &node) {
     total = total + length;
   }
   node.requireEqual(total, whole, "its parts do not add up to the size of axis " + Twine(axis));
-  SmallVector<Item, 0> results;
+  Items results;
   for (const Size &length : lengths) {
     read.sizes[axis] = length;
     results.push_back(copyStrided(node, node.input(0), read));
@@ -53,56 +53,6 @@ Item importSplit(Node &node) {
   }
   node.furtherOutputs.assign(results.begin() + 1, results.end());
   return results.front();
-}
-
-/// Indices that lie equally far apart.
-struct Progression {
-  int64_t first, step, count;
-};
-
-SmallVector<Progression> findProgressions(const HostTensor &indices, const Size &size) {
-  SmallVector<Progression> found;
-  for (int64_t at : llvm::seq(indices.count())) {
-    int64_t index = indices[at].integer;
-    const int64_t bound = size.isStatic() ? size.staticValue() : int64_t{1} << 44;
-    require(index >= -bound && index < bound, "the index ", index, " is outside its axis");
-    index += index < 0 && size.isStatic() ? bound : 0;
-    Progression *last = found.empty() ? nullptr : &found.back();
-    if (last && last->count == 1 && index != last->first)
-      last->step = index - last->first;
-    if (last && (index < 0) == (last->first < 0) && index == last->first + last->count * last->step)
-      ++last->count;
-    else
-      found.push_back({index, 1, 1});
-    require(std::ssize(found) <= kMostParts, "its indices make more than ", kMostParts, " slices");
-  }
-  return found;
-}
-
-Item buildGather(Node &node) {
-  const Value data = node.tensor(0);
-  const HostTensor &indices = node.constant(1, "indices");
-  require(!isReal(indices.type) && indices.count() > 0,
-          "its indices must be integers, and not none");
-  Strides read(node.sizesOf(0));
-  const int64_t axis = Node::axis(node.integer("axis", 0), std::ssize(read.sizes));
-  const Size size = read.sizes[axis];
-  SmallVector<Value> slices;
-  int64_t needed = 0;
-  for (const auto &[first, step, count] : findProgressions(indices, size)) {
-    for (int64_t end : {first, first + (count - 1) * step})
-      needed = std::max({needed, end + 1, -end});
-    read.starts[axis] = first < 0 ? size + first : Size(first);
-    read.steps[axis] = count == 1 ? 1 : step;
-    read.sizes[axis] = count;
-    slices.push_back(copyStrided(node, node.input(0), read).tensor);
-  }
-  node.requireEqual(min(size, needed), needed, "an index is outside axis " + Twine(axis));
-  const Value joined =
-      slices.size() == 1 ? slices.front() : node.build<ConcatOp>(data, slices, axis);
-  read.sizes.insert(read.sizes.erase(read.sizes.begin() + axis), indices.shape.begin(),
-                    indices.shape.end());
-  return node.reshape(joined, read.sizes);
 }
 
 struct Blocks {
@@ -147,30 +97,13 @@ Item buildSpaceToDepth(Node &node) {
                  {n, c * (b * b), h, w});
 }
 
-Item evaluateGather(Node &node) {
-  const HostTensor &data = node.host(0), &indices = node.constant(1, "indices");
-  require(!isReal(indices.type), "its indices must be integers");
-  int64_t axis = Node::axis(node.integer("axis", 0), data.rank()), size = data.shape[axis];
-  ArrayRef<int64_t> inner = ArrayRef(data.shape).drop_front(axis + 1);
-  Shape shape(ArrayRef(data.shape).take_front(axis));
-  llvm::append_range(shape, indices.shape);
-  llvm::append_range(shape, inner);
-  int64_t run = countElements(inner), picks = indices.count();
-  return node.fold(data.type, shape, [&](int64_t index) {
-    int64_t pick = checkedIndex(indices[index / run % picks].integer, size);
-    return data[(index / run / picks * size + pick) * run + index % run];
-  });
-}
-
 } // namespace
 
 ArrayRef<Rule> rearrangingRules() {
   static constexpr Rule kRules[] = {
-      {"DepthToSpace", buildDepthToSpace},
-      {"Gather", buildGather, evaluateGather,
-       "The indices are constant. Those into a tensor make 1,024 strided slices at most."},
-      {"SpaceToDepth", buildSpaceToDepth},
-      {"Split", importSplit, importSplit, "Up to 1,024 outputs"},
+      {"DepthToSpace", buildDepthToSpace, nullptr, "", Nature::Moves},
+      {"SpaceToDepth", buildSpaceToDepth, nullptr, "", Nature::Moves},
+      {"Split", importSplit, importSplit, "Up to 1,024 outputs", Nature::Moves},
   };
   return kRules;
 }

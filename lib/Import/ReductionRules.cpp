@@ -1,7 +1,9 @@
-// The Reduce ops, global pooling and Softmax.
+// The Reduce ops, ArgMax, global pooling and Softmax.
 #include "Import/Rules.h"
 
 #include "Import/HostArithmetic.h"
+#include "Import/Integers.h"
+#include "Import/Picking.h"
 
 namespace mlir::norm::importer {
 namespace {
@@ -36,6 +38,59 @@ Item buildReduceMin(Node &node) {
   const Shape axes = reducedAxes(node);
   return dropAxesUnlessKept(
       node, negated(node.build<ReduceOp>(input, input, ReduceKind::max, axes)), axes);
+}
+
+Item buildReduceSum(Node &node) {
+  const DataType type = node.input(0).type();
+  if (isReal(type))
+    return buildReduce<ReduceKind::sum>(node);
+  const Shape axes = reducedAxes(node);
+  auto sum = [&](Value terms) { return node.build<ReduceOp>(terms, terms, ReduceKind::sum, axes); };
+  // No partial sum has been rounded if the sum of the magnitudes is exact.
+  const Value terms = node.numbers(0), bound = node.step("whole", {sum(node.step("abs", {terms}))});
+  return dropAxesUnlessKept(node, asInteger(node, node.step("select", {bound, sum(terms), 0.F}), type), axes);
+}
+
+Item buildReduceL1(Node &node) {
+  Item magnitudes = node.call("Abs", {&node.input(0)});
+  return node.call("ReduceSum", {&magnitudes, node.optionalInput(1)}, {}, true);
+}
+
+Item buildReduceLogSum(Node &node) {
+  Item sums = buildReduce<ReduceKind::sum>(node);
+  return node.call("Log", {&sums});
+}
+
+/// In f32, as the shift and the logarithm of what is left. An infinite maximum is not taken out.
+std::pair<Value, Value> logSumExp(Node &node, Value input, const Shape &axes) {
+  const Value peak = node.build<ReduceOp>(input, input, ReduceKind::max, axes);
+  const Value shift = node.step("select", {node.step("less", {node.step("abs", {peak}), INFINITY}), peak, 0.F});
+  const Value powers = node.step("exp", {node.step("sub", {input, shift})});
+  return {shift, node.step("log", {node.build<ReduceOp>(powers, powers, ReduceKind::sum, axes)})};
+}
+
+Item buildReduceLogSumExp(Node &node) {
+  const Value input = node.tensor(0);
+  const Shape axes = reducedAxes(node);
+  const auto [shift, rest] = logSumExp(node, input, axes);
+  return dropAxesUnlessKept(node, node.step("add", {shift, rest}, tensorType(input).getElementType()), axes);
+}
+
+Item buildLogSoftmax(Node &node) {
+  const Value input = node.tensor(0);
+  const int64_t rank = tensorType(input).getRank();
+  const bool flattens = node.opset() < 13;
+  const int64_t axis = Node::axis(node.integer("axis", flattens ? 1 : -1), rank);
+  const auto [shift, rest] = logSumExp(node, input, llvm::to_vector(llvm::seq(axis, flattens ? rank : axis + 1)));
+  return node.step("sub", {node.step("sub", {input, shift}), rest}, tensorType(input).getElementType());
+}
+
+template <bool IsMaximum> Item buildPosition(Node &node) {
+  const Value input = exactOperand(node, 0);
+  const int64_t axis = Node::axis(node.integer("axis", 0), tensorType(input).getRank());
+  const Value found = positionOfMaximum(node, IsMaximum ? input : node.step("mul", {input, -1.F}), axis,
+                                        node.integer("select_last_index", 0) != 0);
+  return dropAxesUnlessKept(node, {found, onnx::TensorProto::INT64}, {axis});
 }
 
 Item buildReduceSumSquare(Node &node) {
@@ -74,14 +129,20 @@ Item buildSoftmax(Node &node) {
 
 ArrayRef<Rule> reductionRules() {
   static constexpr Rule kRules[] = {
+      {"ArgMax", buildPosition<true>, nullptr, "The axis has up to 2²⁴ elements"},
+      {"ArgMin", buildPosition<false>, nullptr, "As ArgMax"},
       {"GlobalAveragePool", buildGlobalPool<ReduceKind::mean>},
       {"GlobalMaxPool", buildGlobalPool<ReduceKind::max>},
+      {"LogSoftmax", buildLogSoftmax},
+      {"ReduceL1", buildReduceL1},
       {"ReduceL2", buildReduce<ReduceKind::l2>},
-      {"ReduceMax", buildReduce<ReduceKind::max>},
+      {"ReduceLogSum", buildReduceLogSum},
+      {"ReduceLogSumExp", buildReduceLogSumExp},
+      {"ReduceMax", buildReduce<ReduceKind::max>, nullptr, "", Nature::Moves},
       {"ReduceMean", buildReduce<ReduceKind::mean>},
-      {"ReduceMin", buildReduceMin},
+      {"ReduceMin", buildReduceMin, nullptr, "", Nature::Moves},
       {"ReduceProd", nullptr, evaluateReduceProd},
-      {"ReduceSum", buildReduce<ReduceKind::sum>},
+      {"ReduceSum", buildReduceSum},
       {"ReduceSumSquare", buildReduceSumSquare},
       {"Softmax", buildSoftmax},
   };

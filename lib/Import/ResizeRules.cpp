@@ -1,6 +1,8 @@
 #include "Import/Rules.h"
 
+#include "Dialect/OpSupport.h"
 #include "Import/HostArithmetic.h"
+#include "Import/Resampling.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 
@@ -42,6 +44,23 @@ Size sizeBehindScale(Node &node, const Scalar &scale, const Size &input) {
   return wanted;
 }
 
+void keepAspectRatio(Node &node, const Shape &axes, ResizeTarget &target) {
+  const unsigned policy = node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  if (policy == 0 || axes.empty())
+    return;
+  const Shape from = staticShape(node.sizesOf(0)), to = staticShape(target.sizes);
+  const auto ratios = llvm::map_to_vector(axes, [&](int64_t axis) {
+    require(from[axis] > 0 && to[axis] > 0, "keep_aspect_ratio_policy needs static sizes; fix them with --shape");
+    return float(to[axis]) / float(from[axis]);
+  });
+  const float scale = policy == 1 ? *llvm::min_element(ratios) : *llvm::max_element(ratios);
+  target.scales.assign(from.size(), 1);
+  for (int64_t axis : axes) {
+    target.scales[axis] = scale;
+    target.sizes[axis] = std::llround(std::min(scale * float(from[axis]), 0x1p50F));
+  }
+}
+
 ResizeTarget readResizeTarget(Node &node, unsigned scalesInput) {
   ResizeTarget target{node.sizesOf(0), {}};
   Shape axes = Node::axesOrAll(node.integers("axes"), std::ssize(target.sizes));
@@ -58,6 +77,7 @@ ResizeTarget readResizeTarget(Node &node, unsigned scalesInput) {
       require(!size.isStatic() || size.staticValue() >= 0, "it has the size ", size.staticValue());
       target.sizes[axis] = size;
     }
+    keepAspectRatio(node, axes, target);
     return target;
   }
   const HostTensor scales = isAttribute ? node.reals("scales") : node.host(scalesInput, "scales");
@@ -72,8 +92,7 @@ ResizeTarget readResizeTarget(Node &node, unsigned scalesInput) {
   for (auto [index, axis] : llvm::enumerate(axes)) {
     float scale = target.scales[axis] = float(scales.number(int64_t(index)));
     require(std::isfinite(scale) && scale > 0, "it has the scale ", scale);
-    require(axis >= 2 || scale == 1, "it cannot resize the batch or the channels");
-    target.sizes[axis] = axis < 2 ? target.sizes[axis] : target.sizes[axis].scaled(scale);
+    target.sizes[axis] = axis < 2 && scale == 1 ? target.sizes[axis] : target.sizes[axis].scaled(scale);
   }
   return target;
 }
@@ -87,29 +106,61 @@ Sampling legacyNearest(ArrayRef<float> scales) {
   return shrinks ? Sampling::nearest_ceil : Sampling::nearest_floor;
 }
 
+Resampling readResampling(Node &node, bool isLegacy, const ResizeTarget &target) {
+  const unsigned mode = node.choice("mode", {"nearest", "linear", "cubic"});
+  Resampling how{.sampling = Sampling::linear, .isCubic = mode == 2};
+  if (isLegacy) {
+    how.sampling = mode == 0 ? legacyNearest(target.scales) : how.sampling;
+    return how;
+  }
+  how.placement = Placement(node.choice("coordinate_transformation_mode",
+                                        {"asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners",
+                                         "half_pixel_symmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}, 1));
+  auto nearest = Sampling(node.choice("nearest_mode", {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"}, 2));
+  how.sampling = mode == 0 ? nearest : how.sampling;
+  // It concerns sizes alone.
+  node.ignore({"keep_aspect_ratio_policy"});
+  how.antialiases = node.integer("antialias", 0) != 0 && mode != 0;
+  how.excludesOutside = node.integer("exclude_outside", 0) != 0;
+  how.cubicCoefficient = node.real("cubic_coeff_a", -0.75F);
+  how.beyondCrop = node.real("extrapolation_value", 0);
+  return how;
+}
+
+/// For what `norm.resize` does not do.
+Value resampleEachAxis(Node &node, const Resampling &how, const ResizeTarget &target) {
+  Value result = node.tensor(0);
+  const SmallVector<Size> sizes = node.sizesOf(0);
+  const Shape axes = Node::axesOrAll(node.integers("axes"), std::ssize(sizes));
+  const HostTensor *crop = how.placement == Placement::Crop ? &node.constant(1, "roi") : nullptr;
+  require(!crop || crop->count() == 2 * std::ssize(axes), "its roi must have two values for each axis");
+  for (auto [index, axis] : llvm::enumerate(axes)) {
+    ResampledAxis each{axis, sizes[axis].staticValue(), target.sizes[axis].staticValue()};
+    if (crop)
+      each.crop = {crop->number(int64_t(index)), crop->number(int64_t(index + axes.size()))};
+    const bool isUnscaled = target.scales.empty() ? each.from == each.to && sizes[axis].dynamicValue() == target.sizes[axis].dynamicValue()
+                                                  : target.scales[axis] == 1;
+    if (isUnscaled && each.crop == ResampledAxis().crop)
+      continue;
+    require(each.from > 0 && each.to > 0, "this kind of resizing needs static sizes above zero; fix them with --shape");
+    each.scale = target.scales.empty() ? float(each.to) / float(each.from) : target.scales[axis];
+    result = resample(node, result, how, each);
+  }
+  return result;
+}
+
 Item buildResize(Node &node) {
   Value input = node.tensor(0);
   RankedTensorType type = tensorType(input);
-  require(type.getRank() >= 3, "its input has rank ", type.getRank(), " but must have rank 3 to 5");
   bool isLegacy = node.type() == "Upsample" || node.opset() < 11;
-  bool isLinear = node.choice("mode", {"nearest", "linear"}) == 1;
-  ResizeTarget target = readResizeTarget(node, isLegacy ? 1 : 2);
-  Coordinates coordinates = Coordinates::asymmetric;
-  Sampling sampling = Sampling::linear;
-  if (!isLegacy) {
-    coordinates = Coordinates(
-        node.choice("coordinate_transformation_mode",
-                    {"asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners"}, 1));
-    auto nearest = Sampling(node.choice(
-        "nearest_mode", {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"}, 2));
-    sampling = isLinear ? sampling : nearest;
-    node.choice("keep_aspect_ratio_policy", {"stretch"});
-    node.expect("antialias", 0);
-    // These only affect cubic sampling and cropping.
-    node.ignore({"cubic_coeff_a", "exclude_outside", "extrapolation_value"});
-  } else if (!isLinear) {
-    sampling = legacyNearest(target.scales);
-  }
+  const ResizeTarget target = readResizeTarget(node, isLegacy ? 1 : 2);
+  const Resampling how = readResampling(node, isLegacy, target);
+  auto isResized = [&](int64_t axis) {
+    return target.scales.empty() ? conflict(target.sizes[axis].staticValue(), type.getDimSize(axis)) : target.scales[axis] != 1;
+  };
+  if (type.getRank() < 3 || type.getRank() > 5 || isResized(0) || isResized(1) || how.isCubic || how.antialiases ||
+      how.placement > Placement::AlignCorners)
+    return resampleEachAxis(node, how, target);
   Shape shape = staticShape(target.sizes);
   for (int64_t axis : {0, 1}) {
     require(ShapedType::isDynamic(shape[axis]) || shape[axis] == type.getDimSize(axis),
@@ -123,8 +174,7 @@ Item buildResize(Node &node) {
   if (!target.scales.empty())
     scales = node.builder.getDenseF32ArrayAttr(ArrayRef(target.scales).drop_front(2));
   return node.buildTyped<ResizeOp>(type.clone(shape), input,
-                                   dynamicValues(ArrayRef(target.sizes).drop_front(2)), sampling,
-                                   coordinates, scales);
+                                   dynamicValues(ArrayRef(target.sizes).drop_front(2)), how.sampling, Coordinates(how.placement), scales);
 }
 
 } // namespace
@@ -132,9 +182,8 @@ Item buildResize(Node &node) {
 ArrayRef<Rule> resizeRules() {
   static constexpr Rule kRules[] = {
       {"Resize", buildResize, nullptr,
-       "Rank 3 to 5, spatial axes only; nearest or linear; `asymmetric`, `half_pixel`, "
-       "`pytorch_half_pixel` or `align_corners`; no antialiasing; `stretch` only. A scale is "
-       "constant, or a size divided by the input's."},
+       "A scale is constant, or a size divided by the input's. Dynamic sizes need nearest or linear sampling of the "
+       "spatial axes at rank 3 to 5, without antialiasing, cropping or a kept aspect ratio."},
       {"Upsample", buildResize, nullptr, "As Resize"}};
   return kRules;
 }

@@ -123,8 +123,8 @@ StringRef nameOf(const onnx::NodeProto &node) {
   return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
 }
 
-std::vector<ScheduledNode> scheduleNodes(const onnx::GraphProto &graph) {
-  llvm::StringSet<> onHost{""};
+std::vector<ScheduledNode> scheduleNodes(const onnx::GraphProto &graph, llvm::StringSet<> onHost) {
+  onHost.insert("");
   for (const onnx::TensorProto &initializer : graph.initializer())
     onHost.insert(initializer.name());
 

@@ -145,9 +145,9 @@ Item buildPad(Node &node) {
 
 ArrayRef<Rule> shapeRules() {
   static constexpr Rule kRules[] = {
-      {"Concat", buildConcat, evaluateConcat},
+      {"Concat", buildConcat, evaluateConcat, "", Nature::Joins},
       {"Flatten", importFlatten, importFlatten},
-      {"Pad", buildPad, nullptr, "The value and the axes are constant"},
+      {"Pad", buildPad, nullptr, "The value and the axes are constant", Nature::Moves},
       {"Reshape", importReshape, importReshape},
       {"Squeeze", importSqueeze, importSqueeze, "Without axes, it needs static sizes"},
       {"Unsqueeze", importUnsqueeze, importUnsqueeze},

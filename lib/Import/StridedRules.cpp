@@ -1,4 +1,5 @@
 // The ops that pick elements by strides: of a host tensor now, or of any other when the model runs.
+#include "Import/Integers.h"
 #include "Import/Rules.h"
 #include "Import/Strides.h"
 
@@ -156,22 +157,19 @@ Item copyStrided(Node &node, Item &input, const Strides &read) {
   Shape shape = staticShape(read.sizes);
   if (input.host && ShapedType::isStaticShape(shape) && dynamicValues(read.starts).empty())
     return evaluateStrided(node, *input.host, read);
-  require(!input.host || isReal(input.host->type),
-          "it makes integers whose shape depends on a dynamic size; fix the size with --shape");
-  Value tensor = node.model.materialize(input);
-  return node.buildTyped<StridedCopyOp>(tensorType(tensor).clone(shape), tensor,
-                                        dynamicValues(read.starts), dynamicValues(read.sizes),
-                                        staticShape(read.starts), read.steps);
+  Value tensor = exactNumbers(node, input);
+  return {node.buildTyped<StridedCopyOp>(tensorType(tensor).clone(shape), tensor, dynamicValues(read.starts),
+                                         dynamicValues(read.sizes), staticShape(read.starts), read.steps),
+          input.type()};
 }
 
 ArrayRef<Rule> stridedRules() {
   static constexpr Rule kRules[] = {
-      {"ConstantOfShape", importConstantOfShape, importConstantOfShape,
-       "Integers need a static shape"},
-      {"Expand", importExpand, importExpand},
-      {"Slice", importSlice, importSlice, "The axes and steps are constant"},
-      {"Tile", importTile, importTile},
-      {"Transpose", buildTranspose, evaluateTranspose},
+      {"ConstantOfShape", importConstantOfShape, importConstantOfShape},
+      {"Expand", importExpand, importExpand, "", Nature::Moves},
+      {"Slice", importSlice, importSlice, "The axes and steps are constant", Nature::Moves},
+      {"Tile", importTile, importTile, "", Nature::Moves},
+      {"Transpose", buildTranspose, evaluateTranspose, "", Nature::Moves},
   };
   return kRules;
 }

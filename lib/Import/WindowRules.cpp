@@ -1,4 +1,5 @@
 // Conv, ConvTranspose and pooling.
+#include "Import/Picking.h"
 #include "Import/Rules.h"
 
 namespace mlir::norm::importer {
@@ -139,10 +140,50 @@ Item buildPool(Node &node, PoolKind kind, std::optional<float> filler) {
                             ceil);
 }
 
+/// Gathers each window, and looks up where its maximum came from.
+Item indicesOfMaxima(Node &node, Value maxima) {
+  WindowAttributes window(node, node.integers("kernel_shape").value_or(Shape()));
+  const Shape input = staticShape(node.sizesOf(0)), extent(input.begin() + 2, input.end());
+  require(ShapedType::isStaticShape(input), "its indices need static sizes; fix them with --shape");
+  requireIndexable(node, countElements(input));
+  window.padInput(0);
+  const Shape outputs(tensorType(maxima).getShape().drop_front(2));
+  const int64_t maps = input[0] * input[1], plane = countElements(extent);
+  auto tabulate = [&](const Shape &strides) {
+    Odometer output(outputs), tap(window.taps);
+    return indexTable(node, {1, countElements(outputs), countElements(window.taps)}, [&](int64_t at) {
+      int64_t offset = 0;
+      for (auto [axis, size] : llvm::enumerate(extent)) {
+        // A tap in the padding repeats the nearest one that is not.
+        const int64_t step = window.dilations[axis], start = output.position[axis] * window.strides[axis] - window.before[axis];
+        const int64_t lowest = (std::max<int64_t>(-start, 0) + step - 1) / step;
+        const int64_t inside = std::min(std::max(tap.position[axis], lowest), (size - 1 - start) / step);
+        offset += (start + inside * step) * strides[axis];
+      }
+      tap.advance();
+      if ((at + 1) % countElements(window.taps) == 0)
+        output.advance();
+      return offset;
+    });
+  };
+  const Value places = tabulate(stridesOf(extent));
+  const Value windows = node.reshape(pickAlong(node, node.reshape(node.tensor(0), {maps, plane}), 1, places),
+                                     {maps, countElements(outputs), countElements(window.taps)});
+  const Value named = node.integer("storage_order", 0) == 0
+                          ? places
+                          : tabulate(llvm::to_vector(llvm::reverse(stridesOf(llvm::to_vector(llvm::reverse(extent))))));
+  const Value found = node.build<GatherOp>(named, node.step("whole", {named}), positionOfMaximum(node, windows, 2), 2);
+  const Value indices = node.step("add", {found, node.step("mul", {node.positions(maps, 0, 3), float(plane)})});
+  return {node.reshape(indices, node.model.sizes.sizesOf(maxima)), onnx::TensorProto::INT64};
+}
+
 Item buildMaxPool(Node &node) {
-  // It orders the indices, an output that is refused.
+  // It orders the indices alone.
   node.ignore({"storage_order"});
-  return buildPool(node, PoolKind::max, -std::numeric_limits<float>::infinity());
+  Item maxima = buildPool(node, PoolKind::max, -std::numeric_limits<float>::infinity());
+  if (node.needsOutput(1))
+    node.furtherOutputs = {indicesOfMaxima(node, maxima.tensor)};
+  return maxima;
 }
 
 Item buildAveragePool(Node &node) {
@@ -159,7 +200,7 @@ ArrayRef<Rule> windowRules() {
        "Rank 3 to 5. With strides, `auto_pad` SAME needs static sizes or `count_include_pad`."},
       {"Conv", buildConv, nullptr, "Rank 3 to 5, and a filter of static shape"},
       {"ConvTranspose", buildConvTranspose, nullptr, "As Conv. `output_shape` needs static sizes."},
-      {"MaxPool", buildMaxPool, nullptr, "Rank 3 to 5. No indices output."}};
+      {"MaxPool", buildMaxPool, nullptr, "Rank 3 to 5. Its indices need a static input of up to 2²⁴ elements.", Nature::Moves}};
   return kRules;
 }
 

@@ -36,6 +36,7 @@ void buildModelPipeline(OpPassManager &manager, const PipelineOptions &options) 
   function.addPass(createCanonicalizerPass());
   function.addPass(createNormFuse());
   function.addPass(createNormFuseConvolutions({.int8Only = options.int8Only}));
+  function.addPass(createNormFuseElementwise());
   function.addPass(createNormAssignLayouts());
   if (!options.lower)
     return;

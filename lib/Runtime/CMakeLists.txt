@@ -21,6 +21,7 @@ add_library(NormRuntime SHARED
   Api/OpApi.cpp
   Api/ScanApi.cpp
   Api/VolumeApi.cpp
+  Ops/Attention.cpp
   Ops/Checks.cpp
   Ops/ComposedConvolution.cpp
   Ops/Concat.cpp
@@ -28,9 +29,11 @@ add_library(NormRuntime SHARED
   Ops/Convolution.cpp
   Ops/Elementwise.cpp
   Ops/Epilogue.cpp
+  Ops/Indexing.cpp
   Ops/InstanceNorm.cpp
   Ops/Int8.cpp
   Ops/L2Normalize.cpp
+  Ops/LayerNorm.cpp
   Ops/Matmul.cpp
   Ops/Ops.cpp
   Ops/Pad.cpp
@@ -50,12 +53,14 @@ add_library(NormRuntime SHARED
   CPU/HostMemory.cpp
   CPU/InstanceNorm.cpp
   CPU/L2Normalize.cpp
+  CPU/LayerNorm.cpp
   CPU/Reduce.cpp
   CPU/RoiPool.cpp
   CPU/Sample.cpp
   CPU/Scan.cpp
   CPU/Simd.cpp
-  CPU/Transpose.cpp)
+  CPU/Transpose.cpp
+  CPU/Visits.cpp)
 set_target_properties(NormRuntime PROPERTIES
   OUTPUT_NAME normrt
   SOVERSION 1
@@ -81,6 +86,7 @@ endif()
 if(NORM_WITH_CUDA)
   find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
   target_sources(NormRuntime PRIVATE
+    CUDA/Attention.cu
     CUDA/Check.cpp
     CUDA/CompiledArch.cu
     CUDA/Copy.cu
@@ -89,7 +95,9 @@ if(NORM_WITH_CUDA)
     CUDA/Digest.cu
     CUDA/Elementwise.cu
     CUDA/Extremes.cu
+    CUDA/Formula.cu
     CUDA/Imitation.cpp
+    CUDA/LayerNorm.cu
     CUDA/Matmul.cpp
     CUDA/Reduce.cu
     CUDA/RoiPool.cu
@@ -97,6 +105,7 @@ if(NORM_WITH_CUDA)
     CUDA/Scan.cu
     CUDA/Transpose.cu
     CUDA/TuningCache.cpp
+    CUDA/Visits.cu
     CUDA/Convolution/Contest.cpp
     CUDA/Convolution/Direct/Depthwise.cu
     CUDA/Convolution/Direct/Dispatch.cpp

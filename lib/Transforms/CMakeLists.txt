@@ -5,6 +5,7 @@ add_library(NormTransforms STATIC
   Fusion/ConvolutionForms.cpp
   Fusion/Fuse.cpp
   Fusion/FuseConvolutions.cpp
+  Fusion/FuseElementwise.cpp
   Fusion/FusedParts.cpp
   Fusion/FusionProblem.cpp
   Fusion/Int8Filter.cpp
@@ -18,6 +19,7 @@ add_library(NormTransforms STATIC
   Recognize/ActivationSpellings.cpp
   Recognize/AffineFolding.cpp
   Recognize/ArithmeticSpellings.cpp
+  Recognize/AttentionSpellings.cpp
   Recognize/Digits.cpp
   Recognize/FoldLinear.cpp
   Recognize/NormAlgebra.cpp

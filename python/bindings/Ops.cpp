@@ -143,6 +143,9 @@ void bindOps(nb::module_ &module) {
       },
       "epsilon"_a, "across_spatial"_a);
   bindOp(
+      op, "layer_norm", normCreateLayerNorm,
+      +[](float epsilon) { return NormLayerNormDesc{.epsilon = epsilon}; }, "epsilon"_a);
+  bindOp(
       op, "roi_pool", normCreateRoiPool,
       +[](float scale) { return NormRoiPoolDesc{.spatialScale = scale}; }, "spatial_scale"_a);
   bindOp(

@@ -10,8 +10,9 @@ from normc._runtime import Error
 Shape = tuple[int, ...]
 
 # In the order of NormType.
-TYPES = ("float32", "float16", "bfloat16", "int8", "int32")
-ITEM_BYTES = dict(zip(TYPES, (4, 2, 2, 1, 4), strict=True))
+TYPES: tuple[str, ...] = ("float32", "float16", "bfloat16", "int8", "int32")
+TYPES += ("uint8", "int16", "uint16", "int64", "bool")
+ITEM_BYTES = dict(zip(TYPES, (4, 2, 2, 1, 4, 1, 2, 2, 8, 1), strict=True))
 # The least magnitude that rounds to infinity.
 OVERFLOWS_AT = {"float16": 65520.0, "bfloat16": 2.0**128 - 2.0**119, "float32": 2.0**128 - 2.0**103}
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from command import error
+from command import error, ops
 from front_ends import export_onnx
 from graphs import noise
 
@@ -24,5 +24,7 @@ def test_network(normc, name):
     options, side = NETWORKS[name]
     module = seeded(lambda: getattr(nets, name)(in_channels=1, out_channels=2, **options))
     x = torch.tensor(noise(1, 1, side, side, side))
-    [y] = normc.run(export_onnx(module, x, opset=20), [x.numpy()])
+    path = export_onnx(module, x, opset=17)
+    assert "softmax" not in ops(normc.steps(path))
+    [y] = normc.run(path, [x.numpy()])
     assert error(y, module(x).numpy()) <= 1e-4

@@ -1,11 +1,13 @@
-"""Files with functions of their own, and those that ONNX Runtime's optimiser saves."""
+"""Files with functions or control flow, and those that ONNX Runtime's tools save."""
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from command import assert_close, ops
 from graphs import Graph, floats, noise, run_onnxruntime
 from onnx import parser
+from onnxruntime import quantization
 
 HEAD = '<ir_version: 10, opset_import: ["": 18, "own": 1]> model (float[N, 4] x) => (float[N, 4] y)'
 OWN = '<domain: "own", opset_import: ["": 18, "own": 1]>'
@@ -56,6 +58,76 @@ def test_endless_functions_are_refused(normc):
         f"F{n} (x) => (y) {{ a = own.F{n + 1} (x) y = own.F{n + 1} (a) }}" for n in range(40)
     ]
     normc.refuses_model(with_functions("y = own.F0 (x)", *doubling), "past the limit")
+
+
+def test_branches_and_loops_are_resolved(normc):
+    model = with_functions(
+        """columns = Shape <start = 1> (x)
+           four = Constant <value = int64[1] {4}> ()
+           fits = Equal (columns, four)
+           y = If (fits) <
+             then_branch = taken () => (float[N, 4] a) { a = own.Thrice <leak = 0.5> (x) },
+             else_branch = other () => (float[N, 4] b) { c = NonZero (x) b = Cast <to = 1> (c) }>""",
+        """Thrice <leak> (x) => (y) {
+             count = Constant <value = int64 {3}> ()
+             y = Loop (count, , x) <body = step (int64 i, bool on, float[N, 4] z) => (bool next, float[N, 4] w) {
+               next = Identity (on)
+               real = Cast <to = 1> (i)
+               sum = Sum (z, x, real)
+               w = LeakyRelu <alpha: float = @leak> (sum)
+             }>
+           }""",
+    )
+    x = expected = noise(3, 4)
+    for trip in range(3):
+        expected = np.maximum(expected + x + trip, (expected + x + trip) / 2)
+    assert_close(normc.run(model, [x]), [expected])
+
+
+def test_control_flow_that_cannot_be_decided_is_refused(normc):
+    branch = "a () => (float[N, 4] a) { a = Relu (x) }"
+    on_data = f"c = IsNaN (x) y = If (c) <then_branch = {branch}, else_branch = {branch}>"
+    normc.refuses_model(with_functions(on_data), "(If)", "known on import")
+    body = "b (int64 i, bool c, float[N, 4] z) => (bool c, float[N, 4] z) {}"
+    normc.refuses_model(with_functions(f'y = Loop ("", "", x) <body = {body}>'), "past the limit")
+
+
+def small_unet():
+    graph = Graph()
+    op, x = graph.op, graph.input((1, 8, 16, 16))
+
+    def convolve(x, inputs):
+        return op("Conv", x, graph.random(16, inputs, 3, 3) / inputs, graph.random(16), pads=[1] * 4)
+
+    skip = op("Relu", convolve(x, 8))
+    low = op("LeakyRelu", convolve(op("MaxPool", skip, kernel_shape=[2, 2], strides=[2, 2]), 16))
+    up = op("Resize", low, None, floats([1, 1, 2, 2]))
+    joined = op("Add", convolve(op("Concat", up, skip, axis=1), 32), skip)
+    gated = op("Mul", joined, op("Sigmoid", op("GlobalAveragePool", joined)))
+    rows = op("Flatten", op("AveragePool", gated, kernel_shape=[4, 4], strides=[4, 4]))
+    hidden = op("Gemm", rows, graph.random(32, 256) / 16, graph.random(32), transB=1)
+    op("MatMul", hidden, graph.random(32, 32) / 6)
+    model = graph.model()
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    return onnx.shape_inference.infer_shapes(model), graph.inputs
+
+
+@pytest.mark.parametrize("way", ["QUInt8", "QInt8", "dynamic"])
+def test_quantised_by_onnxruntime(normc, way):
+    model, inputs = small_unet()
+    if way == "dynamic":
+        quantization.quantize_dynamic(model, "int8.onnx", weight_type=quantization.QuantType.QUInt8)
+    else:
+        samples = iter([{"x0": inputs[0]}])
+        reader = type("Reader", (), {"get_next": lambda _: next(samples, None)})()
+        # Without VNNI, ONNX Runtime's own sums saturate unless the weights have seven bits.
+        quantization.quantize_static(
+            model, "int8.onnx", reader, quant_format=quantization.QuantFormat.QOperator, per_channel=True,
+            reduce_range=True, activation_type=quantization.QuantType[way],
+        )
+        assert sum("int8" in step["fused"] for step in normc.steps("int8.onnx")) == 3
+    assert {"QLinearConv", "ConvInteger"} & {node.op_type for node in onnx.load("int8.onnx").graph.node}
+    assert_close(normc.run("int8.onnx", inputs), run_onnxruntime("int8.onnx", inputs), 5e-3)
 
 
 def optimised(graph):

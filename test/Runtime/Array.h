@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -30,6 +31,14 @@ inline int64_t countElements(const Shape &shape, int64_t firstAxis = 0) {
   for (int64_t axis = firstAxis; axis < std::ssize(shape); ++axis)
     count *= shape[axis];
   return count;
+}
+
+/// Where an array whose sizes of 1 are repeated to give `shape` has the element `index` of that.
+inline int64_t broadcastOffset(const Shape &own, const Shape &shape, int64_t index) {
+  int64_t offset = 0, stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis], stride *= own[axis])
+    offset += index % shape[axis] % own[axis] * stride;
+  return offset;
 }
 
 } // namespace normtest

@@ -37,7 +37,9 @@ add_runtime_test(runtime-tests
   DirectConvolutionTest.cpp
   ElementwiseTest.cpp
   FusedConvolutionTest.cpp
+  FormulaTest.cpp
   GeneralConvolutionTest.cpp
+  IndexingTest.cpp
   InstanceNormTest.cpp
   Int8Test.cpp
   L2NormalizeTest.cpp
@@ -55,6 +57,7 @@ add_runtime_test(runtime-tests
   SoftmaxTest.cpp
   StridedCopyTest.cpp
   TilingTest.cpp
+  TransformerTest.cpp
   VolumeTest.cpp
   ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA/Convolution/Library/ConvolutionProbe.cpp)
 # For the parts of the CUDA back end that run on the host.

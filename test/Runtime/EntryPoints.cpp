@@ -123,6 +123,19 @@ void EntryPointTest::addOpCreations() {
         [&](auto desc) { return stridedCopyCase(desc, x, {2, 8, 1, 6}, last); });
   addOp(NAMED(normCreateReduce), {.axes = 4}, [&](auto desc) { return reduceCase(desc, x, last); });
   addOp(NAMED(normCreateSoftmax), {.axis = 1}, [&](auto) { return softmaxCase(1, x, last); });
+  const Tensor ones = filled({1, 1, 1, 1}, 1), one = filled({1}, 1);
+  auto addGivingOne = [&](const char *name, auto create, auto desc, const std::vector<Tensor> &inputs) {
+    addOp(name, create, desc, [&](auto sized) {
+      return Case{name, creator(create, sized), {inputs.empty() ? one.shape : ones.shape, {1}}, kElementwise, inputs};
+    });
+  };
+  addGivingOne(NAMED(normCreateFormula), NormFormulaDesc{0, 1, {{NORM_ABS}}}, {ones});
+  addGivingOne(NAMED(normCreateLayerNorm), NormLayerNormDesc{}, {ones, one, one});
+  addGivingOne(NAMED(normCreateAttention), NormAttentionDesc{}, {ones, ones, ones, ones});
+  addGivingOne(NAMED(normCreateGather), NormGatherDesc{}, {ones, filled(ones.shape, 0)});
+  addGivingOne(NAMED(normCreateRange), NormRangeDesc{.first = 1}, {});
+  addGivingOne(NAMED(normCreateGridSample), NormGridSampleDesc{.taps = 2}, {ones, filled({1, 1, 1, 2}, 0)});
+  addGivingOne(NAMED(normCreateRoiAlign), NormRoiAlignDesc{.spatialScale = 1}, {ones, filled({1, 5}, 0)});
   addOp(NAMED(normCreateMatmul), {},
         [&](auto desc) { return matmulCase(desc, {x, random.tensor({8, 7, 5})}, {NORM_F16}); });
   // On CUDA these two mostly keep clear of cuDNN, which would time its engines for each variation.

@@ -22,7 +22,7 @@ Array::Array(NormType type, llvm::ArrayRef<int64_t> shape)
 
 bool Array::holds(llvm::function_ref<bool(float)> test) const {
   if (tensor.type != NORM_F32 || tensor.layout != NORM_LINEAR)
-    return tensor.type != NORM_I32 && Array(*this).convertedTo({.type = NORM_F32}).holds(test);
+    return tensor.type < NORM_I32 && Array(*this).convertedTo({.type = NORM_F32}).holds(test);
   const llvm::ArrayRef values(reinterpret_cast<const float *>(bytes.data()),
                               bytes.size() / sizeof(float));
   return std::ranges::any_of(values, test);

@@ -21,10 +21,8 @@ void writeNpy(Array array, llvm::raw_ostream &out) {
   form.type = form.type == NORM_BF16 ? NORM_F32 : form.type;
   array = std::move(array).convertedTo(form);
   std::string header = "{'descr': '";
-  header += form.type == NORM_F32   ? "<f4"
-            : form.type == NORM_F16 ? "<f2"
-            : form.type == NORM_I8  ? "|i1"
-                                    : "<i4";
+  constexpr const char *kCodes[]{"<f4", "<f2", "", "|i1", "<i4", "|u1", "<i2", "<u2", "<i8", "|b1"};
+  header += kCodes[form.type];
   header += "', 'fortran_order': False, 'shape': (";
   for (int64_t size : array.shape())
     header += std::to_string(size) + ", ";

@@ -60,6 +60,18 @@ void checkFitsF16(llvm::ArrayRef<float> values, const Port &port) {
           llvm::formatv("the value {0:e} is too large for the f16 input '{1}'", value, port.name));
 }
 
+void checkFitsIntegers(llvm::ArrayRef<float> values, const Port &port) {
+  constexpr float kLargest = 0x1p24F - 1;
+  const NormType type = port.tensor.type;
+  const float highest = type == NORM_BOOL ? 1 : type == NORM_U8 ? UINT8_MAX : type == NORM_U16 ? UINT16_MAX
+                        : type == NORM_I16 ? INT16_MAX : kLargest;
+  const float lowest = type == NORM_I16 ? INT16_MIN : highest == kLargest ? -kLargest : 0;
+  for (float value : values)
+    if (value != std::trunc(value) || value < lowest || value > highest)
+      throw std::runtime_error(llvm::formatv("input '{0}' takes integers from {1} to {2}, and not {3:e}", port.name,
+                                             int(lowest), int(highest), value));
+}
+
 /// Integers in a file are an int8 input's codes, where floats are its values.
 Array asCodes(Array integers, NormTensor form) {
   form.layout = NORM_LINEAR;
@@ -144,6 +156,8 @@ Array readInput(const std::string &file, const Port &port, std::optional<PixelRa
                                                       pixels.value_or(PixelRange()), checkShape);
     if (port.tensor.type == NORM_F16)
       checkFitsF16(array.floats(), port);
+    if (port.tensor.type >= NORM_I32)
+      checkFitsIntegers(array.floats(), port);
     if (port.tensor.type == NORM_I8 && array.holdsIntegers)
       array = asCodes(std::move(array), port.tensor);
     return std::move(array).convertedTo(port.tensor);
@@ -153,6 +167,9 @@ Array readInput(const std::string &file, const Port &port, std::optional<PixelRa
 Array randomInput(const NormTensor &tensor, std::mt19937 &generator) {
   Array array(NORM_F32, {tensor.sizes, size_t(tensor.rank)});
   std::uniform_real_distribution<float> distribution(-1, 1);
+  // A picture's range. Other integers may be indices, and are all zero.
+  if (tensor.type == NORM_U8)
+    distribution = std::uniform_real_distribution<float>(0, UINT8_MAX);
   for (float &value : array.floats())
     value = distribution(generator);
   return std::move(array).convertedTo(tensor);

@@ -9,6 +9,7 @@ add_library(NormConversion STATIC
   Emitter.cpp
   Functions.cpp
   LowerElementwise.cpp
+  LowerIndexing.cpp
   LowerInt8.cpp
   LowerNormalization.cpp
   LowerReductions.cpp

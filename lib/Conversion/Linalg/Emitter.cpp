@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::norm {
 namespace {
@@ -58,6 +59,14 @@ Scalar Emitter::store(const Scalar &real, Type element) {
 Scalar Emitter::elementAt(Value tensor, ArrayRef<Scalar> indices) {
   auto values = llvm::map_to_vector(indices, [](const Scalar &index) { return index.get(); });
   return wrap(tensor::ExtractOp::create(*this, tensor, values));
+}
+
+ValueRange Emitter::loop(const Scalar &begin, const Scalar &end, ValueRange carried,
+                         function_ref<SmallVector<Value>(const Scalar &, ValueRange)> body) {
+  auto emitBody = [&](OpBuilder &, Location, Value at, ValueRange values) {
+    scf::YieldOp::create(*this, body(wrap(at), values));
+  };
+  return scf::ForOp::create(*this, begin.get(), end.get(), index(1).get(), carried, emitBody).getResults();
 }
 
 Value Emitter::empty(ArrayRef<Size> sizes, Type element) {

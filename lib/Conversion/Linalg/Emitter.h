@@ -47,6 +47,10 @@ public:
   /// As it is stored.
   Scalar elementAt(Value tensor, ArrayRef<Scalar> indices);
 
+  /// An `scf.for`. `body` gets the index and the carried values, and gives the next ones.
+  ValueRange loop(const Scalar &begin, const Scalar &end, ValueRange carried,
+                  function_ref<SmallVector<Value>(const Scalar &, ValueRange)> body);
+
   Value empty(ArrayRef<Size> sizes, Type element);
   Value filled(ArrayRef<Size> sizes, Type element, double value);
 

@@ -1,20 +1,15 @@
 #include "Conversion/Linalg/Functions.h"
 
+#include "Conversion/Linalg/Steps.h"
 #include "Functions/Table.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::norm {
-namespace {
 namespace lanes {
+namespace {
 
-Scalar minimum(const Scalar &a, const Scalar &b) { return min(a, b); }
-Scalar maximum(const Scalar &a, const Scalar &b) { return max(a, b); }
 Scalar dividedBy(const Scalar &x, float number) { return x / number; }
-Scalar exponential(const Scalar &x) { return x.apply<math::ExpOp>(); }
 Scalar logistic(const Scalar &x) { return 1 / (1 + exponential(0 - x)); }
-Scalar hyperbolicTangent(const Scalar &x) { return x.apply<math::TanhOp>(); }
 Scalar normalCdf(const Scalar &x) {
   return ((x * float(M_SQRT1_2)).apply<math::ErfOp>() + 1) * 0.5;
 }
@@ -24,7 +19,10 @@ Scalar power(const Scalar &a, const Scalar &b) { return a.apply<math::PowFOp>(b.
 #define NORM_FORMULA
 #include "Functions/Formulas.h"
 
+} // namespace
 } // namespace lanes
+
+namespace {
 
 /// What a formula's arguments stand for so far.
 struct Bindings {
@@ -74,6 +72,13 @@ Scalar emitBinary(int32_t kind, const Scalar &a, const Scalar &b) {
   Scalar result = a;
   normfunctions::withBinary(kind, [&](auto known) { result = lanes::combine(known, a, b); });
   return result;
+}
+
+Scalar emitStep(const NormStep &step, ArrayRef<Scalar> operands) {
+  if (step.isBinary != 0)
+    return emitBinary(step.kind, operands[0], operands[1]);
+  return normfunctions::isActivation(step) ? emitFunction(step.kind, operands[0], operands[1], operands[2])
+                                           : lanes::computeStep(step.kind, operands[0], operands[1], operands[2]);
 }
 
 Scalar activate(const Scalar &x, ActivationAttr activation) {

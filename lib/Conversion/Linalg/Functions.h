@@ -8,6 +8,8 @@ namespace mlir::norm {
 
 Scalar emitFunction(int32_t kind, const Scalar &x, const Scalar &alpha, const Scalar &beta);
 Scalar emitBinary(int32_t kind, const Scalar &a, const Scalar &b);
+/// It is given three operands, whatever it takes.
+Scalar emitStep(const NormStep &step, ArrayRef<Scalar> operands);
 
 /// A null activation does nothing.
 Scalar activate(const Scalar &x, ActivationAttr activation);

@@ -3,7 +3,6 @@
 #include "Conversion/Linalg/Lowering.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::norm {
 namespace {
@@ -117,16 +116,6 @@ PooledRegion findRegion(RoiPoolOp op, Lowering &emit, ArrayRef<Scalar> position)
   return {image, rows, findBin(emit, corners[0], corners[2], op.getBins()[1], position[3], map[3])};
 }
 
-ValueRange emitLoop(Emitter &emit, const Bin &bin, ValueRange carried,
-                    function_ref<SmallVector<Value>(const Scalar &, ValueRange)> body) {
-  auto emitBody = [&](OpBuilder &, Location, Value index, ValueRange values) {
-    scf::YieldOp::create(emit, body(emit.wrap(index), values));
-  };
-  return scf::ForOp::create(emit, bin.begin.get(), bin.end.get(), emit.index(1).get(), carried,
-                            emitBody)
-      .getResults();
-}
-
 Value lowerResize(ResizeOp op, Lowering &emit) {
   Tensor input = emit.operand(op.getInput());
   if (op.getSampling() != Sampling::linear)
@@ -156,8 +145,8 @@ SmallVector<Value> lowerRoiPool(RoiPoolOp op, Lowering &emit) {
         emit.number(toRuntimeTensor(op.getInput().getType()).zeroPoint, storageType(input.element))
             .get(),
         emit.index(-1).get()};
-    ValueRange found = emitLoop(emit, region.rows, none, [&](const Scalar &y, ValueRange above) {
-      return emitLoop(emit, region.columns, above, [&](const Scalar &x, ValueRange left) {
+    ValueRange found = emit.loop(region.rows.begin, region.rows.end, none, [&](const Scalar &y, ValueRange above) {
+      return emit.loop(region.columns.begin, region.columns.end, above, [&](const Scalar &x, ValueRange left) {
         Scalar best = emit.wrap(left[0]), pixel = emit.wrap(left[1]);
         Scalar stored = emit.elementAt(input.value, {region.image, position[1], y, x});
         Scalar value = stored.to(f32), isFirst = (pixel < 0) & equals(value, value);

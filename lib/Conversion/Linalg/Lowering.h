@@ -73,6 +73,7 @@ template <auto... Lower> void attachLowerings(MLIRContext &context) {
 
 // One for each file of lowerings.
 void attachElementwiseLowerings(MLIRContext &context);
+void attachIndexingLowerings(MLIRContext &context);
 void attachInt8Lowerings(MLIRContext &context);
 void attachNormalizationLowerings(MLIRContext &context);
 void attachReductionLowerings(MLIRContext &context);

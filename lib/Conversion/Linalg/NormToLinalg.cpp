@@ -160,7 +160,7 @@ private:
 
 void attachAllLowerings(MLIRContext *context, NormDialect * /*dialect*/) {
   for (auto *attach :
-       {attachElementwiseLowerings, attachInt8Lowerings, attachNormalizationLowerings, attachReductionLowerings,
+       {attachElementwiseLowerings, attachIndexingLowerings, attachInt8Lowerings, attachNormalizationLowerings, attachReductionLowerings,
         attachSamplingLowerings, attachShapeLowerings, attachWindowLowerings})
     attach(*context);
 }

@@ -17,6 +17,8 @@ public:
   Value materialize(Type type, ImplicitLocOpBuilder &at) const;
   /// Converts a value as C++ does.
   Scalar to(Type type) const;
+  /// A constant of this value's type.
+  Scalar constant(double number) const { return {Scalar(number).materialize(value.getType(), *builder), *builder}; }
   /// An op such as math::ExpOp, with this as its first operand.
   template <class Op, class... Values> Scalar apply(Values... others) const {
     return {Op::create(*builder, value, others...), *builder};

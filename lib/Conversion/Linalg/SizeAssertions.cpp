@@ -14,10 +14,10 @@ public:
 
   void add() {
     TypeSwitch<Operation *>(op)
-        .Case<ApplyOp, ConcatOp, ConvolutionOp, ConvolutionTransposeOp, FusedConvolutionOp,
+        .Case<ApplyOp, AttentionOp, GatherOp, GridSampleOp, LayerNormOp, RoiAlignOp, ConcatOp, ConvolutionOp, ConvolutionTransposeOp, FusedConvolutionOp,
               InstanceNormOp, L2NormalizeOp, MatmulOp, PadOp, PoolOp, ReshapeOp, ResizeOp,
               RoiPoolOp, StatisticsOp, StridedCopyOp>([&](auto typed) { check(typed); })
-        .Case<AddOp, SubOp, MulOp, DivOp, MinOp, MaxOp, PReluOp, PowOp>([&](Operation *) {
+        .Case<AddOp, SubOp, MulOp, DivOp, MinOp, MaxOp, PReluOp, PowOp, FormulaOp>([&](Operation *) {
           for (Value operand : op->getOperands())
             requireBroadcast(sizesOf(operand), result, "its operands cannot be broadcast");
         });
@@ -137,6 +137,44 @@ private:
     requirePerChannel(matmul.getBias(), result.back());
   }
 
+  void check(LayerNormOp norm) { requireNorm(result[1], norm.getScale(), norm.getBias(), {}); }
+
+  void check(AttentionOp attention) {
+    SmallVector<Size> wanted = sizesOf(attention.getQueries());
+    const Size keys = wanted.end()[-2] = sizesOf(attention.getValues()).end()[-2];
+    requireEqual(sizesOf(attention.getKeys()), wanted, "the keys do not fit the queries and the values");
+    wanted.back() = result.back();
+    requireEqual(sizesOf(attention.getValues()), wanted, "the values do not fit the queries");
+    for (Value bias : attention.getBiases()) {
+      const SmallVector<Size> sizes = sizesOf(bias);
+      requireBroadcast(ArrayRef(sizes).drop_back(), result.drop_back(), "a bias does not fit the queries");
+      requireEqual(sizes.back(), keys, "a bias does not fit the keys");
+    }
+  }
+
+  void requireSomethingToRead(Value input) {
+    require({isResultEmpty(), atLeast(product(sizesOf(input)), 1)}, "the input is empty");
+  }
+
+  void check(GatherOp gather) {
+    SmallVector<Size> sizes = sizesOf(gather.getInput());
+    sizes[gather.getAxis()] = 1;
+    for (const SmallVector<Size> &each : {sizes, sizesOf(gather.getIndices())})
+      requireBroadcast(each, result, "the indices do not fit the input");
+    requireSomethingToRead(gather.getInput());
+  }
+
+  void check(GridSampleOp sample) {
+    const SmallVector<Size> grid = sizesOf(sample.getGrid());
+    requireEqual({grid.front(), grid.back()}, {result[0], std::ssize(grid) - 2}, "the grid does not fit the input");
+    requireSomethingToRead(sample.getInput());
+  }
+
+  void check(RoiAlignOp align) {
+    requireEqual(sizesOf(align.getBoxes())[1], Size(5), "the boxes are not [R, 5]");
+    requireSomethingToRead(align.getInput());
+  }
+
   void check(ConvolutionOp convolution) {
     requireConvolution(convolution, sizesOf(convolution.getInput()),
                        convolution.getFilter().getType().getDimSize(1) *
@@ -199,10 +237,7 @@ private:
                  "the number of elements changes");
   }
 
-  void check(ResizeOp resize) {
-    require({isResultEmpty(), atLeast(product(sizesOf(resize.getInput())), 1)},
-            "the input is empty");
-  }
+  void check(ResizeOp resize) { requireSomethingToRead(resize.getInput()); }
 
   void check(RoiPoolOp pool) {
     SmallVector<Size> boxes = sizesOf(pool.getBoxes()), wanted{boxes[0], 5};

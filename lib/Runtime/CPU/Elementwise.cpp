@@ -1,6 +1,8 @@
 #include "CPU/CpuBackend.h"
 #include "CPU/Parallel.h"
 #include "CPU/Simd.h"
+#include "Functions/FloatSteps.h"
+#include "Functions/Table.h"
 
 #include <algorithm>
 
@@ -14,7 +16,7 @@ void repeat(float *values, int64_t length, int64_t total) {
 }
 
 /// The values of one input at the output's elements [offset, offset + count).
-const float *gather(const ElementwiseProblem &problem, int input, const void *data, int64_t offset,
+const float *readInput(const ElementwiseProblem &problem, int input, const void *data, int64_t offset,
                     int64_t count, float *staging) {
   const Encoding &encoding = problem.inputs[input];
   const int64_t *strides = problem.strides[input];
@@ -61,7 +63,54 @@ const float *gather(const ElementwiseProblem &problem, int input, const void *da
   return staging;
 }
 
+/// `values` has those of the inputs and of the steps so far.
+void computeStep(const NormStep &step, const float *const *values, float *y, int64_t count) {
+  std::array<Run, 3> numbers;
+  std::array<const float *, 3> operands{};
+  const bool isActivation = normfunctions::isActivation(step);
+  for (int index = 0; index < (isActivation ? 1 : step.isBinary != 0 ? 2 : 3); ++index) {
+    const bool isNumber = step.operands[index] == NORM_NUMBER;
+    if (isNumber)
+      std::fill_n(numbers[index].begin(), count, step.numbers[index]);
+    operands[index] = isNumber ? numbers[index].data() : values[step.operands[index]];
+  }
+  const auto [a, b, c] = operands;
+  if (isActivation) {
+    std::copy_n(a, count, y);
+    return activateRun({step.kind, step.numbers[1], step.numbers[2]}, y, count);
+  }
+  if (step.isBinary != 0)
+    return combineRun(step.kind, a, b, y, count);
+#define NORM_STEP(constant, ...) \
+  for (int64_t index = 0; step.kind == (constant) && index < count; ++index) \
+    y[index] = normfunctions::steps::computeStep(constant, a[index], b[index], c[index]);
+#include "NormRuntime/NormFunctions.def"
+}
+
 } // namespace
+
+Kernel CpuBackend::formula(const FormulaProblem &problem) const {
+  auto run = [loops = problem.loops, formula = problem.formula](const KernelArguments &arguments) {
+    // Short runs keep all the values in the first-level cache.
+    constexpr int64_t kLength = 256, kValues = int64_t{NORM_MAX_FORMULA_INPUTS} + NORM_MAX_STEPS;
+    const int64_t elements = loops.geometry.slabs() * loops.geometry.slabSize();
+    parallelFor(ceilDiv(elements, kLength), kLength * formula.stepCount, [&](int64_t task) {
+      const int64_t offset = task * kLength, count = std::min(kLength, elements - offset);
+      float staging[kValues][kLength];
+      const float *values[kValues]{};
+      int next = 0;
+      for (; next < loops.inputCount; ++next)
+        values[next] = readInput(loops, next, arguments.inputs[next], offset, count, staging[next]);
+      for (uint32_t step = 0; step < formula.stepCount; ++step, ++next) {
+        computeStep(formula.steps[step], values, staging[next], count);
+        values[next] = staging[next];
+      }
+      writeRun(loops.output, arguments.outputs[0], offset, count, values[next - 1]);
+      clearPadding(loops.geometry, loops.output.type, arguments.outputs[0], offset, count);
+    });
+  };
+  return {"formula", run};
+}
 
 Kernel CpuBackend::elementwise(const ElementwiseProblem &problem) const {
   auto run = [problem](const KernelArguments &arguments) {
@@ -71,9 +120,9 @@ Kernel CpuBackend::elementwise(const ElementwiseProblem &problem) const {
       Run first, second;
       const bool writesFloats = problem.output.type == NORM_F32;
       float *y = writesFloats ? static_cast<float *>(arguments.outputs[0]) + offset : first.data();
-      const float *a = gather(problem, 0, arguments.inputs[0], offset, count, first.data());
+      const float *a = readInput(problem, 0, arguments.inputs[0], offset, count, first.data());
       if (problem.kind != NORM_UNARY) {
-        const float *b = gather(problem, 1, arguments.inputs[1], offset, count, second.data());
+        const float *b = readInput(problem, 1, arguments.inputs[1], offset, count, second.data());
         combineRun(problem.kind, a, b, y, count);
       } else if (a != y) {
         std::copy_n(a, count, y);

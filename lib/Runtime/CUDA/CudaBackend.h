@@ -44,6 +44,7 @@ public:
   Kernel copy(size_t bytes) const override;
   NORM_KERNELS(NORM_OVERRIDE_KERNEL)
   Kernel matmul(const MatmulProblem &problem) override;
+  std::optional<Kernel> attention(const AttentionProblem &problem) const override;
   Operand addLibraryConvolution(Recipe &recipe, const ConvolutionWindow &problem,
                                 const Operand &input, const Operand &filter,
                                 const Operand &output) override;

@@ -1,61 +1,9 @@
 #include "CUDA/Activation.cuh"
 #include "CUDA/CudaBackend.h"
-#include "CUDA/Divisor.h"
-#include "CUDA/Vectors.cuh"
+#include "CUDA/Elementwise.cuh"
 
 namespace normrt::cuda {
 namespace {
-
-struct ElementwiseParameters {
-  ElementwiseProblem problem;
-  Divisor sizes[ElementwiseProblem::kMaxRank], lanes, plane, blocks;
-  int64_t elements;
-  const void *inputs[2];
-  void *output;
-};
-
-__device__ int64_t inputOffset(const ElementwiseParameters &p, int input, int64_t element) {
-  int64_t offset = 0;
-  for (int loop = p.problem.rank - 1; loop > 0; --loop)
-    offset += p.sizes[loop].peel(element) * p.problem.strides[input][loop];
-  return offset + element * p.problem.strides[input][0];
-}
-
-template <int Size, int Count>
-__device__ __forceinline__ void loadInput(const ElementwiseParameters &p, int input,
-                                          const int64_t (&elements)[Count],
-                                          float (&values)[Count][Size]) {
-  int64_t offsets[Count];
-#pragma unroll
-  for (int vector = 0; vector < Count; ++vector)
-    offsets[vector] = inputOffset(p, input, elements[vector]);
-  if (Size == 1 || p.problem.strides[input][p.problem.rank - 1] != 0)
-    return loadValues(p.problem.inputs[input], p.inputs[input], offsets, values);
-  float broadcast[Count][1];
-  loadValues(p.problem.inputs[input], p.inputs[input], offsets, broadcast);
-#pragma unroll
-  for (int index = 0; index < Count * Size; ++index)
-    values[index / Size][index % Size] = broadcast[index / Size][0];
-}
-
-__device__ int64_t channelAt(const ElementwiseParameters &p, int64_t element) {
-  const int64_t lane = p.lanes.peel(element);
-  return p.blocks.value == 1 ? lane
-                             : p.blocks.remainder(p.plane.quotient(element)) * p.lanes.value + lane;
-}
-
-__device__ uint32_t paddingAt(const ElementwiseParameters &p, int64_t element) {
-  const Geometry &geometry = p.problem.geometry;
-  return geometry.isPadded() ? paddingFrom(channelAt(p, element), geometry.channels) : 0;
-}
-
-__device__ int64_t outputOffset(const ElementwiseParameters &p, int64_t element) {
-  if (p.problem.outputPitch == 0)
-    return element;
-  int64_t pixel = element;
-  const int64_t lane = p.lanes.peel(pixel);
-  return pixel * p.problem.outputPitch + lane;
-}
 
 /// Arithmetic sets a power's pace, and its code would cost the other kinds registers.
 NORM_HOST_DEVICE constexpr bool isOnlyScalar(int32_t kind) { return kind == NORM_POW; }
@@ -201,39 +149,11 @@ bool fitsTable(const ElementwiseProblem &problem) {
          (!problem.geometry.isPadded() || problem.geometry.lanes % kTableVector == 0);
 }
 
-int chooseVectorSize(const ElementwiseProblem &problem) {
-  if (isOnlyScalar(problem.kind))
-    return 1;
-  int last = problem.rank - 1, size = vectorSize(problem.output.type);
-  for (int input = 0; input < problem.inputCount; ++input) {
-    int64_t stride = problem.strides[input][last];
-    if (stride > 1)
-      return 1;
-    // A full f32 input sets the pace. A bias does not.
-    if (stride == 1 && problem.rank == 1)
-      size = std::min(size, vectorSize(problem.inputs[input].type));
-  }
-  auto fits = [&](int candidate) {
-    return (problem.rank == 1 || problem.sizes[last] % candidate == 0) &&
-           (!problem.geometry.isPadded() || problem.geometry.lanes % candidate == 0);
-  };
-  return fits(size) ? size : fits(4) ? 4 : 1;
-}
-
 } // namespace
 
 Kernel CudaBackend::elementwise(const ElementwiseProblem &problem) const {
-  const Geometry &geometry = problem.geometry;
-  ElementwiseParameters shared{};
-  shared.problem = problem;
-  for (int loop = 0; loop < problem.rank; ++loop)
-    shared.sizes[loop] = Divisor(problem.sizes[loop]);
-  shared.lanes = Divisor(geometry.lanes);
-  shared.plane = Divisor(geometry.plane);
-  shared.blocks = Divisor(geometry.blocks);
-  shared.elements = geometry.slabs() * geometry.slabSize();
-
-  int size = chooseVectorSize(problem);
+  const ElementwiseParameters shared(problem);
+  int size = isOnlyScalar(problem.kind) ? 1 : chooseVectorSize(problem);
   auto *kernel = withConstant<8, 4, 1>(
       size, [](auto size) { return elementwiseKernel<decltype(size)::value>; });
   LaunchShape shape =
@@ -251,10 +171,7 @@ Kernel CudaBackend::elementwise(const ElementwiseProblem &problem) const {
     name = "elementwise_short";
   }
   auto run = [=](const KernelArguments &arguments) {
-    ElementwiseParameters parameters = shared;
-    std::copy_n(arguments.inputs, shared.problem.inputCount, parameters.inputs);
-    parameters.output = arguments.outputs[0];
-    launch(kernel, shape, arguments.stream, parameters);
+    launch(kernel, shape, arguments.stream, shared.with(arguments));
   };
   return {name, run};
 }

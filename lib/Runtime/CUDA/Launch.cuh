@@ -94,7 +94,7 @@ NORM_HOST_DEVICE auto withConstant(int64_t value, Body body) {
 }
 
 template <class Body> NORM_HOST_DEVICE auto withType(NormType type, Body body) {
-  static_assert(kLastType == NORM_I32, "int32 only moves as if f32; list the new type here");
+  static_assert(kLastType == NORM_BOOL, "integers never get here; list a new real type");
   return withConstant<NORM_F16, NORM_BF16, NORM_I8, NORM_F32>(type, body);
 }
 

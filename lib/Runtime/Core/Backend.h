@@ -27,6 +27,7 @@ struct Kernel {
 /// Device memory that outlives the back end that allocated it.
 using Memory = std::shared_ptr<void>;
 
+struct AttentionProblem;
 struct Convolution;
 struct ConvolutionOffer;
 struct Operand;
@@ -71,6 +72,8 @@ public:
   NORM_KERNELS(NORM_DECLARE_KERNEL)
 #undef NORM_DECLARE_KERNEL
   virtual Kernel matmul(const MatmulProblem &problem) = 0;
+  /// One that keeps the scores out of memory, if it has such a kernel for the problem.
+  virtual std::optional<Kernel> attention(const AttentionProblem & /*problem*/) const { return {}; }
   /// Adds the steps of its library's convolution, with padding `before` on both sides. Returns
   /// where the result is: `output` if that suits the library, else a temporary of the same shape.
   virtual Operand addLibraryConvolution(Recipe &recipe, const ConvolutionWindow &problem,

@@ -50,13 +50,26 @@ struct ElementwiseProblem {
   int32_t kind;
   Activation activation;
   int inputCount;
-  Encoding inputs[2], output;
+  Encoding inputs[NORM_MAX_FORMULA_INPUTS], output;
   Geometry geometry; // of the output
   /// The output's buffer as nested loops, and the step of each input along them.
   int rank;
-  int64_t sizes[kMaxRank], strides[2][kMaxRank];
+  int64_t sizes[kMaxRank], strides[NORM_MAX_FORMULA_INPUTS][kMaxRank];
   /// Of an output that is a slice, or 0. The loops run over it as if it were dense.
   int64_t outputPitch;
+};
+
+/// Its steps take the place of the kind and the activation. An operand that a step lacks is a number.
+struct FormulaProblem {
+  ElementwiseProblem loops;
+  NormFormulaDesc formula;
+};
+
+/// Over each of `rows` dense rows. The scale and the bias are f32.
+struct LayerNormProblem {
+  NormType type;
+  int64_t rows, length;
+  float epsilon;
 };
 
 /// A change of layout, and maybe of type.
@@ -161,6 +174,21 @@ struct FitInt8Problem {
   Source sources[NORM_MAX_SOURCES];
 };
 
+// Those of Core/Visits.h.
+struct CastProblem;
+struct GatherProblem;
+struct GridSampleProblem;
+struct RangeProblem;
+struct RoiAlignProblem;
+struct ScoresProblem;
+#define NORM_VISITS(ROW) \
+  ROW(castIntegers, CastProblem) \
+  ROW(gather, GatherProblem) \
+  ROW(gridSample, GridSampleProblem) \
+  ROW(range, RangeProblem) \
+  ROW(roiAlign, RoiAlignProblem) \
+  ROW(biasScores, ScoresProblem)
+
 /// The kernels that every back end has, each for one of these problems. Statistics go from x, scale
 /// and bias to coefficients, and apply from x, coefficients and maybe a residual to y. Extremes take a channel-last x whose lanes are a multiple of 8. A softmax
 /// may overwrite its input.
@@ -180,6 +208,9 @@ struct FitInt8Problem {
   ROW(pool, PoolProblem)                                                                           \
   ROW(stridedCopy, StridedCopyProblem)                                                             \
   ROW(reduce, ReduceProblem)                                                                       \
-  ROW(softmax, AxisProblem)
+  ROW(softmax, AxisProblem) \
+  ROW(formula, FormulaProblem) \
+  ROW(layerNorm, LayerNormProblem) \
+  NORM_VISITS(ROW)
 
 } // namespace normrt

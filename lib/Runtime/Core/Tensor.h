@@ -29,10 +29,15 @@ struct Encoding {
   float scale = 1, zeroPoint = 0, lowest = 0, highest = 0;
 };
 
-inline constexpr NormType kLastType = NORM_I32;
+inline constexpr NormType kLastType = NORM_BOOL;
+
+/// Whether the type holds plain integers, and not floats or codes.
+NORM_HOST_DEVICE constexpr bool isInteger(NormType type) { return type >= NORM_I32; }
 
 NORM_HOST_DEVICE constexpr int64_t elementBytes(NormType type) {
-  return type == NORM_I8 ? 1 : type == NORM_F16 || type == NORM_BF16 ? 2 : 4;
+  if (type == NORM_I8 || type == NORM_U8 || type == NORM_BOOL)
+    return 1;
+  return type == NORM_I64 ? 8 : type == NORM_F32 || type == NORM_I32 ? 4 : 2;
 }
 
 /// The elements in 16 bytes.

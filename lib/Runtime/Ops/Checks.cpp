@@ -25,7 +25,7 @@ void requireFloat(const Tensor &tensor, const char *name) {
 }
 
 void requireNumeric(const Tensor &tensor, const char *name) {
-  require(tensor.type != NORM_I32, name, " must be f32, f16, bf16 or int8, but is ", tensor);
+  require(!isInteger(tensor.type), name, " must be f32, f16, bf16 or int8, but is ", tensor);
 }
 
 void requireShape(const Tensor &tensor, const std::vector<int64_t> &shape, const char *name) {

@@ -1,5 +1,7 @@
 #include "Ops/Ops.h"
 
+#include "Core/Visits.h"
+
 namespace normrt {
 namespace {
 
@@ -23,9 +25,24 @@ void addConvert(Recipe &recipe, const NormConvertDesc & /*desc*/, const OpOperan
   operands.requireCounts(1, 1);
   const Tensor &x = operands.inputs[0].tensor, &y = operands.outputs[0].tensor;
   requireShape(y, x.shape(), "the output");
-  require((x.type == NORM_I32) == (y.type == NORM_I32), "cannot convert ", x, " to ", y);
-  if (!y.empty())
-    deliver(recipe, operands.inputs[0], operands.outputs[0]);
+  const bool isCast = x.type != y.type && (isInteger(x.type) || isInteger(y.type));
+  require(!isCast || x.isFloat() || y.isFloat(), "cannot convert ", x, " to ", y);
+  if (y.empty())
+    return;
+  if (!isCast)
+    return deliver(recipe, operands.inputs[0], operands.outputs[0]);
+  auto form = [&](const Tensor &tensor) {
+    return tensor.isFloat() ? sampledForm(recipe, tensor) : tensor.withLayout(NORM_LINEAR);
+  };
+  const Operand source = converted(recipe, operands.inputs[0], form(x));
+  const Operand result = staging(recipe, operands.outputs[0], form(y));
+  const CastProblem problem{{1, source.tensor.elements()}, source.tensor.type, result.tensor.type};
+  recipe.add(recipe.backend.castIntegers(problem), {source}, {result});
+  deliver(recipe, result, operands.outputs[0]);
+}
+
+Tensor sampledForm(const Recipe &recipe, const Tensor &tensor) {
+  return {recipe.backend.samplingType(tensor.type), tensor.shape()};
 }
 
 Operand converted(Recipe &recipe, const Operand &operand, const Tensor &form) {

@@ -38,14 +38,9 @@ bool isStrided(const Tensor &input, const Tensor &output) {
   return from.lanes == 1 && (from.channels == 1 || !to.isPadded());
 }
 
-} // namespace
-
-Kernel elementwiseKernel(const Backend &backend, int32_t kind, Activation activation,
-                         const std::vector<Tensor> &inputs, const Tensor &output) {
+ElementwiseProblem describeLoops(const std::vector<Tensor> &inputs, const Tensor &output) {
   ElementwiseProblem problem{};
   problem.outputPitch = output.pixelPitch;
-  problem.kind = kind;
-  problem.activation = activation;
   problem.inputCount = int(inputs.size());
   problem.output = output.encoding();
   problem.geometry = output.geometry();
@@ -70,12 +65,11 @@ Kernel elementwiseKernel(const Backend &backend, int32_t kind, Activation activa
   }
   if (problem.rank == 0)
     problem.sizes[problem.rank++] = 1;
-  return backend.elementwise(problem);
+  return problem;
 }
 
-void addFunction(Recipe &recipe, int32_t kind, Activation activation, const OpOperands &operands) {
-  size_t arity = kind == NORM_UNARY ? 1 : 2;
-  operands.requireCounts(arity, arity);
+/// `makeKernel` is given the inputs in forms that the loops can step through.
+template <class MakeKernel> void addPass(Recipe &recipe, const OpOperands &operands, MakeKernel makeKernel) {
   const Tensor y = operands.outputs[0].tensor.dense();
   requireNumeric(y, "the output");
   for (const Operand &input : operands.inputs) {
@@ -99,9 +93,41 @@ void addFunction(Recipe &recipe, int32_t kind, Activation activation, const OpOp
     inputs.push_back(isDirect ? input : converted(recipe, input, form));
     tensors.push_back(inputs.back().tensor);
   }
-  recipe.add(
-      elementwiseKernel(recipe.backend, kind, activation, tensors, operands.outputs[0].tensor),
-      inputs, operands.outputs);
+  recipe.add(makeKernel(tensors, operands.outputs[0].tensor), inputs, operands.outputs);
+}
+
+} // namespace
+
+Kernel elementwiseKernel(const Backend &backend, int32_t kind, Activation activation,
+                         const std::vector<Tensor> &inputs, const Tensor &output) {
+  ElementwiseProblem problem = describeLoops(inputs, output);
+  problem.kind = kind;
+  problem.activation = activation;
+  return backend.elementwise(problem);
+}
+
+void addFunction(Recipe &recipe, int32_t kind, Activation activation, const OpOperands &operands) {
+  size_t arity = kind == NORM_UNARY ? 1 : 2;
+  operands.requireCounts(arity, arity);
+  addPass(recipe, operands, [&](const std::vector<Tensor> &inputs, const Tensor &output) {
+    return elementwiseKernel(recipe.backend, kind, activation, inputs, output);
+  });
+}
+
+void addFormula(Recipe &recipe, const NormFormulaDesc &desc, const OpOperands &operands) {
+  operands.requireCounts(1, NORM_MAX_FORMULA_INPUTS);
+  require(desc.stepCount >= 1 && desc.stepCount <= NORM_MAX_STEPS, "a formula has 1 to ",
+          int{NORM_MAX_STEPS}, " steps, not ", desc.stepCount);
+  NormFormulaDesc formula = desc;
+  for (uint32_t index = 0; index < desc.stepCount; ++index) {
+    NormStep &step = formula.steps[index];
+    if (const char *fault = normfunctions::findFault(step, int(operands.inputs.size() + index)))
+      fail(NORM_INVALID_ARGUMENT, "in step ", index, ", ", fault);
+    std::fill(step.operands + normfunctions::findStep(step)->operands, std::end(step.operands), NORM_NUMBER);
+  }
+  addPass(recipe, operands, [&](const std::vector<Tensor> &inputs, const Tensor &output) {
+    return recipe.backend.formula({describeLoops(inputs, output), formula});
+  });
 }
 
 void addElementwise(Recipe &recipe, const NormElementwiseDesc &desc, const OpOperands &operands) {

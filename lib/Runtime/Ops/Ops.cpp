@@ -15,7 +15,7 @@ template <class Desc>
 constexpr Slices kSlices =
     kIsAmong<Desc, NormConvolutionDesc, NormFusedConvolutionDesc, NormPoolDesc, NormResizeDesc>
         ? Slices::All
-    : kIsAmong<Desc, NormApplyDesc, NormElementwiseDesc, NormInstanceNormDesc> ? Slices::Outputs
+    : kIsAmong<Desc, NormApplyDesc, NormElementwiseDesc, NormFormulaDesc, NormInstanceNormDesc> ? Slices::Outputs
                                                                                : Slices::None;
 
 /// Any other slice passes through a dense temporary.
@@ -23,6 +23,10 @@ template <class Desc>
 void dispatch(void (*add)(Recipe &, const Desc &, const OpOperands &), Recipe &recipe,
               const void *descriptor, const OpOperands &operands) {
   const Slices taken = recipe.backend.takesSlices() ? kSlices<Desc> : Slices::None;
+  if constexpr (!kIsAmong<Desc, NormConvertDesc>)
+    for (const auto *list : {&operands.inputs, &operands.outputs})
+      for (const Operand &operand : *list)
+        require(operand.tensor.type <= NORM_I32, "only a conversion takes ", operand.tensor);
   OpOperands staged = operands;
   for (Operand &input : staged.inputs)
     if (taken != Slices::All)

@@ -38,6 +38,9 @@ Operand staging(Recipe &recipe, const Operand &output, const Tensor &form);
 /// Converts a result into `output`, unless it is there already.
 void deliver(Recipe &recipe, const Operand &result, const Operand &output);
 
+/// Linear, in the type in which the back end samples such a tensor.
+Tensor sampledForm(const Recipe &recipe, const Tensor &tensor);
+
 /// Whether `tensor` is a slice that, but for its pitch, has the layout and type of `form`.
 bool isSliceLike(const Tensor &tensor, const Tensor &form);
 /// A dense copy of a slice. Any other operand as it is.

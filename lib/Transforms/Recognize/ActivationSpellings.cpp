@@ -60,14 +60,6 @@ LogicalResult mergeRelu(ReluOp op, PatternRewriter &rewriter) {
 /// Exporters write as few as six digits.
 bool isAbout(double number, double wanted) { return std::abs(number / wanted - 1) < 1e-5; }
 
-/// `value` as a number times x. The number is 1 if it is no such product.
-std::pair<Value, double> asMultiple(Value value) {
-  if (auto [x, factor] = matchNumber<MulOp>(value); x)
-    return {x, factor};
-  auto [x, divisor] = matchNumber<DivOp>(value);
-  return x ? std::pair(x, 1. / divisor) : std::pair(value, 1.);
-}
-
 LogicalResult recognizeSigmoid(DivOp op, PatternRewriter &rewriter) {
   auto decay = plainOp<ExpOp>(matchNumber<AddOp>(op.getRhs()).ifNumberIs(1));
   const Value x = decay && plainOp<DivOp>(op) ? negatedTensor(decay.getInput()) : nullptr;
@@ -167,7 +159,11 @@ std::optional<Gate> asGate(Value value, ArrayRef<Value> candidates) {
       clip && clip.getLow().isZero() && clip.getHigh().isExactlyValue(6))
     if (const Value x = matchNumber<AddOp>(clip.getInput()).ifNumberIs(3))
       return Gate{ActivationKind::hardswish, x, 6};
-  auto tanh = plainOp<TanhOp>(matchNumber<AddOp>(value).ifNumberIs(1));
+  const Value curve = matchNumber<AddOp>(value).ifNumberIs(1);
+  if (const Value argument = argumentOfStep(curve, NORM_ERF))
+    if (const auto [x, factor] = asMultiple(argument); isAbout(factor, M_SQRT1_2))
+      return Gate{ActivationKind::gelu, x, 2};
+  auto tanh = plainOp<TanhOp>(curve);
   for (Value x : tanh ? candidates : ArrayRef<Value>())
     if (const std::optional<Cubic> cubic = asCubic(tanh.getInput(), x);
         cubic && (*cubic)[0] == 0 && (*cubic)[2] == 0 && isGeluSlope((*cubic)[1]) &&

@@ -37,10 +37,11 @@ LogicalResult recognizePower(PowOp op, PatternRewriter &rewriter) {
 }
 
 LogicalResult dropMagnitude(MulOp square, PatternRewriter &rewriter) {
-  auto magnitude = plainOp<MaxOp>(rootOfSquare(square));
-  if (!magnitude || negatedTensor(magnitude.getRhs()) != magnitude.getLhs())
-    return rewriter.notifyMatchFailure(square, "it is not the square of max(x, -x)");
-  const Value x = magnitude.getLhs();
+  Value x = argumentOfStep(rootOfSquare(square), NORM_ABS);
+  if (auto larger = plainOp<MaxOp>(rootOfSquare(square)); larger && negatedTensor(larger.getRhs()) == larger.getLhs())
+    x = larger.getLhs();
+  if (!x)
+    return rewriter.notifyMatchFailure(square, "it is not the square of a magnitude");
   rewriter.modifyOpInPlace(square, [&] { square->setOperands({x, x}); });
   return success();
 }

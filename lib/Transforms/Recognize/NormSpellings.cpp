@@ -1,4 +1,4 @@
-// Instance norm, group norm and L2 normalisation. Each has a root of a reduction, so the search
+// Instance, group and layer norm, and L2 normalisation. Each has a root of a reduction, so the search
 // starts there: back to the tensor that was measured, and on to the op that completes its norm.
 #include "Transforms/Recognize/AffineFolding.h"
 #include "Transforms/Recognize/NormAlgebra.h"
@@ -88,7 +88,8 @@ public:
 private:
   std::optional<NormForm> formOf(Operation *op) {
     std::optional<NormForm> form = algebra.formOf(op->getResult(0));
-    return form && (form->divisor.isCentred ? groups.has_value() : isAcrossSpatial.has_value())
+    const bool isOfPixels = isAcrossSpatial == false && channels >= 1 && channels <= kMostConstantChannels;
+    return form && (form->divisor.isCentred ? groups || isOfPixels : isAcrossSpatial.has_value())
                ? form
                : std::nullopt;
   }
@@ -136,11 +137,13 @@ private:
     if (form.divisor.isCentred) {
       const Value scale = vector(form.scaleTensor, form.scale, channels);
       const Value bias = vector(form.biasTensor, form.bias, channels);
-      result = InstanceNormOp::create(builder, imageType, image, scale, bias, Value(),
-                                      builder.getF32FloatAttr(form.divisor.epsilon),
-                                      groups == channels ? IntegerAttr()
-                                                         : builder.getI64IntegerAttr(*groups),
-                                      ActivationAttr(), ActivationAttr());
+      const FloatAttr epsilon = builder.getF32FloatAttr(form.divisor.epsilon);
+      if (groups)
+        result = InstanceNormOp::create(builder, imageType, image, scale, bias, Value(), epsilon,
+                                        groups == channels ? IntegerAttr() : builder.getI64IntegerAttr(*groups),
+                                        ActivationAttr(), ActivationAttr());
+      else
+        result = LayerNormOp::create(builder, imageType, image, scale, bias, epsilon);
     } else {
       const bool isPlain = !form.scaleTensor && form.scale == ChannelNumbers{1};
       const Value weight =

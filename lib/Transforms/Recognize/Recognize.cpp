@@ -20,8 +20,10 @@ struct Recognize : impl::NormRecognizeBase<Recognize> {
       addActivationSpellings(patterns);
       addArithmeticSpellings(patterns);
       addShapeSpellings(patterns, sizes);
-      if (findsNorms)
+      if (findsNorms) {
+        addAttentionSpellings(patterns, sizes);
         addNormSpellings(patterns, sizes);
+      }
       if (failed(applyPatternsGreedily(getOperation(), std::move(patterns),
                                        config.setMaxIterations(GreedyRewriteConfig::kNoLimit))))
         return signalPassFailure();

@@ -8,6 +8,7 @@ namespace mlir::norm {
 
 void addActivationSpellings(RewritePatternSet &patterns);
 void addArithmeticSpellings(RewritePatternSet &patterns);
+void addAttentionSpellings(RewritePatternSet &patterns, KnownSizes &sizes);
 void addNormSpellings(RewritePatternSet &patterns, KnownSizes &sizes);
 void addShapeSpellings(RewritePatternSet &patterns, KnownSizes &sizes);
 
@@ -60,6 +61,23 @@ template <class Op> WithNumber matchNumber(Value value) {
         number && op->getOperand(index).getType() == value.getType())
       return {op->getOperand(index), *number};
   return {};
+}
+
+/// Of a formula that is nothing but this function of one operand. Null otherwise.
+inline Value argumentOfStep(Value value, int32_t kind) {
+  auto op = plainOp<FormulaOp>(value);
+  if (!op || op.getInputs().size() != 1 || op.getSteps().size() != 1)
+    return nullptr;
+  const NormStep step = op.readSteps().front();
+  return step.kind == kind && step.isBinary == 0 && step.operands[0] == 0 ? op.getInputs().front() : Value();
+}
+
+/// `value` as a number times x. The number is 1 if it is no such product.
+inline std::pair<Value, double> asMultiple(Value value) {
+  if (auto [x, factor] = matchNumber<MulOp>(value); x)
+    return {x, factor};
+  auto [x, divisor] = matchNumber<DivOp>(value);
+  return x ? std::pair(x, 1. / divisor) : std::pair(value, 1.);
 }
 
 /// Of `value` = -x.

@@ -60,4 +60,7 @@ def run(session: Session, values: Sequence[Any]) -> list[Array]:
         for shape, port in zip(plan.output_shapes, session.outputs, strict=True)
     ]
     plan.run_from_host(list(map(address_of, inputs)), list(map(address_of, outputs)))
-    return [_widen_bfloat16(array) if array.dtype.kind == "u" else array for array in outputs]
+    return [
+        _widen_bfloat16(array) if port.dtype == "bfloat16" else array
+        for array, port in zip(outputs, session.outputs, strict=True)
+    ]

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import re
+import sys
 import threading
 import warnings
 import weakref
@@ -127,6 +128,13 @@ class _Traces:
         )
 
 
+def _run_shape_checks_while_tracing() -> None:
+    """SwinUNETR checks its input's shape in NumPy, which Dynamo takes for a branch on data."""
+    network = getattr(sys.modules.get("monai.networks.nets.swin_unetr"), "SwinUNETR", None)
+    if check := getattr(network, "_check_input_size", None):
+        torch.compiler.assume_constant_result(check)  # type: ignore[no-untyped-call]
+
+
 def _global_hooks() -> list[int]:
     return [key for hooks in GLOBAL_HOOKS for key in hooks]
 
@@ -172,6 +180,7 @@ class Tracer:
             traces = self._traces
             if not (traces and traces.are_current() and len(traces.graphs) < MOST_TRACES):
                 traces = self._traces = _Traces()
+            _run_shape_checks_while_tracing()
             traces.note_methods(given[0])
             request = _thread.request = _Request(traces.graphs, runner, stack)
             try:
