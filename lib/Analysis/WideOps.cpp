@@ -41,11 +41,17 @@ bool hasConstantOutOfRange(ComputeOp op, Type element) {
   });
 }
 
+/// As when the importer leaves a mask to the run, because it is too large to store.
+bool combinesConstants(ComputeOp op) {
+  return op.getRangeRole() >= RangeRole::Computes && givesF32(op) && op->getNumOperands() > 1 &&
+         llvm::all_of(op->getOperands(), [](Value operand) { return bool(constantOf(operand)); });
+}
+
 class WideOpFinder {
 public:
   WideOpFinder(ArrayRef<ComputeOp> ops, Type element) : ops(ops) {
     for (ComputeOp op : ops)
-      if (hasConstantOutOfRange(op, element))
+      if (hasConstantOutOfRange(op, element) || combinesConstants(op))
         wide.insert(op);
     for (ComputeOp op : llvm::reverse(ops)) {
       if (isa<L2NormalizeOp>(*op) ||

@@ -23,6 +23,13 @@ bool movesNothing(TransposeOp op, Layout from, Layout to) {
          }));
 }
 
+/// Whether it is static, not empty, and repeats nothing.
+bool isStaticSlice(StridedCopyOp op) {
+  return op->getNumOperands() == 1 && op.getInput().getType().hasStaticShape() &&
+         llvm::all_of_zip(op.getType().getShape(), op.getInput().getType().getShape(),
+                          [](int64_t to, int64_t from) { return to > 0 && to <= from; });
+}
+
 } // namespace
 
 LogicalResult TransposeOp::verify() {
@@ -106,8 +113,21 @@ bool StridedCopyOp::readsInOrder() {
 }
 
 OpFoldResult StridedCopyOp::fold(FoldAdaptor /*adaptor*/) {
-  return readsInOrder() && getSizes().empty() && getInput().getType() == getType() ? getInput()
-                                                                                   : Value();
+  if (readsInOrder() && getSizes().empty() && getInput().getType() == getType())
+    return getInput();
+  auto previous = getInput().getDefiningOp<StridedCopyOp>();
+  if (!previous || !isStaticSlice(*this) || !isStaticSlice(previous))
+    return {};
+  SmallVector<int64_t> starts(getStarts()), steps(getSteps());
+  for (auto [start, step, first, stride, size] :
+       llvm::zip_equal(starts, steps, previous.getStarts(), previous.getSteps(), getType().getShape())) {
+    start = first + start * stride;
+    step = size == 1 ? 1 : step * stride;
+  }
+  setStarts(starts);
+  setSteps(steps);
+  getInputMutable().assign(previous.getInput());
+  return getResult();
 }
 
 RangeRole StridedCopyOp::getRangeRole() { return RangeRole::Moves; }

@@ -2,6 +2,7 @@
 
 #include "Dialect/OpSupport.h"
 #include "Import/HostArithmetic.h"
+#include "Import/Integers.h"
 #include "Import/Resampling.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -177,14 +178,26 @@ Item buildResize(Node &node) {
                                    dynamicValues(ArrayRef(target.sizes).drop_front(2)), how.sampling, Coordinates(how.placement), scales);
 }
 
+/// Integers that it blends are rounded and saturated.
+Item importResize(Node &node) {
+  const DataType type = node.input(0).type();
+  if (isReal(type) || (node.text("mode", "nearest") == "nearest" &&
+                       node.text("coordinate_transformation_mode", "") != "tf_crop_and_resize"))
+    return moveElements(node, buildResize, 1);
+  Item numbers = node.step("whole", {node.numbers(0)});
+  node.replaceInput(0, numbers);
+  const auto [lowest, highest] = narrowRange(type).value_or(std::pair(-INFINITY, INFINITY));
+  return {node.step("clip", {node.step("round", {buildResize(node).tensor}), lowest, highest}), type};
+}
+
 } // namespace
 
 ArrayRef<Rule> resizeRules() {
   static constexpr Rule kRules[] = {
-      {"Resize", buildResize, nullptr,
+      {"Resize", importResize, nullptr,
        "A scale is constant, or a size divided by the input's. Dynamic sizes need nearest or linear sampling of the "
        "spatial axes at rank 3 to 5, without antialiasing, cropping or a kept aspect ratio."},
-      {"Upsample", buildResize, nullptr, "As Resize"}};
+      {"Upsample", importResize, nullptr, "As Resize"}};
   return kRules;
 }
 

@@ -369,3 +369,12 @@ func.func @composes_transposes(%x: !f32) -> (tensor<3x4x1xf32>, !f32) {
   %back = norm.transpose %y axes [2, 0, 1] : tensor<3x4x1xf32> -> !f32
   return %y, %back : tensor<3x4x1xf32>, !f32
 }
+
+// CHECK-LABEL: @slice_of_a_slice
+// CHECK-NEXT: norm.strided_copy %arg0 starts [3, 6] steps [2, -2]
+// CHECK-NEXT: return
+func.func @slice_of_a_slice(%x: tensor<9x8xf32>) -> tensor<2x3xf32> {
+  %a = norm.strided_copy %x starts [1, 7] steps [2, -1] : tensor<9x8xf32> -> tensor<4x8xf32>
+  %b = norm.strided_copy %a starts [1, 1] steps [1, 2] : tensor<4x8xf32> -> tensor<2x3xf32>
+  return %b : tensor<2x3xf32>
+}

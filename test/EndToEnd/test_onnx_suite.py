@@ -21,6 +21,8 @@ FIRST_CONSTANT = {"Resize": 1, "Upsample": 1, "Pad": 1, "Range": 0, "Dropout": 1
 REFUSALS = {
     # They are random.
     "training_dropout(?!_zero)": "training mode",
+    # They compute the count with ops that run only in the model.
+    "range_.*_expanded": "trip count",
     # Opset 6 lined slopes up with the channels, which the version converter overlooks.
     "PReLU_.d_multiparam": "cannot broadcast",
 }

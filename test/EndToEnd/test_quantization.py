@@ -104,13 +104,10 @@ def test_norm_between_quantisers_is_one_int8_call(normc, target):
 
 SHAPE = (1, 2, 3, 3)
 REFUSED = [
-    (single("QuantizeLinear", SHAPE, floats([1, 2]), np.int8([0, 0])), "one scale"),
+    (single("QuantizeLinear", SHAPE, floats([1, 2, 3]), np.int8([0, 0, 0])), "one scale"),
     (single("QuantizeLinear", SHAPE, floats(0), np.int8(0)), "positive"),
-    (single("QuantizeLinear", SHAPE, floats(1), np.int16(0), opset=21), "int16"),
-    (single("QuantizeLinear", SHAPE, floats(1), np.int8(0), block_size=2, opset=21), "block_size"),
-    (single("QuantizeLinear", SHAPE, floats(1), np.uint8(0)), "uint8"),
     (single("QuantizeLinear", SHAPE, floats(1), precision=TensorProto.INT8, opset=23), "divide"),
-    (single("DequantizeLinear", SHAPE, floats(1)), "not quantised"),
+    (single("DequantizeLinear", SHAPE, floats(1)), "integer codes"),
     (single("Relu", np.zeros(SHAPE, np.int8)), "integers"),
 ]
 

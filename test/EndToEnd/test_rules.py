@@ -501,13 +501,10 @@ REFUSED = [
     (single("LeakyRelu", PLANE, alpha=1), "'alpha' is of type INT"),
     (single("Add", PLANE), "input 1 is missing"),
     (single("Add", PLANE, (9,)), "9"),
-    (single("Add", PLANE, np.float16(1)), "f16"),
-    (single("Cast", PLANE, to=TensorProto.INT64), "int64"),
-    (single("Floor", PLANE), "not constant"),
+    (single("Add", PLANE, np.float16(1)), "float16"),
     (single("Clip", PLANE, (2,)), "one number"),
     (single("Clip", PLANE, min=0.0), "'min' is not supported"),
     (single("Clip", PLANE, floats(np.nan)), "NaN"),
-    (single("BatchNormalization", PLANE, *[(4,)] * 4, training_mode=1), "training mode"),
     (single("BatchNormalization", PLANE, *[(4,)] * 4, spatial=0), "'spatial'"),
     (single("BatchNormalization", PLANE, *[(4,)] * 3, (3,)), "input 4"),
     (single("ReduceMean", PLANE, axes=[1, -3]), "twice"),
@@ -544,21 +541,19 @@ REFUSED = [
     (single("Reshape", PLANE, [-1, -1]), "negative"),
     (single("Squeeze", PLANE, [1]), "not 1"),
     (single("Unsqueeze", PLANE, [1, 1]), "twice"),
-    (single("Resize", PLANE, None, DOUBLE, mode="cubic"), "'cubic'"),
-    (single("Resize", PLANE, None, DOUBLE, antialias=1, opset=18), "antialias"),
-    (single("Resize", PLANE, None, floats([1, 2, 1, 1])), "channels"),
-    (single("Resize", PLANE, None, None, [2, 8, 9, 10]), "channels"),
+    (single("Resize", PLANE, None, DOUBLE, mode="cubic", dynamic=DYNAMIC), "static sizes"),
+    (single("Cast", PLANE, to=TensorProto.UINT64), "uint64"),
+    (single("ReduceProd", PLANE), "not constant"),
     (single("Resize", PLANE, None, None, [2, 4, 3, 3], dynamic=DYNAMIC), "--shape"),
     (single("Resize", PLANE, None, DOUBLE, [2, 4, 9, 9]), "either scales or sizes"),
     (single("Resize", PLANE, None, floats([1, 1, 0, 1])), "scale"),
-    (single("Resize", PLANE, None, DOUBLE, keep_aspect_ratio_policy="not_larger"), "not_larger"),
     (
         single("Resize", PLANE, None, DOUBLE, coordinate_transformation_mode="tf_crop_and_resize"),
-        "tf_crop_and_resize",
+        "input 1 is missing",
     ),
     (single("LayerNormalization", (2, 1, 5), (3, 5)), "larger than the first"),
     (single("RMSNormalization", PLANE, (10,), opset=23, dynamic=(3,)), "--shape"),
-    (single("Einsum", (3, 3), equation="ii->i"), "repeats a letter"),
+    (single("Einsum", (3, 3), equation="ij->ii"), "repeats a letter"),
     (single("Einsum", (3, 3), equation="ijk->i"), "not of rank 2"),
     (single("Einsum", (3, 3), equation="ij->k"), "no input has"),
     (single("Einsum", (2, 3), (3, 2), equation="ij,ij->"), "differ in size"),
@@ -576,10 +571,10 @@ def test_refuses_near_miss(normc, graph, cause):
     normc.refuses_model(graph.model(), f"node '{graph.nodes[-1].name}'", cause)
 
 
-def test_refuses_the_indices_of_a_maximum(normc):
-    graph = single("MaxPool", PLANE, kernel_shape=[2, 2])
+def test_indices_of_a_maximum(normc):
+    graph = single("MaxPool", PLANE, kernel_shape=[3, 2], pads=[1] * 4, dilations=[2, 1], strides=[1, 2])
     graph.nodes[0].output.append("indices")
-    normc.refuses_model(graph.model(), "'indices'")
+    normc.check(graph, limit=0)
 
 
 def test_refuses_shapes_that_depend_on_data(normc):
@@ -608,5 +603,5 @@ def test_refuses_an_op_without_an_opset(normc):
 
 def test_lists_every_unsupported_op_at_once(normc):
     graph = Graph()
-    graph.op("Erf", graph.op("Relu", graph.op("NonZero", graph.op("Erf", graph.input(PLANE)))))
-    normc.refuses_model(graph.model(), "Erf (node 'Erf0' and 1 more)", "NonZero (node 'NonZero1')")
+    graph.op("Det", graph.op("Relu", graph.op("NonZero", graph.op("Det", graph.input(PLANE)))))
+    normc.refuses_model(graph.model(), "Det (node 'Det0' and 1 more)", "NonZero (node 'NonZero1')")

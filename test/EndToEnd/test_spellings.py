@@ -127,10 +127,21 @@ def test_norm_of_a_whole_sample_is_one_group(normc):
     assert planned(normc, graph) == ["instance_norm+relu"]
 
 
-def test_norm_along_rows_is_the_l2_norm_of_the_centred_rows(normc):
+def test_norm_along_rows_is_a_layer_norm(normc):
     graph, x = start()
     instance_norm(graph, x, axes=(3,))
-    assert planned(normc, graph)[:3] == ["reduce", "sub", "l2_normalize"]
+    assert planned(normc, graph)[0] == "layer_norm"
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2, 5, 12), 2), ((7, 12), 1), ((2, 12, 3, 5), 1)])
+def test_layer_norm_takes_its_scale_and_bias(normc, shape, axis):
+    graph = Graph()
+    op, x, sizes = graph.op, graph.input(shape), [12, *[1] * (len(shape) - 1 - axis)]
+    centred = op("Sub", x, op("ReduceMean", x, axes=[axis]))
+    variance = op("ReduceMean", op("Pow", centred, floats(2)), axes=[axis])
+    z = op("Div", centred, op("Sqrt", op("Add", variance, floats(1e-6))))
+    op("Add", op("Mul", z, graph.random(*sizes)), graph.random(*sizes))
+    assert planned(normc, graph) == ["layer_norm"]
 
 
 def test_norm_of_separate_reductions_is_one_op(normc):
@@ -358,7 +369,7 @@ def test_attention_between_convolutions_moves_no_tensor(normc, dynamic):
     normc.check(graph, limit=1e-4)
     calls = ops(normc.explain(graph.model(), "--device", "cpu")["steps"])
     inner = calls[calls.index("convolution") + 1 : -calls[::-1].index("convolution") - 1]
-    assert inner == ["instance_norm", *["matmul"] * 4, "softmax", "matmul", "matmul", "add"]
+    assert inner == ["instance_norm", *["matmul"] * 3, "attention", "matmul", "add"]
 
 
 def random_chain(graph, x, random):

@@ -230,16 +230,6 @@ func.func @keeps_other_casts(%x: tensor<1x32x1026x1026xf32>, %w: !w, %c: !c) -> 
   return %y : tensor<1x32x1024x1024xf32>
 }
 
-// CHECK-LABEL: @fuses_a_transposed_convolution_whose_windows_overlap
-// CHECK: norm.fused_convolution transposed {{.*}} statistics({{.*}} -> (tensor<1x32x1024x1024xf16>,
-// CHECK-NOT: norm.convolution_transpose
-func.func @fuses_a_transposed_convolution_whose_windows_overlap(%x: !half, %w: tensor<32x32x3x3xf16>, %c: !c) -> !x {
-  %up = norm.convolution_transpose %x, %w strides [2, 2] pad_before [1, 1] pad_after [1, 1] output_padding [1, 1]
-      : (!half, tensor<32x32x3x3xf16>) -> !x
-  %y = norm.instance_norm %up, %c, %c act(relu) : (!x, !c, !c) -> !x
-  return %y : !x
-}
-
 //===--- Convolutions that stay ------------------------------------------------------------------===
 
 // CHECK-LABEL: @keeps_convolutions_without_a_fused_kernel

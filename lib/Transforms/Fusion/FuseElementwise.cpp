@@ -125,8 +125,24 @@ bool readsEveryInput(Operation *op) {
   });
 }
 
+/// Brings a cast to the formula that it can join.
+void castBeforeReshape(ReshapeOp view) {
+  auto cast = view->hasOneUse() ? dyn_cast<CastOp>(*view->user_begin()) : nullptr;
+  if (!cast || !view.getInput().hasOneUse() || !view.getInput().getDefiningOp<FormulaOp>() ||
+      cast.getType().getShape() != view.getType().getShape())
+    return;
+  OpBuilder builder(view);
+  view.getInputMutable().assign(convertElements(builder, cast.getLoc(), view.getInput(), cast.getType().getElementType()));
+  view.getResult().setType(cast.getType());
+  cast.replaceAllUsesWith(view.getResult());
+  cast.erase();
+}
+
 struct FuseElementwise : impl::NormFuseElementwiseBase<FuseElementwise> {
   void runOnOperation() override {
+    SmallVector<ReshapeOp> views;
+    getOperation().walk([&](ReshapeOp op) { views.push_back(op); });
+    llvm::for_each(views, castBeforeReshape);
     SmallVector<Operation *> ops;
     getOperation().walk([&](ComputeOp op) {
       if (canBeSteps(op) || (isa<CastOp>(*op) && !tensorType(op->getResult(0)).getEncoding()))

@@ -63,26 +63,34 @@ public:
       groups = ofChannels.empty() ? channels : channels / ofChannels[0].size;
   }
 
-  LogicalResult replace(ArrayRef<Operation *> pieces, PatternRewriter &rewriter,
-                        KnownSizes &sizes) {
+  struct Match {
+    NormForm form;
+    Operation *last;
+    SmallVector<Location> locations;
+    bool isLayerNorm;
+  };
+
+  std::optional<Match> match(ArrayRef<Operation *> pieces) {
     if (!groups && !isAcrossSpatial)
-      return failure();
+      return std::nullopt;
     for (Operation *piece : pieces) {
       std::optional<NormForm> form = isPlainArithmetic(piece) ? formOf(piece) : std::nullopt;
       if (!form)
         continue;
-      SmallVector<Location> locations{piece->getLoc()};
-      while (std::optional<NormForm> longer = continued(piece)) {
-        form = longer;
-        piece = *piece->user_begin();
-        locations.push_back(piece->getLoc());
+      Match found{*form, piece, {piece->getLoc()}, form->divisor.isCentred && !groups};
+      while (std::optional<NormForm> longer = continued(found.last)) {
+        found.form = *longer;
+        found.last = *found.last->user_begin();
+        found.locations.push_back(found.last->getLoc());
       }
-      rewriter.setInsertionPoint(piece);
-      rewriter.replaceOp(piece, emit(*form, piece->getResult(0), rewriter.getFusedLoc(locations),
-                                     rewriter, sizes));
-      return success();
+      return found;
     }
-    return failure();
+    return std::nullopt;
+  }
+
+  void replace(const Match &found, PatternRewriter &rewriter, KnownSizes &sizes) {
+    rewriter.setInsertionPoint(found.last);
+    rewriter.replaceOp(found.last, emit(found.form, found.last->getResult(0), rewriter.getFusedLoc(found.locations), rewriter, sizes));
   }
 
 private:
@@ -202,9 +210,18 @@ LogicalResult recognizeNorm(Op root, PatternRewriter &rewriter, KnownSizes &size
     channelAxes.insert_range(ArrayRef<int64_t>{1, type.getRank() - 1});
     if (reduced.size() == 1 && reduced[0].axis > 0)
       channelAxes.insert(reduced[0].axis);
-    for (int64_t axis : channelAxes)
-      if (succeeded(NormMatcher(x, axis, reduced, tracer).replace(after, rewriter, sizes)))
-        return success();
+    // At rank 3 a layer norm is an instance norm along the other axis. Its scale tells which.
+    auto rank = [](const NormMatcher::Match &match) { return 2 * match.locations.size() + (match.isLayerNorm ? 0 : 1); };
+    std::optional<std::pair<NormMatcher, NormMatcher::Match>> best;
+    for (int64_t axis : channelAxes) {
+      NormMatcher matcher(x, axis, reduced, tracer);
+      if (const auto match = matcher.match(after); match && (!best || rank(*match) > rank(best->second)))
+        best.emplace(matcher, *match);
+    }
+    if (best) {
+      best->first.replace(best->second, rewriter, sizes);
+      return success();
+    }
   }
   return rewriter.notifyMatchFailure(root, "nothing that follows is a norm of what was measured");
 }
