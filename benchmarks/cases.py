@@ -88,7 +88,9 @@ def layer_norm(bench: Bench, spec: Spec) -> Case:
         return bench.context.create(make, [x, Spec.of(scale), Spec.of(bias)], x)
 
     def formula(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
-        return functional.layer_norm(x, scale.shape, scale, bias, NORM_EPSILON)
+        return functional.layer_norm(
+            x, scale.shape, scale.to(x.dtype), bias.to(x.dtype), NORM_EPSILON
+        )
 
     return Case(x, x, create, formula, [scale, bias], formula)
 

@@ -19,7 +19,9 @@ from normc._commands import BIN
 INPUT = "x"
 
 
-def export(network: nn.Module, traced_sizes: Sequence[int], path: Path, is_static: bool = False) -> None:
+def export(
+    network: nn.Module, traced_sizes: Sequence[int], path: Path, is_static: bool = False
+) -> None:
     """By default with dynamic spatial sizes, so that the trace can be small. The input is INPUT."""
     axes = range(0) if is_static else range(2, len(traced_sizes))
     with warnings.catch_warnings():

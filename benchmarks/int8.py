@@ -66,7 +66,9 @@ def _measure(network: networks.Network, device: str, bench: Bench) -> Result:
         libraries = []
         for precision in ("f16" if device == "cuda" else "f32", "int8"):
             libraries.append(path.with_suffix(f".{device}.{precision}.so"))
-            compiler.compile_model(path, libraries[-1], device, precision, **{compiler.INPUT: x.shape})
+            compiler.compile_model(
+                path, libraries[-1], device, precision, **{compiler.INPUT: x.shape}
+            )
         steps = compiler.explain(libraries[-1])["steps"]
         time = _time_on_gpu if device == "cuda" else _time_on_cpu
         (float_ms, expected), (ms, y) = time(bench, libraries, x)
@@ -85,11 +87,17 @@ def _measure(network: networks.Network, device: str, bench: Bench) -> Result:
 
 
 def _rows(candidates: Sequence[networks.Network], device: str) -> list[Row]:
-    return [Row(each.title, partial(_measure, each, device)) for each in candidates if each.name in NAMES]
+    return [
+        Row(each.title, partial(_measure, each, device))
+        for each in candidates
+        if each.name in NAMES
+    ]
 
 
 def tables() -> list[Table]:
-    return [Table("int8 beside f16, ms", COLUMNS, _rows(networks.NETWORKS, "cuda"), seconds_per_row=300)]
+    return [
+        Table("int8 beside f16, ms", COLUMNS, _rows(networks.NETWORKS, "cuda"), seconds_per_row=300)
+    ]
 
 
 def cpu_tables() -> list[Table]:

@@ -174,7 +174,12 @@ def tables() -> list[Table]:
     convert = partial(cases.convert, spec=volume, layout=LAST_8)
     others = [
         *(
-            Kernel(title("layer_norm", spec), partial(cases.layer_norm, spec=spec), over_copy(1.2, 3), eager=True)
+            Kernel(
+                title("layer_norm", spec),
+                partial(cases.layer_norm, spec=spec),
+                over_copy(1.2, 3),
+                eager=True,
+            )
             for spec in LAYER_NORMS
         ),
         *_l2_normalizes(),

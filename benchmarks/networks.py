@@ -60,7 +60,9 @@ class Network:
         """A sample, and the module's ONNX file."""
         module, x = self.sample(bench)
         path = folder / f"{self.name}.onnx"
-        compiler.export(module, x.shape if self.is_static else self.small_sizes, path, self.is_static)
+        compiler.export(
+            module, x.shape if self.is_static else self.small_sizes, path, self.is_static
+        )
         return module, x, path
 
 
@@ -168,7 +170,15 @@ OTHER_NETWORKS = [
         speedup=1.6,
     ),
     Network("mednext", "MedNeXt-S", other_models.mednext, VOLUME, (1, 1, 16, 16, 32), speedup=1.5),
-    Network("swin_unetr", "SwinUNETR", other_models.swin_unetr, (1, 1, 96, 96, 96), SMALL_VOLUME, speedup=1.2, is_static=True),
+    Network(
+        "swin_unetr",
+        "SwinUNETR",
+        other_models.swin_unetr,
+        (1, 1, 96, 96, 96),
+        SMALL_VOLUME,
+        speedup=1.2,
+        is_static=True,
+    ),
 ]
 TITLE, OTHER_TITLE = "Whole networks, f16, ms", "Other kinds of network, f16, ms"
 

@@ -136,7 +136,13 @@ class VaeDecoder(nn.Sequential):
 def mednext(width: int) -> nn.Module:
     from monai.networks.nets.mednext import MedNeXt
 
-    return MedNeXt(init_filters=width, in_channels=1, out_channels=3, kernel_size=3, use_residual_connection=True)
+    return MedNeXt(
+        init_filters=width,
+        in_channels=1,
+        out_channels=3,
+        kernel_size=3,
+        use_residual_connection=True,
+    )
 
 
 def swin_unetr(width: int) -> nn.Module:

@@ -40,7 +40,7 @@ def Norm_Dialect : Dialect {
     /// On a function: its layouts come from a heuristic, because the exact search was too large.
     static constexpr ::llvm::StringLiteral kHeuristicAttribute = "norm.heuristic_layouts";
 
-    static constexpr uint64_t kBytecodeVersion = 2;
+    static constexpr uint64_t kBytecodeVersion = 3;
 
   private:
     void registerAttributes();

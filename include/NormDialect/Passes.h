@@ -14,8 +14,8 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<std::string> device{*this, "device", llvm::cl::desc("cpu or cuda")};
   Option<std::string> arch{*this, "arch", llvm::cl::desc("The GPU to plan for, such as sm_90")};
   Option<std::string> precision{*this, "precision", llvm::cl::desc("f32, tf32, f16, bf16 or int8")};
-  Option<std::string> int8Only{*this, "int8-only",
-                               llvm::cl::desc("The one node that int8 is for, to measure its error")};
+  Option<std::string> int8Only{
+      *this, "int8-only", llvm::cl::desc("The one node that int8 is for, to measure its error")};
   Option<bool> lower{*this, "lower", llvm::cl::desc("Plan memory and lower to runtime calls"),
                      llvm::cl::init(true)};
 };

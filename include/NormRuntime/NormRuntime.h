@@ -553,9 +553,9 @@ typedef struct NormGridSampleDesc {
   int32_t alignsCorners;
 } NormGridSampleDesc;
 
-/* Inputs: a float x [N, C, H, W], and boxes [R, 5] as those of NormRoiPoolDesc. Output: y [R, C, PH,
- * PW], as ONNX's RoiAlign. A box gives NaN if its image does not exist, or if it is not finite or
- * needs more than 1024 samples along an axis of a bin. */
+/* Inputs: a float x [N, C, H, W], and boxes [R, 5] as those of NormRoiPoolDesc. Output: y [R, C,
+ * PH, PW], as ONNX's RoiAlign. A box gives NaN if its image does not exist, or if it is not finite
+ * or needs more than 1024 samples along an axis of a bin. */
 typedef struct NormRoiAlignDesc {
   uint32_t structSize;
   float spatialScale;
@@ -587,15 +587,15 @@ typedef struct NormRoiAlignDesc {
   ROW(Matmul, NORM_OP_MATMUL, 13)                                                                  \
   ROW(StridedCopy, NORM_OP_STRIDED_COPY, 14)                                                       \
   ROW(Reduce, NORM_OP_REDUCE, 15)                                                                  \
-  ROW(Softmax, NORM_OP_SOFTMAX, 16) \
-  ROW(Extremes, NORM_OP_EXTREMES, 17) \
-  ROW(FitInt8, NORM_OP_FIT_INT8, 18) \
-  ROW(Formula, NORM_OP_FORMULA, 19) \
-  ROW(LayerNorm, NORM_OP_LAYER_NORM, 20) \
-  ROW(Attention, NORM_OP_ATTENTION, 21) \
-  ROW(Gather, NORM_OP_GATHER, 22) \
-  ROW(Range, NORM_OP_RANGE, 23) \
-  ROW(GridSample, NORM_OP_GRID_SAMPLE, 24) \
+  ROW(Softmax, NORM_OP_SOFTMAX, 16)                                                                \
+  ROW(Extremes, NORM_OP_EXTREMES, 17)                                                              \
+  ROW(FitInt8, NORM_OP_FIT_INT8, 18)                                                               \
+  ROW(Formula, NORM_OP_FORMULA, 19)                                                                \
+  ROW(LayerNorm, NORM_OP_LAYER_NORM, 20)                                                           \
+  ROW(Attention, NORM_OP_ATTENTION, 21)                                                            \
+  ROW(Gather, NORM_OP_GATHER, 22)                                                                  \
+  ROW(Range, NORM_OP_RANGE, 23)                                                                    \
+  ROW(GridSample, NORM_OP_GRID_SAMPLE, 24)                                                         \
   ROW(RoiAlign, NORM_OP_ROI_ALIGN, 25)
 
 #define NORM_DECLARE_CREATE(Name, constant, code)                                                  \

@@ -118,7 +118,8 @@ private:
     const auto taps = size_t(llvm::product_of(window.taps));
     // Each output of a transposed convolution meets only some of the taps.
     const double share =
-        isTransposed ? 1 / double(llvm::product_of(ArrayRef(window.strides, window.taps.size()))) : 1;
+        isTransposed ? 1 / double(llvm::product_of(ArrayRef(window.strides, window.taps.size())))
+                     : 1;
     Spreads outputs(weights.size() / taps / inputs.size());
     for (size_t pair = 0; pair < weights.size() / taps; ++pair) {
       Spread &output = outputs[isTransposed ? pair % outputs.size() : pair / inputs.size()];
@@ -149,7 +150,8 @@ ChannelRanges findChannelRanges(Operation *function) {
     const float widest = *llvm::max_element(ranges);
     // Also for a channel that is constant, apart from its rounding.
     const float narrowest = widest / 1e6F;
-    if (!std::isnormal(narrowest) || llvm::any_of(ranges, [](float range) { return std::isnan(range); }))
+    if (!std::isnormal(narrowest) ||
+        llvm::any_of(ranges, [](float range) { return std::isnan(range); }))
       continue;
     for (float &range : ranges)
       range = std::max(range, narrowest);

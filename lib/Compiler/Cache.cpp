@@ -48,7 +48,8 @@ using Identify = llvm::function_ref<void(llvm::raw_ostream &)>;
 std::string cacheKey(Identify identify, const CompileOptions &options, const std::string &version) {
   HashStream stream;
   stream << options.target.deviceName() << ' ' << options.target.arch << ' '
-         << nameOf(options.target.precision) << ' ' << options.optimizes << ' ' << options.int8Only << ' ' << version << ' ';
+         << nameOf(options.target.precision) << ' ' << options.optimizes << ' ' << options.int8Only
+         << ' ' << version << ' ';
   identify(stream);
   const XXH128_hash_t hash = stream.digest();
   return llvm::utohexstr(hash.high64, true, 16) + llvm::utohexstr(hash.low64, true, 16);

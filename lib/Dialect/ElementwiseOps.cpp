@@ -86,7 +86,8 @@ LogicalResult detail::verifyBroadcast(Operation *op) {
     for (Value earlier : op->getOperands().take_front(later)) {
       RankedTensorType lhs = tensorType(earlier), rhs = tensorType(op->getOperand(later));
       if (lhs.getRank() != rhs.getRank())
-        return op->emitOpError() << "operands have ranks " << lhs.getRank() << " and " << rhs.getRank();
+        return op->emitOpError() << "operands have ranks " << lhs.getRank() << " and "
+                                 << rhs.getRank();
       for (auto [first, second] : llvm::zip_equal(lhs.getShape(), rhs.getShape()))
         if (first != 1 && second != 1 && conflict(first, second))
           return op->emitOpError() << "cannot broadcast " << lhs << " with " << rhs;

@@ -11,7 +11,8 @@ FormulaBuilder::Step FormulaBuilder::add(StringRef mnemonic, ArrayRef<Term> oper
 }
 
 bool FormulaBuilder::fits() const {
-  return !inputs.empty() && inputs.size() <= NORM_MAX_FORMULA_INPUTS && steps.size() <= NORM_MAX_STEPS;
+  return !inputs.empty() && inputs.size() <= NORM_MAX_FORMULA_INPUTS &&
+         steps.size() <= NORM_MAX_STEPS;
 }
 
 FormulaOp FormulaBuilder::create(OpBuilder &builder, Location location, Type result) const {
@@ -28,7 +29,8 @@ FormulaOp FormulaBuilder::create(OpBuilder &builder, Location location, Type res
     llvm::append_range(parts, llvm::map_range(operands, attributeOf));
     written.push_back(builder.getArrayAttr(parts));
   }
-  return FormulaOp::create(builder, location, result, inputs.getArrayRef(), builder.getArrayAttr(written));
+  return FormulaOp::create(builder, location, result, inputs.getArrayRef(),
+                           builder.getArrayAttr(written));
 }
 
 } // namespace mlir::norm

@@ -27,7 +27,8 @@ std::optional<NormStep> readStep(Attribute attribute) {
 } // namespace
 
 SmallVector<NormStep> FormulaOp::readSteps() {
-  return llvm::map_to_vector(getSteps(), [](Attribute step) { return readStep(step).value_or(NormStep{}); });
+  return llvm::map_to_vector(getSteps(),
+                             [](Attribute step) { return readStep(step).value_or(NormStep{}); });
 }
 
 LogicalResult FormulaOp::verify() {
@@ -48,7 +49,9 @@ SmallVector<Size> FormulaOp::inferSizes(const SizeResolver &resolver) {
   return broadcastSizes(getInputs(), resolver);
 }
 
-OperandRole FormulaOp::getOperandRole(unsigned index) { return detail::getBroadcastRole(*this, index); }
+OperandRole FormulaOp::getOperandRole(unsigned index) {
+  return detail::getBroadcastRole(*this, index);
+}
 
 SmallVector<LayoutChoice> FormulaOp::getLayoutChoices(const CostModel &costs) {
   return costs.streamingChoices(*this, KernelClass::Elementwise);

@@ -130,13 +130,16 @@ LogicalResult verifyStatistics(FusedConvolutionOp op) {
 }
 
 LogicalResult verifyInt8(FusedConvolutionOp op) {
-  auto holdsCodes = [](Value tensor) { return tensor && isInt8(tensorType(tensor).getElementType()); };
+  auto holdsCodes = [](Value tensor) {
+    return tensor && isInt8(tensorType(tensor).getElementType());
+  };
   if (Value extremes = op.getExtremes(); extremes && !tensorType(extremes).getElementType().isF32())
     return op.emitOpError("needs extremes in f32");
   for (const Source &source : op.getSources())
     if (holdsCodes(source.tensor) && (!op.hasInt8Filter() || source.coefficients))
       return op.emitOpError("can read codes only as they are, and with an int8 filter");
-  if (holdsCodes(op.getResult()) && (!op.hasInt8Filter() || op.getCoefficients() || op.getExtremes()))
+  if (holdsCodes(op.getResult()) &&
+      (!op.hasInt8Filter() || op.getCoefficients() || op.getExtremes()))
     return op.emitOpError("can give codes only with an int8 filter, and cannot measure them");
   if (op.hasInt8Filter() != bool(op.getScale()))
     return op.emitOpError("needs a scale if its filter is int8, and only then");
@@ -167,8 +170,9 @@ bool hasNarrowSource(FusedConvolutionOp op, const CostModel &costs) {
 /// Coefficients that only fit a source into int8 are no norm.
 bool normalizes(const Source &source) {
   auto fit = source.coefficients ? source.coefficients.getDefiningOp<FitInt8Op>() : nullptr;
-  return bool(fit ? fit.getSources()[cast<OpResult>(source.coefficients).getResultNumber() - 1].coefficients
-                  : source.coefficients);
+  return bool(
+      fit ? fit.getSources()[cast<OpResult>(source.coefficients).getResultNumber() - 1].coefficients
+          : source.coefficients);
 }
 
 bool differsFromFilter(FusedConvolutionOp op, Value tensor) {
@@ -270,7 +274,9 @@ SmallVector<Size> FusedConvolutionOp::inferResultSizes(unsigned index,
     return resolver.sizesOf(getFirst());
   SmallVector<Size> sizes = inferSizes(resolver);
   const bool areExtremes = getOperation()->getResult(index) == getExtremes();
-  return index == 0 ? sizes : SmallVector<Size>{sizes[0], sizes[1], areExtremes ? kExtremeCount : kCoefficientCount};
+  return index == 0 ? sizes
+                    : SmallVector<Size>{sizes[0], sizes[1],
+                                        areExtremes ? kExtremeCount : kCoefficientCount};
 }
 
 OperandRole FusedConvolutionOp::getOperandRole(unsigned index) {
@@ -285,7 +291,8 @@ OperandRole FusedConvolutionOp::getOperandRole(unsigned index) {
 }
 
 OperandRole FusedConvolutionOp::getResultRole(unsigned index) {
-  return index == 0 || getOperation()->getResult(index) == getSum() ? OperandRole::Data : OperandRole::Parameter;
+  return index == 0 || getOperation()->getResult(index) == getSum() ? OperandRole::Data
+                                                                    : OperandRole::Parameter;
 }
 
 void FusedConvolutionOp::allowTf32() { setTf32(true); }
@@ -323,7 +330,10 @@ SmallVector<LayoutChoice> FusedConvolutionOp::getLayoutChoices(const CostModel &
     for (Layout result : layouts) {
       if (getSum() && sources != result)
         continue;
-      Layout written = result == Layout::Linear && !getCoefficients() && !getResidual() && !isInt8(getResult().getType().getElementType()) ? result : Layout::ChannelLast8;
+      Layout written = result == Layout::Linear && !getCoefficients() && !getResidual() &&
+                               !isInt8(getResult().getType().getElementType())
+                           ? result
+                           : Layout::ChannelLast8;
       double time = transferTime(*this, getResult(), result, written, costs);
       if (getResidual())
         time += transferTime(*this, getResidual(), sources, written, costs);
@@ -354,7 +364,7 @@ RuntimeCall FusedConvolutionOp::getRuntimeCall() {
                                     toFunction(getFirstFinalActivationAttr()).beta,
                                 .allowTf32 = getTf32(),
                                 .mostPixelsInF16 = int64_t(getF16UpTo().value_or(0)),
- .hasExtremes = bool(getExtremes())};
+                                .hasExtremes = bool(getExtremes())};
   for (const Source &source : getSources()) {
     desc.sourceActivationBetas[desc.sourceCount] = toFunction(source.activation).beta;
     NormSource &entry = desc.sources[desc.sourceCount++];

@@ -9,7 +9,8 @@ LogicalResult GatherOp::verify() {
     return emitOpError() << "axis " << int64_t(getAxis()) << " is not one of " << input;
   bool fits = input.getRank() == indices.getRank(); // C1
   for (int64_t axis = 0; fits && axis < input.getRank(); ++axis)
-    fits = axis == int64_t(getAxis()) || input.getDimSize(axis) == 1 || indices.getDimSize(axis) == 1 ||
+    fits = axis == int64_t(getAxis()) || input.getDimSize(axis) == 1 ||
+           indices.getDimSize(axis) == 1 ||
            !conflict(input.getDimSize(axis), indices.getDimSize(axis));
   return fits ? success() : emitOpError() << "cannot index " << input << " with " << indices;
 }
@@ -23,7 +24,9 @@ SmallVector<Size> GatherOp::inferSizes(const SizeResolver &resolver) {
   return sizes;
 }
 
-RuntimeCall GatherOp::getRuntimeCall() { return {NORM_OP_GATHER, NormGatherDesc{.axis = int32_t(getAxis())}}; }
+RuntimeCall GatherOp::getRuntimeCall() {
+  return {NORM_OP_GATHER, NormGatherDesc{.axis = int32_t(getAxis())}};
+}
 
 LogicalResult GridSampleOp::verify() {
   const RankedTensorType input = getInput().getType(), grid = getGrid().getType();
@@ -45,7 +48,9 @@ SmallVector<Size> GridSampleOp::inferSizes(const SizeResolver &resolver) {
 }
 
 NormGridSampleDesc GridSampleOp::describe() {
-  return {.taps = int32_t(getTaps()), .padMode = int32_t(getPadMode()), .alignsCorners = getAlignCorners()};
+  return {.taps = int32_t(getTaps()),
+          .padMode = int32_t(getPadMode()),
+          .alignsCorners = getAlignCorners()};
 }
 
 RuntimeCall GridSampleOp::getRuntimeCall() { return {NORM_OP_GRID_SAMPLE, describe()}; }
@@ -53,27 +58,34 @@ RuntimeCall GridSampleOp::getRuntimeCall() { return {NORM_OP_GRID_SAMPLE, descri
 LogicalResult RoiAlignOp::verify() {
   constexpr uint64_t kMostSamples = 1024;
   const RankedTensorType boxes = getBoxes().getType();
-  if (getInput().getType().getRank() != 4 || boxes.getRank() != 2 || conflict(boxes.getDimSize(1), 5)) // C1
+  if (getInput().getType().getRank() != 4 || boxes.getRank() != 2 ||
+      conflict(boxes.getDimSize(1), 5)) // C1
     return emitOpError("needs an input of rank 4, and boxes [R, 5]");
   const APFloat scale = getSpatialScale();
   if (getBins().size() != 2 || *llvm::min_element(getBins()) < 1 || !scale.isFiniteNonZero() ||
       scale.isNegative() || getSamples() > kMostSamples) // C2
-    return emitOpError("needs two positive numbers of bins, a positive scale, and 0 to 1024 samples");
+    return emitOpError(
+        "needs two positive numbers of bins, a positive scale, and 0 to 1024 samples");
   return success();
 }
 
 SmallVector<Size> RoiAlignOp::inferSizes(const SizeResolver &resolver) {
-  return {resolver.sizesOf(getBoxes())[0], resolver.sizesOf(getInput())[1], getBins()[0], getBins()[1]};
+  return {resolver.sizesOf(getBoxes())[0], resolver.sizesOf(getInput())[1], getBins()[0],
+          getBins()[1]};
 }
 
 NormRoiAlignDesc RoiAlignOp::describe() {
-  return {.spatialScale = getSpatialScale().convertToFloat(), .samples = int32_t(getSamples()),
-          .takesMaximum = getMaximum(), .isHalfPixel = getHalfPixel()};
+  return {.spatialScale = getSpatialScale().convertToFloat(),
+          .samples = int32_t(getSamples()),
+          .takesMaximum = getMaximum(),
+          .isHalfPixel = getHalfPixel()};
 }
 
 RuntimeCall RoiAlignOp::getRuntimeCall() { return {NORM_OP_ROI_ALIGN, describe()}; }
 
-LogicalResult RangeOp::verify() { return verifyDynamicCount(*this, "sizes", getType().getShape(), getSizes()); }
+LogicalResult RangeOp::verify() {
+  return verifyDynamicCount(*this, "sizes", getType().getShape(), getSizes());
+}
 
 SmallVector<Size> RangeOp::inferSizes(const SizeResolver &resolver) {
   return resolver.merge(getType().getShape(), getSizes());

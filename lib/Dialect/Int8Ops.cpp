@@ -6,7 +6,8 @@
 namespace mlir::norm {
 
 RankedTensorType extremesType(RankedTensorType tensor) {
-  return coefficientsType(tensor).clone({tensor.getDimSize(0), tensor.getDimSize(1), kExtremeCount});
+  return coefficientsType(tensor).clone(
+      {tensor.getDimSize(0), tensor.getDimSize(1), kExtremeCount});
 }
 
 LogicalResult ExtremesOp::verify() { return verifySpatialRank(*this, getInput().getType()); }

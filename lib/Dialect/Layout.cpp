@@ -36,12 +36,16 @@ const NamedLayout *findName(Layout layout, int64_t rank) {
 
 /// Negative if there is none.
 NormType runtimeType(Type element) {
-  const std::pair<bool, NormType> candidates[]{
-      {element.isF32(), NORM_F32}, {element.isF16(), NORM_F16}, {element.isBF16(), NORM_BF16},
-      {isInt8(element), NORM_I8}, {element.isSignlessInteger(32), NORM_I32},
-      {element.isUnsignedInteger(8), NORM_U8}, {element.isSignlessInteger(16), NORM_I16},
-      {element.isUnsignedInteger(16), NORM_U16}, {element.isSignlessInteger(64), NORM_I64},
-      {element.isSignlessInteger(1), NORM_BOOL}};
+  const std::pair<bool, NormType> candidates[]{{element.isF32(), NORM_F32},
+                                               {element.isF16(), NORM_F16},
+                                               {element.isBF16(), NORM_BF16},
+                                               {isInt8(element), NORM_I8},
+                                               {element.isSignlessInteger(32), NORM_I32},
+                                               {element.isUnsignedInteger(8), NORM_U8},
+                                               {element.isSignlessInteger(16), NORM_I16},
+                                               {element.isUnsignedInteger(16), NORM_U16},
+                                               {element.isSignlessInteger(64), NORM_I64},
+                                               {element.isSignlessInteger(1), NORM_BOOL}};
   for (auto [matches, type] : candidates)
     if (matches)
       return type;
@@ -119,7 +123,8 @@ bool isRuntimeTensor(Type type) {
 }
 
 StringRef elementName(Type element) {
-  constexpr StringLiteral kNames[]{"f32", "f16", "bf16", "int8", "int32", "uint8", "int16", "uint16", "int64", "bool"};
+  constexpr StringLiteral kNames[]{"f32",   "f16",   "bf16",   "int8",  "int32",
+                                   "uint8", "int16", "uint16", "int64", "bool"};
   const NormType type = runtimeType(element);
   return type < 0 ? StringRef() : StringRef(kNames[type]);
 }

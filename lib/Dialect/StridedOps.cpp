@@ -119,8 +119,8 @@ OpFoldResult StridedCopyOp::fold(FoldAdaptor /*adaptor*/) {
   if (!previous || !isStaticSlice(*this) || !isStaticSlice(previous))
     return {};
   SmallVector<int64_t> starts(getStarts()), steps(getSteps());
-  for (auto [start, step, first, stride, size] :
-       llvm::zip_equal(starts, steps, previous.getStarts(), previous.getSteps(), getType().getShape())) {
+  for (auto [start, step, first, stride, size] : llvm::zip_equal(
+           starts, steps, previous.getStarts(), previous.getSteps(), getType().getShape())) {
     start = first + start * stride;
     step = size == 1 ? 1 : step * stride;
   }

@@ -21,7 +21,8 @@ SmallVector<LayoutChoice> LayerNormOp::getLayoutChoices(const CostModel &costs) 
   SmallVector<LayoutChoice> choices = costs.streamingChoices(*this, KernelClass::Elementwise);
   if (canHaveLayout(getType(), Layout::ChannelLast))
     for (LayoutChoice &choice : choices)
-      choice.microseconds += 2 * costs.hiddenConversionTime(getInput(), choice.operands, Layout::ChannelLast);
+      choice.microseconds +=
+          2 * costs.hiddenConversionTime(getInput(), choice.operands, Layout::ChannelLast);
   return choices;
 }
 
@@ -37,7 +38,9 @@ LogicalResult AttentionOp::verify() {
   if (getBiases().size() > NORM_MAX_ATTENTION_BIASES || !getScale().isFinite()) // C2
     return emitOpError("needs a finite scale, and two biases at most");
   const int64_t rank = getQueries().getType().getRank();
-  if (rank < 2 || llvm::any_of(getOperands(), [&](Value each) { return tensorType(each).getRank() != rank; })) // C1
+  if (rank < 2 ||
+      llvm::any_of(
+          getOperands(), [&](Value each) { return tensorType(each).getRank() != rank; })) // C1
     return emitOpError("operands must have one rank of 2 or more");
   const ArrayRef<int64_t> q = getQueries().getType().getShape(), k = getKeys().getType().getShape();
   const ArrayRef<int64_t> v = getValues().getType().getShape();
@@ -46,7 +49,8 @@ LogicalResult AttentionOp::verify() {
     fits &= !conflict(q[axis], k[axis]) && !conflict(q[axis], v[axis]);
   for (Value bias : getBiases())
     for (auto [axis, size] : llvm::enumerate(tensorType(bias).getShape()))
-      fits &= int64_t(axis) == rank - 1 ? !conflict(size, k[rank - 2]) : size == 1 || !conflict(size, q[axis]);
+      fits &= int64_t(axis) == rank - 1 ? !conflict(size, k[rank - 2])
+                                        : size == 1 || !conflict(size, q[axis]);
   return fits ? success() : emitOpError("has operands whose sizes do not fit each other");
 }
 
@@ -65,7 +69,8 @@ SmallVector<LayoutChoice> AttentionOp::getLayoutChoices(const CostModel & /*cost
 }
 
 RuntimeCall AttentionOp::getRuntimeCall() {
-  return {NORM_OP_ATTENTION, NormAttentionDesc{.scale = getScale().convertToFloat(), .allowTf32 = getTf32()}};
+  return {NORM_OP_ATTENTION,
+          NormAttentionDesc{.scale = getScale().convertToFloat(), .allowTf32 = getTf32()}};
 }
 
 } // namespace mlir::norm

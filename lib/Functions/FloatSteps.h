@@ -18,7 +18,7 @@ NORM_HOST_DEVICE float exponential(float x) { return expf(x); }
 NORM_HOST_DEVICE float hyperbolicTangent(float x) { return tanhf(x); }
 NORM_HOST_DEVICE float computeFmod(float a, float b) { return fmodf(a, b); }
 
-#define NORM_LIBRARY_STEP(constant, code, Name, mnemonic, inC, onnx) \
+#define NORM_LIBRARY_STEP(constant, code, Name, mnemonic, inC, onnx)                               \
   NORM_HOST_DEVICE float compute##Name(float x) { return inC(x); }
 #include "NormRuntime/NormFunctions.def"
 

@@ -6,7 +6,8 @@
 //
 //   + - * /, comparisons, and choose(condition, ifTrue, ifFalse)
 //   minimum and maximum, which keep a NaN, and dividedBy(x, number)
-//   exponential, logistic, hyperbolicTangent, normalCdf, squareRoot and power
+//   exponential, logistic, hyperbolicTangent, squareRoot and power
+//   normalCdf, or else reciprocal and decay, which is exp(-x)
 //
 // Where both operands of a step are computed, name the first, so that the IR has a fixed order.
 
@@ -35,6 +36,19 @@ template <class Lane> NORM_FORMULA Lane computeClip(Lane x, Lane low, Lane high)
 
 template <class Lane> NORM_FORMULA Lane computeHardSigmoid(Lane x, Lane alpha, Lane beta) {
   return computeClip<Lane>(x * alpha + beta, 0, 1);
+}
+
+/// For lanes without one of their own. The tail is computed by itself, since 1 + erf cancels below
+/// zero. The terms are those of Numerical Recipes' fit to erfc, whose relative error is 1.2e-7.
+template <class Lane> NORM_FORMULA Lane normalCdf(Lane x) {
+  constexpr float kTerms[]{0.17087277F,  -0.82215223F, 1.48851587F, -1.13520398F, 0.27886807F,
+                           -0.18628806F, 0.09678418F,  0.37409196F, 1.00002368F,  -1.26551223F};
+  const Lane t = reciprocal(1 + choose(x < 0, 0 - x, x) * float(M_SQRT1_2 / 2));
+  Lane series = 0;
+  for (float term : kTerms)
+    series = series * t + term;
+  const Lane tail = t * 0.5F * decay(x * x * 0.5F - series);
+  return choose(x < 0, tail, 1 - tail);
 }
 
 template <class Lane> NORM_FORMULA Lane computeGelu(Lane x) { return x * normalCdf(x); }

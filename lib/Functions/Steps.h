@@ -2,7 +2,8 @@
 //
 // As with Formulas.h, a Lane is a float or a value of the IR, and each includes this file inside a
 // namespace of its own. It first defines NORM_FORMULA, and these on lanes: the functions of the
-// library's steps, choose, equals, minimum, maximum, exponential, hyperbolicTangent and computeFmod.
+// library's steps, choose, equals, minimum, maximum, exponential, hyperbolicTangent and
+// computeFmod.
 
 /// 1 or 0.
 template <class Lane, class Condition> NORM_FORMULA Lane truthOf(Condition holds, Lane like) {
@@ -60,8 +61,8 @@ template <class Lane> NORM_FORMULA Lane computeWhole(Lane x) {
 #define NORM_TAKES_3 a, b, c
 template <class Lane> NORM_FORMULA Lane computeStep(int32_t kind, Lane a, Lane b, Lane c) {
   switch (kind) {
-#define NORM_STEP(constant, code, Name, mnemonic, operands, onnx) \
-  case constant: \
+#define NORM_STEP(constant, code, Name, mnemonic, operands, onnx)                                  \
+  case constant:                                                                                   \
     return compute##Name(NORM_TAKES_##operands);
 #include "NormRuntime/NormFunctions.def"
   default:
@@ -103,7 +104,8 @@ template <class Lane> struct GridAxis {
 
   /// Keys' kernel with a = -0.75.
   NORM_FORMULA static Lane cubic(Lane d) {
-    const Lane inner = (d * 1.25F - 2.25F) * d * d + 1, outer = ((d * -0.75F + 3.75F) * d - 6) * d + 3;
+    const Lane inner = (d * 1.25F - 2.25F) * d * d + 1,
+               outer = ((d * -0.75F + 3.75F) * d - 6) * d + 3;
     return choose(d <= 1, inner, outer);
   }
 
@@ -118,7 +120,8 @@ template <class Lane> struct BoxAxis {
   NORM_FORMULA BoxAxis(const NormRoiAlignDesc &desc, Lane low, Lane high, float bins, Lane size)
       : size(size), start(low * desc.spatialScale - (desc.isHalfPixel ? 0.5F : 0.F)),
         binLength(maximum(high * desc.spatialScale - (desc.isHalfPixel ? 0.5F : 0.F) - start,
-                          desc.isHalfPixel ? -INFINITY : 1.F) / bins),
+                          desc.isHalfPixel ? -INFINITY : 1.F) /
+                  bins),
         samples(desc.samples > 0 ? binLength * 0 + float(desc.samples)
                                  : maximum(computeCeil(binLength), binLength * 0)) {}
 

@@ -90,7 +90,7 @@ constexpr int countOf(Parameters parameters) {
 }
 
 inline constexpr StepRow kSteps[]{
-#define NORM_FUNCTION(constant, code, Name, name, takes, ...) \
+#define NORM_FUNCTION(constant, code, Name, name, takes, ...)                                      \
   {code, false, #name, 1 + countOf(Parameters::takes)},
 #define NORM_BINARY(constant, code, Name, name, ...) {code, true, #name, 2},
 #define NORM_STEP(constant, code, Name, name, operands, onnx) {code, false, #name, operands, onnx},

@@ -30,12 +30,14 @@ Item buildFunction(Node &node) {
 }
 
 const normfunctions::StepRow &stepOf(const Node &node) {
-  return *std::ranges::find(normfunctions::kSteps, std::string_view(node.type()), &normfunctions::StepRow::onnx);
+  return *std::ranges::find(normfunctions::kSteps, std::string_view(node.type()),
+                            &normfunctions::StepRow::onnx);
 }
 
 Item buildStep(Node &node) {
   const normfunctions::StepRow &row = stepOf(node);
-  const Value input = row.kind == NORM_ABS || row.kind == NORM_SIGN ? node.numbers(0) : node.tensor(0);
+  const Value input =
+      row.kind == NORM_ABS || row.kind == NORM_SIGN ? node.numbers(0) : node.tensor(0);
   const Value result = node.step(row.mnemonic, {input}, tensorType(input).getElementType());
   const DataType type = node.input(0).type();
   return isReal(type) ? result : asInteger(node, result, type);
@@ -51,13 +53,15 @@ Item evaluateStep(Node &node) {
     return evaluateRounding(node, kind == NORM_FLOOR ? Rounding::Floor : Rounding::Ceil, input);
   if (!isReal(input.type) && (kind == NORM_SIGN || kind == NORM_ABS)) {
     const bool isSigned = !StringRef(nameOf(input.type)).starts_with("u");
-    const HostTensor sign = with(Arithmetic::Max, with(Arithmetic::Min, input, 1), isSigned ? -1 : 0);
+    const HostTensor sign =
+        with(Arithmetic::Max, with(Arithmetic::Min, input, 1), isSigned ? -1 : 0);
     return kind == NORM_SIGN ? sign : evaluateArithmetic(node, Arithmetic::Mul, input, sign);
   }
   if (!input.isConstant() || input.type != onnx::TensorProto::FLOAT)
     return buildStep(node);
   return node.fold(input.type, input.shape, [&](int64_t index) {
-    return Scalar{.real = normfunctions::steps::computeStep(kind, float(input[index].real), 0.F, 0.F)};
+    return Scalar{.real =
+                      normfunctions::steps::computeStep(kind, float(input[index].real), 0.F, 0.F)};
   });
 }
 
@@ -70,7 +74,8 @@ template <Value (*Compute)(Node &, Value)> Item buildFromSteps(Node &node) {
 Value elu(Node &node, Value x) { return node.step("elu", {x, node.real("alpha", 1)}); }
 
 Value selu(Node &node, Value x) {
-  return node.step("mul", {node.step("elu", {x, node.real("alpha", 1.6732632F)}), node.real("gamma", 1.050701F)});
+  return node.step("mul", {node.step("elu", {x, node.real("alpha", 1.6732632F)}),
+                           node.real("gamma", 1.050701F)});
 }
 
 Value celu(Node &node, Value x) {
@@ -85,7 +90,8 @@ Value thresholdedRelu(Node &node, Value x) {
 
 Value shrink(Node &node, Value x) {
   const float limit = node.real("lambd", 0.5F), bias = node.real("bias", 0);
-  const Value upper = node.step("select", {node.step("less", {limit, x}), node.step("sub", {x, bias}), 0.F});
+  const Value upper =
+      node.step("select", {node.step("less", {limit, x}), node.step("sub", {x, bias}), 0.F});
   return node.step("select", {node.step("less", {x, -limit}), node.step("add", {x, bias}), upper});
 }
 
@@ -98,7 +104,9 @@ Item buildSwish(Node &node) {
   return node.buildBinary<MulOp>(input, node.buildFunction(scaled, ActivationKind::sigmoid));
 }
 
-Item importSqrt(Node &node) { return node.isConstant(0) ? Item(evaluateSqrt(node)) : buildUnary<SqrtOp>(node); }
+Item importSqrt(Node &node) {
+  return node.isConstant(0) ? Item(evaluateSqrt(node)) : buildUnary<SqrtOp>(node);
+}
 
 } // namespace
 

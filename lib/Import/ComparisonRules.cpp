@@ -20,7 +20,10 @@ template <Comparison Kind> Item buildComparison(Node &node) {
   Value a = node.numbers(0), b = node.numbers(1);
   if (Kind == Greater || Kind == GreaterOrEqual)
     std::swap(a, b);
-  const Value holds = node.step(Kind == Equal ? "equal" : Kind == Less || Kind == Greater ? "less" : "less_or_equal", {a, b});
+  const Value holds = node.step(Kind == Equal                     ? "equal"
+                                : Kind == Less || Kind == Greater ? "less"
+                                                                  : "less_or_equal",
+                                {a, b});
   if (isReal(type) || widthOf(type) <= 2)
     return {holds, kBool};
   // Rounding can change the answer only if both are large.
@@ -34,7 +37,8 @@ template <Comparison Kind> Item compare(Node &node) {
 
 void requireTruths(Node &node, unsigned count) {
   for (unsigned index = 0; index < count; ++index)
-    require(node.input(index).type() == kBool, "its inputs must be bool, not ", nameOf(node.input(index).type()));
+    require(node.input(index).type() == kBool, "its inputs must be bool, not ",
+            nameOf(node.input(index).type()));
 }
 
 Item importAnd(Node &node) {
@@ -73,7 +77,8 @@ Item buildIsInf(Node &node) {
 }
 
 Item buildWhere(Node &node) {
-  require(node.input(0).type() == kBool, "its condition must be bool, not ", nameOf(node.input(0).type()));
+  require(node.input(0).type() == kBool, "its condition must be bool, not ",
+          nameOf(node.input(0).type()));
   const DataType type = sharedType(node, 1);
   const Value condition = node.numbers(0), a = node.numbers(1), b = node.numbers(2);
   return {node.step("select", {condition, a, b}, tensorType(a).getElementType()), type};
@@ -83,9 +88,11 @@ Item buildTrilu(Node &node) {
   const SmallVector<Size> sizes = node.sizesOf(0);
   require(sizes.size() >= 2, "its input must have rank 2 or more");
   const Value rows = node.positions(sizes.end()[-2], 0, 2), columns = node.positions(sizes.back());
-  const Value diagonal = node.has(1) ? node.step("add", {rows, node.reshape(node.numbers(1), {})}) : rows;
-  const Value isKept = node.integer("upper", 1) != 0 ? node.step("less_or_equal", {diagonal, columns})
-                                                     : node.step("less_or_equal", {columns, diagonal});
+  const Value diagonal =
+      node.has(1) ? node.step("add", {rows, node.reshape(node.numbers(1), {})}) : rows;
+  const Value isKept = node.integer("upper", 1) != 0
+                           ? node.step("less_or_equal", {diagonal, columns})
+                           : node.step("less_or_equal", {columns, diagonal});
   const Value input = node.tensor(0);
   return node.step("select", {isKept, input, 0.F}, tensorType(input).getElementType());
 }

@@ -44,7 +44,8 @@ Items inputsFrom(Node &node, unsigned first) {
 
 bool holds(const Item &condition) {
   if (!condition.host || !condition.host->isConstant())
-    refuse("its condition must be known on import, but depends on the model's input or on a dynamic size");
+    refuse("its condition must be known on import, but depends on the model's input or on a "
+           "dynamic size");
   return condition.host->reshaped({}).number(0) != 0;
 }
 
@@ -56,7 +57,8 @@ Item giveAll(Node &node, Items results) {
 
 Item importIf(Node &node) {
   node.ignore({"then_branch", "else_branch", kCapturedAttribute});
-  const onnx::GraphProto &branch = subgraph(node, holds(node.input(0)) ? "then_branch" : "else_branch");
+  const onnx::GraphProto &branch =
+      subgraph(node, holds(node.input(0)) ? "then_branch" : "else_branch");
   return giveAll(node, importBody(branch, inputsFrom(node, 1), node.model));
 }
 
@@ -64,7 +66,8 @@ Item importIf(Node &node) {
 Item importLoop(Node &node) {
   using onnx::TensorProto;
   const onnx::GraphProto &body = subgraph(node, "body");
-  const int64_t trips = node.has(0) ? node.constant(0, "trip count").reshaped({})[0].integer : INT64_MAX;
+  const int64_t trips =
+      node.has(0) ? node.constant(0, "trip count").reshaped({})[0].integer : INT64_MAX;
   Items values = inputsFrom(node, 2);
   const int64_t carried = std::ssize(values) - node.integer(kCapturedAttribute);
   require(carried >= 0 && body.output_size() > carried, "its body has too few outputs");
@@ -84,7 +87,8 @@ Item importLoop(Node &node) {
   }
   values.truncate(carried);
   for (Items &scan : scans)
-    values.push_back(node.call("Concat", llvm::to_vector(llvm::make_pointer_range(scan)), {{"axis", 0}}));
+    values.push_back(
+        node.call("Concat", llvm::to_vector(llvm::make_pointer_range(scan)), {{"axis", 0}}));
   return giveAll(node, std::move(values));
 }
 
@@ -121,7 +125,8 @@ void closeSubgraphs(google::protobuf::RepeatedPtrField<onnx::NodeProto> &nodes) 
 ArrayRef<Rule> controlFlowRules() {
   static constexpr Rule kRules[] = {
       {"If", importIf, importIf, "The condition is constant, or computed from static sizes"},
-      {"Loop", importLoop, importLoop, "It is unrolled, so its count and its condition are as If's"}};
+      {"Loop", importLoop, importLoop,
+       "It is unrolled, so its count and its condition are as If's"}};
   return kRules;
 }
 

@@ -94,7 +94,8 @@ private:
         continue;
       const SmallVector<Size> all = node.model.sizes.sizesOf(term.tensor);
       const int64_t size = all[first].staticValue();
-      require(size > 0 && size == all[second].staticValue(), "a diagonal needs equal, static sizes");
+      require(size > 0 && size == all[second].staticValue(),
+              "a diagonal needs equal, static sizes");
       Shape order;
       Labels others;
       for (auto [axis, each] : llvm::enumerate(term.labels))
@@ -105,7 +106,8 @@ private:
       Strides read(llvm::map_to_vector(order, [&](int64_t axis) { return all[axis]; }));
       order.append({int64_t(first), int64_t(second)});
       read.sizes.push_back(Size(size) * size);
-      Item flat = node.reshape(node.build<TransposeOp>(term.tensor, term.tensor, order), read.sizes);
+      Item flat =
+          node.reshape(node.build<TransposeOp>(term.tensor, term.tensor, order), read.sizes);
       read.sizes.back() = size;
       read.starts.push_back(0);
       read.steps.push_back(size + 1);
@@ -174,9 +176,8 @@ Item buildEinsum(Node &node) {
 } // namespace
 
 ArrayRef<Rule> einsumRules() {
-  static constexpr Rule kRules[] = {
-      {"Einsum", buildEinsum, nullptr,
-       "Up to 16 inputs. An axis that is summed is not broadcast."}};
+  static constexpr Rule kRules[] = {{"Einsum", buildEinsum, nullptr,
+                                     "Up to 16 inputs. An axis that is summed is not broadcast."}};
   return kRules;
 }
 

@@ -18,12 +18,16 @@ void requireTypeOfFirst(Node &node, unsigned index) {
 Item combineIntegers(Node &node, StringRef mnemonic) {
   const DataType type = node.input(0).type();
   const bool selects = mnemonic == "min" || mnemonic == "max";
-  require(widthOf(type) != 2 || mnemonic != "mul", "a product of ", nameOf(type), " may pass 2^24; cast to int32 first");
+  require(widthOf(type) != 2 || mnemonic != "mul", "a product of ", nameOf(type),
+          " may pass 2^24; cast to int32 first");
   Item result(selects ? node.numbers(0) : exactOperand(node, 0), type);
   for (unsigned index = 1; index < node.inputCount(); ++index) {
     requireTypeOfFirst(node, index);
-    const Value exact = node.step(mnemonic, {result.tensor, selects ? node.numbers(index) : exactOperand(node, index)});
-    result = selects ? Item(exact, type) : asInteger(node, mnemonic == "div" ? node.step("trunc", {exact}) : exact, type);
+    const Value exact = node.step(
+        mnemonic, {result.tensor, selects ? node.numbers(index) : exactOperand(node, index)});
+    result = selects
+                 ? Item(exact, type)
+                 : asInteger(node, mnemonic == "div" ? node.step("trunc", {exact}) : exact, type);
   }
   return result;
 }
@@ -48,7 +52,8 @@ template <class Op> Item buildBinary(Node &node) {
 Item buildMod(Node &node) {
   requireTypeOfFirst(node, 1);
   const Value dividend = exactOperand(node, 0), divisor = exactOperand(node, 1);
-  return {node.step(node.integer("fmod", 0) != 0 ? "fmod" : "mod", {dividend, divisor}, tensorType(dividend).getElementType()),
+  return {node.step(node.integer("fmod", 0) != 0 ? "fmod" : "mod", {dividend, divisor},
+                    tensorType(dividend).getElementType()),
           node.input(0).type()};
 }
 
@@ -85,7 +90,8 @@ Item buildPow(Node &node) {
   if (!isReal(type)) {
     const Value power = node.step("pow", {exactOperand(node, 0), node.numbers(1)});
     // The library's power is not exact, where the true one is whole.
-    return asInteger(node, node.step(isReal(node.input(1).type()) ? "trunc" : "round", {power}), type);
+    return asInteger(node, node.step(isReal(node.input(1).type()) ? "trunc" : "round", {power}),
+                     type);
   }
   Value base = node.tensor(0);
   if (!node.isConstant(1))
@@ -170,12 +176,15 @@ Item passOn(Node &node) { return node.input(0); }
 Item importDropout(Node &node) {
   node.ignore({"ratio", "seed"});
   node.optionalInput(1);
-  auto isZero = [&](unsigned index, StringRef role) { return node.constant(index, role).reshaped({}).number(0) == 0; };
+  auto isZero = [&](unsigned index, StringRef role) {
+    return node.constant(index, role).reshaped({}).number(0) == 0;
+  };
   require(!node.has(2) || isZero(2, "training mode") || (node.has(1) && isZero(1, "ratio")),
           "it is in training mode; export the model in evaluation mode");
   if (node.needsOutput(1)) {
     Item shape = node.call("Shape", {&node.input(0)});
-    Item kept = hostNumber(node, node.opset() < 10 ? node.input(0).type() : onnx::TensorProto::BOOL, 1);
+    Item kept =
+        hostNumber(node, node.opset() < 10 ? node.input(0).type() : onnx::TensorProto::BOOL, 1);
     node.furtherOutputs = {node.call("Expand", {&kept, &shape})};
   }
   return node.input(0);
@@ -219,7 +228,8 @@ ArrayRef<Rule> elementwiseRules() {
       {"Mean", buildMean},
       {"Min", buildVariadic<MinOp>, evaluateVariadic<Arithmetic::Min>, "", Broadcasts},
       {"Mod", buildMod, evaluateMod, "", Broadcasts},
-      {"Mul", buildBinary<MulOp>, evaluateBinary<Arithmetic::Mul>, "No tensors of 16-bit integers", Broadcasts},
+      {"Mul", buildBinary<MulOp>, evaluateBinary<Arithmetic::Mul>, "No tensors of 16-bit integers",
+       Broadcasts},
       {"Neg", buildNeg, evaluateAfterNumber<Arithmetic::Mul, -1>},
       {"Pow", buildPow},
       {"PRelu", buildPRelu},

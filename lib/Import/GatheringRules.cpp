@@ -60,7 +60,8 @@ Item buildGather(Node &node) {
   const int64_t axis = Node::axis(node.integer("axis", 0), std::ssize(read.sizes));
   const Size size = read.sizes[axis];
   checkIndices(node, axis);
-  const auto progressions = node.isConstant(1) ? findProgressions(node.host(1), size) : SmallVector<Progression>();
+  const auto progressions =
+      node.isConstant(1) ? findProgressions(node.host(1), size) : SmallVector<Progression>();
   if (progressions.empty())
     return pickAlong(node, data, axis, readIndices(node));
   SmallVector<Value> slices;
@@ -70,7 +71,8 @@ Item buildGather(Node &node) {
     read.sizes[axis] = count;
     slices.push_back(copyStrided(node, node.input(0), read).tensor);
   }
-  const Value joined = slices.size() == 1 ? slices.front() : node.build<ConcatOp>(data, slices, axis);
+  const Value joined =
+      slices.size() == 1 ? slices.front() : node.build<ConcatOp>(data, slices, axis);
   const Shape &picks = node.host(1).shape;
   read.sizes.insert(read.sizes.erase(read.sizes.begin() + axis), picks.begin(), picks.end());
   return node.reshape(joined, read.sizes);
@@ -111,12 +113,17 @@ Item buildGatherElements(Node &node) {
 Item buildGatherND(Node &node) {
   const SmallVector<Size> sizes = node.sizesOf(0);
   SmallVector<Size> result = node.sizesOf(1);
-  const int64_t batch = node.integer("batch_dims", 0), depth = result.empty() ? 0 : result.pop_back_val().staticValue();
-  require(batch >= 0 && batch <= std::ssize(result) && depth >= 1 && batch + depth <= std::ssize(sizes),
+  const int64_t batch = node.integer("batch_dims", 0),
+                depth = result.empty() ? 0 : result.pop_back_val().staticValue();
+  require(batch >= 0 && batch <= std::ssize(result) && depth >= 1 &&
+              batch + depth <= std::ssize(sizes),
           "its indices must be rows of a static length that fits its data");
-  const ArrayRef<Size> named = ArrayRef(sizes).slice(batch, depth), inner = ArrayRef(sizes).drop_front(batch + depth);
-  const Size samples = product(ArrayRef(sizes).take_front(batch)), picks = product(ArrayRef(result).drop_front(batch));
-  Item rows = node.reshape(readIndices(node), {samples, picks, depth}), lengths = node.call("Shape", {&node.input(0)});
+  const ArrayRef<Size> named = ArrayRef(sizes).slice(batch, depth),
+                       inner = ArrayRef(sizes).drop_front(batch + depth);
+  const Size samples = product(ArrayRef(sizes).take_front(batch)),
+             picks = product(ArrayRef(result).drop_front(batch));
+  Item rows = node.reshape(readIndices(node), {samples, picks, depth}),
+       lengths = node.call("Shape", {&node.input(0)});
   Value flat;
   for (int64_t at = 0; at < depth; ++at) {
     checkIndices(node, batch + at, at, depth);
@@ -125,7 +132,8 @@ Item buildGatherND(Node &node) {
     Item axis = hostNumber(node, onnx::TensorProto::INT64, int(batch + at));
     Item length = node.call("Gather", {&lengths, &axis});
     const Value given = copyStrided(node, rows, column).tensor, size = node.numbers(length);
-    const Value isInside = node.step("less", {node.step("abs", {node.step("add", {given, 0.5F})}), size});
+    const Value isInside =
+        node.step("less", {node.step("abs", {node.step("add", {given, 0.5F})}), size});
     const Value index = node.step("select", {isInside, node.step("mod", {given, size}), NAN});
     flat = flat ? node.step("add", {node.step("mul", {flat, size}), index}) : index;
   }
@@ -151,7 +159,8 @@ ArrayRef<Rule> gatheringRules() {
   static constexpr Rule kRules[] = {
       {"Gather", buildGather, evaluateGather, "The axis has up to 2²⁴ elements", Nature::Moves},
       {"GatherElements", buildGatherElements, nullptr, "As Gather", Nature::Moves},
-      {"GatherND", buildGatherND, evaluateGatherND, "The indexed axes together have up to 2²⁴ elements", Nature::Moves},
+      {"GatherND", buildGatherND, evaluateGatherND,
+       "The indexed axes together have up to 2²⁴ elements", Nature::Moves},
   };
   return kRules;
 }

@@ -55,47 +55,48 @@ Items GraphImporter::import(ArrayRef<ScheduledNode> schedule) {
   });
 }
 
-  Item &GraphImporter::find(StringRef name) {
-    if (!items.contains(name)) {
-      require(initializers.contains(name), "'", name,
-              "' is a further output of its node, which is not supported");
-      items[name] = takeTensor(*initializers.at(name), model.path);
-    }
-    return items[name];
+Item &GraphImporter::find(StringRef name) {
+  if (!items.contains(name)) {
+    require(initializers.contains(name), "'", name,
+            "' is a further output of its node, which is not supported");
+    items[name] = takeTensor(*initializers.at(name), model.path);
   }
+  return items[name];
+}
 
-  void GraphImporter::addNode(const ScheduledNode &scheduled) try {
-    const onnx::NodeProto &proto = *scheduled.proto;
-    model.builder.setLoc(NameLoc::get(model.builder.getStringAttr(nameOf(proto))));
-    Node node(proto, model, llvm::map_to_vector(proto.input(), [&](const std::string &name) {
-                return name.empty() ? nullptr : &find(name);
-              }));
-    for (const std::string &name : proto.output())
-      node.neededOutputs.push_back(!name.empty() && readsLeft.lookup(name) > 0);
-    if (scheduled.rule.isPlugin)
-      node.ignore({"name", "plugin_version", "plugin_namespace"});
-    else if (scheduled.rule.domain.empty())
-      requireKnownVersion(model.opset);
-    Item result = scheduled.rule.apply(node);
-    node.requireAllRead();
-    countDynamicElements(result, model);
-    items[proto.output(0)] = std::move(result);
-    for (auto [name, further] : llvm::zip(llvm::drop_begin(proto.output()), node.furtherOutputs)) {
-      countDynamicElements(further, model);
-      items[name] = std::move(further);
-    }
-  } catch (const Refusal &refusal) {
-    if (*refusal.what() == 0)
-      throw;
-    const std::string name = nameOf(*scheduled.proto).str();
-    throw Refusal("node '" + name + "' (" + scheduled.proto->op_type() + "): " + refusal.what(),
-                  {{name, refusal.what()}});
+void GraphImporter::addNode(const ScheduledNode &scheduled) try {
+  const onnx::NodeProto &proto = *scheduled.proto;
+  model.builder.setLoc(NameLoc::get(model.builder.getStringAttr(nameOf(proto))));
+  Node node(proto, model, llvm::map_to_vector(proto.input(), [&](const std::string &name) {
+              return name.empty() ? nullptr : &find(name);
+            }));
+  for (const std::string &name : proto.output())
+    node.neededOutputs.push_back(!name.empty() && readsLeft.lookup(name) > 0);
+  if (scheduled.rule.isPlugin)
+    node.ignore({"name", "plugin_version", "plugin_namespace"});
+  else if (scheduled.rule.domain.empty())
+    requireKnownVersion(model.opset);
+  Item result = scheduled.rule.apply(node);
+  node.requireAllRead();
+  countDynamicElements(result, model);
+  items[proto.output(0)] = std::move(result);
+  for (auto [name, further] : llvm::zip(llvm::drop_begin(proto.output()), node.furtherOutputs)) {
+    countDynamicElements(further, model);
+    items[name] = std::move(further);
   }
+} catch (const Refusal &refusal) {
+  if (*refusal.what() == 0)
+    throw;
+  const std::string name = nameOf(*scheduled.proto).str();
+  throw Refusal("node '" + name + "' (" + scheduled.proto->op_type() + "): " + refusal.what(),
+                {{name, refusal.what()}});
+}
 
 Items importBody(const onnx::GraphProto &body, Items arguments, ModelScope &model) {
   require(body.input_size() == std::ssize(arguments), "its graph takes another number of inputs");
   model.unrolledNodes += 1 + body.node_size() + body.initializer_size();
-  require(model.unrolledNodes <= kMaxNodes, "once unrolled, it is past the limit of ", kMaxNodes, " nodes");
+  require(model.unrolledNodes <= kMaxNodes, "once unrolled, it is past the limit of ", kMaxNodes,
+          " nodes");
   GraphImporter importer(body, model);
   llvm::StringSet<> onHost;
   for (auto [input, argument] : llvm::zip_equal(body.input(), arguments)) {

@@ -136,7 +136,8 @@ HostTensor evaluateComparison(Node &node, Comparison kind, const HostTensor &a,
 }
 
 HostTensor hostNumber(Node &node, DataType type, int number) {
-  return node.fold(type, {}, [&](int64_t) { return Scalar{.integer = number, .real = double(number)}; });
+  return node.fold(type, {},
+                   [&](int64_t) { return Scalar{.integer = number, .real = double(number)}; });
 }
 
 HostTensor evaluateWhere(Node &node) {

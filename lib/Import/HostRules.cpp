@@ -55,12 +55,17 @@ Item buildRange(Node &node) {
   };
   const HostTensor start = real(0, "start"), delta = real(2, "delta");
   const HostTensor span = evaluateArithmetic(node, Arithmetic::Sub, real(1, "limit"), start);
-  const Scalar count = evaluateCast(node, evaluateRounding(node, Rounding::Ceil, evaluateArithmetic(node, Arithmetic::Div, span, delta)),
-                                    TensorProto::INT64)[0];
-  const Value steps = node.step("mul", {node.positions(max(Size(count.dynamic, node.builder), 0)), node.materialize(delta)});
+  const Scalar count =
+      evaluateCast(node,
+                   evaluateRounding(node, Rounding::Ceil,
+                                    evaluateArithmetic(node, Arithmetic::Div, span, delta)),
+                   TensorProto::INT64)[0];
+  const Value steps = node.step(
+      "mul", {node.positions(max(Size(count.dynamic, node.builder), 0)), node.materialize(delta)});
   const Value numbers = node.step("add", {steps, node.materialize(start)});
   const DataType type = node.input(0).type();
-  return isReal(type) ? node.rounded(numbers, toFloatType(type, node.builder)) : asInteger(node, numbers, type);
+  return isReal(type) ? node.rounded(numbers, toFloatType(type, node.builder))
+                      : asInteger(node, numbers, type);
 }
 
 Item importRange(Node &node) {

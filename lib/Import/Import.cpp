@@ -140,7 +140,8 @@ private:
     Shape shape = inputShape(input, shapes);
     require(shape.size() <= NORM_MAX_RANK, "its rank is above the limit of ", int{NORM_MAX_RANK});
     locate(input.name());
-    Value argument = function.front().addArgument(RankedTensorType::get(shape, element), builder.getLoc());
+    Value argument =
+        function.front().addArgument(RankedTensorType::get(shape, element), builder.getLoc());
     model.sizes.recordSizes(argument, model.sizes.sizesOf(argument));
     if (!element.isFloat() && type != onnx::TensorProto::INT8)
       argument = castIntegers(argument, builder.getF32Type());
@@ -158,10 +159,12 @@ private:
     if (item.holdsCodes() && item.type() == onnx::TensorProto::INT8)
       return scaledCodes(item);
     for (int64_t index = 0; item.host && index < item.host->count(); ++index)
-      require(std::abs(item.host->number(index)) < 0x1p24, "it has integers past the limit of 2^24");
+      require(std::abs(item.host->number(index)) < 0x1p24,
+              "it has integers past the limit of 2^24");
     const Value numbers = port.numbers(item);
-    return item.type() == onnx::TensorProto::INT8 ? port.rounded(numbers, plainInt8(builder.getContext()))
-                                                  : castIntegers(numbers, element);
+    return item.type() == onnx::TensorProto::INT8
+               ? port.rounded(numbers, plainInt8(builder.getContext()))
+               : castIntegers(numbers, element);
   } catch (const Refusal &refusal) {
     refuse("output '", name, "': ", refusal.what());
   }

@@ -18,7 +18,8 @@ public:
 
   Value of(Value scalar, int depth = 0) {
     constexpr int kDeepest = 256;
-    require(depth < kDeepest, "a value lies more than ", kDeepest, " steps from a dynamic size; fix the size with --shape");
+    require(depth < kDeepest, "a value lies more than ", kDeepest,
+            " steps from a dynamic size; fix the size with --shape");
     if (!made.contains(scalar)) {
       const Value tensor = make(scalar, depth + 1);
       made[scalar] = tensor;
@@ -31,7 +32,8 @@ private:
     if (APFloat number(0.F); matchPattern(scalar, m_ConstantFloat(&number)))
       return node.raiseRank(node.scalar(number.convertToFloat()), 1);
     if (scalar.getType().isIndex())
-      return node.buildTyped<RangeOp>(RankedTensorType::get(1, builder.getF32Type()), scalar, ValueRange());
+      return node.buildTyped<RangeOp>(RankedTensorType::get(1, builder.getF32Type()), scalar,
+                                      ValueRange());
     if (scalar.getType().isInteger(1))
       return of(arith::IndexCastUIOp::create(builder, builder.getIndexType(), scalar), depth);
     if (const Value integer = castSource(scalar))
@@ -89,7 +91,8 @@ Item asInteger(Node &node, Value whole, DataType type) {
   if (!range)
     return {exact, type};
   const auto [lowest, highest] = *range;
-  const Value wrapped = node.step("mod", {lowest == 0 ? exact : node.step("sub", {exact, lowest}), highest - lowest + 1});
+  const Value wrapped = node.step(
+      "mod", {lowest == 0 ? exact : node.step("sub", {exact, lowest}), highest - lowest + 1});
   return {lowest == 0 ? wrapped : node.step("add", {wrapped, lowest}), type};
 }
 
@@ -105,8 +108,9 @@ Value exactNumbers(Node &node, Item &item) {
 }
 
 Type plainInt8(MLIRContext *context) {
-  return quant::UniformQuantizedType::get(quant::QuantizationFlags::Signed, IntegerType::get(context, 8),
-                                          Float32Type::get(context), 1, 0, INT8_MIN, INT8_MAX);
+  return quant::UniformQuantizedType::get(quant::QuantizationFlags::Signed,
+                                          IntegerType::get(context, 8), Float32Type::get(context),
+                                          1, 0, INT8_MIN, INT8_MAX);
 }
 
 Value scaledCodes(const Item &codes) {
@@ -120,18 +124,24 @@ Value codesAsNumbers(Node &node, const Item &codes) {
   const Value values = node.rounded(scaledCodes(codes), node.builder.getF32Type());
   const NormTensor encoding = toRuntimeTensor(tensorType(codes.tensor));
   const Value steps = node.step("round", {node.step("div", {values, encoding.scale})});
-  return node.step("add", {steps, float(encoding.zeroPoint + (codes.type() == TensorProto::UINT8 ? 128 : 0))});
+  return node.step(
+      "add", {steps, float(encoding.zeroPoint + (codes.type() == TensorProto::UINT8 ? 128 : 0))});
 }
 
 Value sizesAsTensor(Node &node, const HostTensor &host) {
   SizeTensors tensors(node);
   const auto elements = llvm::map_to_vector(llvm::seq(host.count()), [&](int64_t index) {
     const Value dynamic = host[index].dynamic;
-    return dynamic ? tensors.of(dynamic) : node.step("mul", {node.raiseRank(node.scalar(float(host.number(index))), 1), 1.F});
+    return dynamic
+               ? tensors.of(dynamic)
+               : node.step("mul", {node.raiseRank(node.scalar(float(host.number(index))), 1), 1.F});
   });
-  const Value joined = elements.size() == 1 ? elements[0] : node.build<ConcatOp>(elements[0], elements, 0);
+  const Value joined =
+      elements.size() == 1 ? elements[0] : node.build<ConcatOp>(elements[0], elements, 0);
   const Value shaped = node.reshape(joined, llvm::to_vector_of<Size>(host.shape));
-  return isReal(host.type) && host.type != TensorProto::DOUBLE ? node.rounded(shaped, toFloatType(host.type, node.builder)) : shaped;
+  return isReal(host.type) && host.type != TensorProto::DOUBLE
+             ? node.rounded(shaped, toFloatType(host.type, node.builder))
+             : shaped;
 }
 
 Item moveElements(Node &node, Item (*build)(Node &), unsigned count) {
@@ -139,21 +149,27 @@ Item moveElements(Node &node, Item (*build)(Node &), unsigned count) {
   if (isReal(first.type()))
     return build(node);
   // Codes that keep their scale can stay in int8.
-  Type codes = first.holdsCodes() && node.type() != "Pad" ? tensorType(scaledCodes(first)).getElementType() : Type();
+  Type codes = first.holdsCodes() && node.type() != "Pad"
+                   ? tensorType(scaledCodes(first)).getElementType()
+                   : Type();
   for (unsigned index = 0; index < count; ++index) {
     const Item &each = node.input(index);
-    require(each.type() == first.type(), "its inputs are ", nameOf(first.type()), " and ", nameOf(each.type()));
+    require(each.type() == first.type(), "its inputs are ", nameOf(first.type()), " and ",
+            nameOf(each.type()));
     if (!each.holdsCodes() || tensorType(each.tensor).getElementType() != codes)
       codes = nullptr;
   }
   Items floats(count);
   for (auto [index, item] : llvm::enumerate(floats)) {
     Item &given = node.input(index);
-    item = codes ? node.rounded(given.tensor, node.builder.getF32Type()) : exactNumbers(node, given);
+    item =
+        codes ? node.rounded(given.tensor, node.builder.getF32Type()) : exactNumbers(node, given);
     node.replaceInput(index, item);
   }
   auto restore = [&](Item item) {
-    return isReal(item.type()) ? Item(codes ? node.rounded(item.tensor, codes) : item.tensor, first.type()) : item;
+    return isReal(item.type())
+               ? Item(codes ? node.rounded(item.tensor, codes) : item.tensor, first.type())
+               : item;
   };
   Item result = restore(build(node));
   llvm::transform(node.furtherOutputs, node.furtherOutputs.begin(), restore);

@@ -55,12 +55,13 @@ Value normalizeRows(Node &node, const Rows &rows, Value scale = {}, Value bias =
   const FloatAttr epsilon = node.builder.getF32FloatAttr(rows.epsilon);
   if (!rows.length.isStatic()) {
     const Value samples = node.reshape(rows.input, {rows.count, 1, rows.length});
-    return node.build<InstanceNormOp>(samples, samples, rows.filled(1), rows.filled(0), Value(), epsilon,
-                                      IntegerAttr(), ActivationAttr(), ActivationAttr());
+    return node.build<InstanceNormOp>(samples, samples, rows.filled(1), rows.filled(0), Value(),
+                                      epsilon, IntegerAttr(), ActivationAttr(), ActivationAttr());
   }
   auto parameter = [&](Value given, float otherwise) {
-    return given ? given : node.materialize(node.fold(onnx::TensorProto::FLOAT, {rows.length.staticValue()},
-                                                      [&](int64_t) { return Scalar{.real = otherwise}; }));
+    return given ? given
+                 : node.materialize(node.fold(onnx::TensorProto::FLOAT, {rows.length.staticValue()},
+                                              [&](int64_t) { return Scalar{.real = otherwise}; }));
   };
   const Value vectors = node.reshape(rows.input, {rows.count, rows.length});
   scale = parameter(scale, 1);
@@ -70,7 +71,9 @@ Value normalizeRows(Node &node, const Rows &rows, Value scale = {}, Value bias =
 Item buildLayerNorm(Node &node) {
   const Rows rows(node);
   const Shape row = staticShape(ArrayRef(rows.sizes).drop_front(rows.axis));
-  auto isOfRow = [&](unsigned index) { return !node.has(index) || staticShape(node.sizesOf(index)) == row; };
+  auto isOfRow = [&](unsigned index) {
+    return !node.has(index) || staticShape(node.sizesOf(index)) == row;
+  };
   auto vector = [&](unsigned index) {
     if (!node.has(index))
       return Value();
@@ -92,7 +95,8 @@ Item buildSkipLayerNorm(Node &node) {
   Item sum = node.call("Sum", {&node.input(0), &node.input(1)});
   if (node.has(4))
     sum = node.call("Add", {&sum, &node.input(4)});
-  require(node.hasAttribute("epsilon") && !node.needsOutput(1) && !node.needsOutput(2), "it needs an epsilon, and gives no statistics");
+  require(node.hasAttribute("epsilon") && !node.needsOutput(1) && !node.needsOutput(2),
+          "it needs an epsilon, and gives no statistics");
   node.furtherOutputs = {sum, sum, sum};
   return node.call("LayerNormalization", {&sum, &node.input(2), node.optionalInput(3)}, {}, true);
 }
@@ -116,7 +120,8 @@ Item buildRmsNorm(Node &node) {
 ArrayRef<Rule> layerNormRules() {
   static constexpr Rule kRules[] = {
       {"LayerNormalization", buildLayerNorm},
-      {"SimplifiedLayerNormalization", buildRmsNorm, nullptr, "ONNX Runtime's name for RMSNormalization"},
+      {"SimplifiedLayerNormalization", buildRmsNorm, nullptr,
+       "ONNX Runtime's name for RMSNormalization"},
       {.type = "SkipLayerNormalization", .build = buildSkipLayerNorm, .domain = kOnnxRuntimeDomain},
       {"RMSNormalization", buildRmsNorm, nullptr, "The normalised axes are static"},
   };

@@ -17,7 +17,9 @@ DataType Item::type() const {
   if (host || integers != TensorProto::UNDEFINED)
     return host ? host->type : integers;
   const Type element = tensorType(tensor).getElementType();
-  return element.isF32() ? TensorProto::FLOAT : element.isF16() ? TensorProto::FLOAT16 : TensorProto::BFLOAT16;
+  return element.isF32()   ? TensorProto::FLOAT
+         : element.isF16() ? TensorProto::FLOAT16
+                           : TensorProto::BFLOAT16;
 }
 
 void ModelScope::countFolded(const Shape &shape) {
@@ -52,8 +54,8 @@ bool Node::isConstant(unsigned index) {
 }
 
 Value Node::tensor(unsigned index) {
-  require(isReal(input(index).type()), "input ", index, " holds integers (", nameOf(input(index).type()),
-          "), but the op takes floats");
+  require(isReal(input(index).type()), "input ", index, " holds integers (",
+          nameOf(input(index).type()), "), but the op takes floats");
   return numbers(index);
 }
 
@@ -64,7 +66,8 @@ Value Node::numbers(Item &item) {
     return item.tensor;
   if (!item.host->isConstant())
     return item.tensor = sizesAsTensor(*this, *item.host);
-  const HostTensor host = isReal(item.type()) ? *item.host : evaluateCast(*this, *item.host, onnx::TensorProto::FLOAT);
+  const HostTensor host =
+      isReal(item.type()) ? *item.host : evaluateCast(*this, *item.host, onnx::TensorProto::FLOAT);
   auto type = RankedTensorType::get(host.shape, toFloatType(host.type, builder));
   // Each further copy counts as folding.
   if (std::exchange(*host.isCopied, true))
@@ -234,7 +237,8 @@ Value Node::step(StringRef mnemonic, SmallVector<FormulaBuilder::Term, 3> terms,
   FormulaBuilder formula;
   formula.add(mnemonic, terms);
   return finish(formula.create(builder, builder.getLoc(),
-                               RankedTensorType::get(Shape(rank, ShapedType::kDynamic), element ? element : builder.getF32Type())));
+                               RankedTensorType::get(Shape(rank, ShapedType::kDynamic),
+                                                     element ? element : builder.getF32Type())));
 }
 
 Value Node::rounded(Value tensor, Type element) {
@@ -243,14 +247,16 @@ Value Node::rounded(Value tensor, Type element) {
 }
 
 Value Node::positions(const Size &count, int64_t axis, int64_t rank) {
-  const Value vector = buildTyped<RangeOp>(RankedTensorType::get(count.staticValue(), builder.getF32Type()),
-                                           Size(0).materialize(builder), dynamicValues(count));
+  const Value vector =
+      buildTyped<RangeOp>(RankedTensorType::get(count.staticValue(), builder.getF32Type()),
+                          Size(0).materialize(builder), dynamicValues(count));
   SmallVector<Size> sizes(rank, 1);
   sizes[axis] = count;
   return reshape(vector, sizes);
 }
 
-Item Node::call(StringRef type, SmallVector<Item *> arguments, ArrayRef<std::pair<StringRef, int64_t>> attributes, bool handsOn) {
+Item Node::call(StringRef type, SmallVector<Item *> arguments,
+                ArrayRef<std::pair<StringRef, int64_t>> attributes, bool handsOn) {
   onnx::NodeProto other;
   other.set_op_type(type.str());
   other.add_output("result");
@@ -297,7 +303,8 @@ Item Node::reshape(Item &item, ArrayRef<Size> sizes) {
     require(ShapedType::isDynamic(size) || size >= 0, "the shape ", toText(shape),
             " has a negative size");
   const Value tensor = item.holdsCodes() ? scaledCodes(item) : exactNumbers(*this, item);
-  return {buildTyped<ReshapeOp>(tensorType(tensor).clone(shape), tensor, dynamicValues(sizes)), item.type()};
+  return {buildTyped<ReshapeOp>(tensorType(tensor).clone(shape), tensor, dynamicValues(sizes)),
+          item.type()};
 }
 
 Value Node::reshape(Value tensor, ArrayRef<Size> sizes) {

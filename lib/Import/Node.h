@@ -62,7 +62,9 @@ public:
   unsigned outputCount() const;
   /// With those that are left out.
   unsigned outputSlots() const { return proto.output_size(); }
-  bool needsOutput(unsigned index) const { return index < neededOutputs.size() && neededOutputs[index]; }
+  bool needsOutput(unsigned index) const {
+    return index < neededOutputs.size() && neededOutputs[index];
+  }
   Item &input(unsigned index);
   /// Null if it is left out.
   Item *optionalInput(unsigned index) { return has(index) ? &input(index) : nullptr; }

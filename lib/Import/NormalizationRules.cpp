@@ -93,19 +93,26 @@ Value normalizeBatch(Node &node, float epsilon) {
   const float momentum = node.real("momentum", 0.9F);
   const Size pixels = product(ArrayRef(sizes).drop_front(2));
   const Value samples = node.reshape(input, {sizes[0], sizes[1], pixels});
-  auto meanOf = [&](Value terms) { return node.build<ReduceOp>(terms, terms, ReduceKind::mean, Shape{0, 2}); };
+  auto meanOf = [&](Value terms) {
+    return node.build<ReduceOp>(terms, terms, ReduceKind::mean, Shape{0, 2});
+  };
   const Value mean = meanOf(samples), centred = node.step("sub", {samples, mean});
-  for (auto [index, measured] : {std::pair(3, mean), std::pair(4, meanOf(node.step("mul", {centred, centred})))}) {
+  for (auto [index, measured] :
+       {std::pair(3, mean), std::pair(4, meanOf(node.step("mul", {centred, centred})))}) {
     const Value stored = node.tensor(index), kept = node.step("mul", {stored, momentum});
     const Value added = node.step("mul", {node.reshape(measured, {sizes[1]}), 1 - momentum});
-    node.furtherOutputs.push_back(node.step("add", {kept, added}, tensorType(stored).getElementType()));
+    node.furtherOutputs.push_back(
+        node.step("add", {kept, added}, tensorType(stored).getElementType()));
   }
   if (sizes[0].staticValue() == 1 && sizes.size() >= 3 && sizes.size() <= 5)
     return instanceNorm(node, scale, bias, epsilon);
-  auto swapped = [&](Value tensor) { return node.build<TransposeOp>(tensor, tensor, Shape{1, 0, 2}); };
+  auto swapped = [&](Value tensor) {
+    return node.build<TransposeOp>(tensor, tensor, Shape{1, 0, 2});
+  };
   const Value joined = node.reshape(swapped(samples), {1, sizes[1], sizes[0] * pixels});
-  const Value normalised = node.build<InstanceNormOp>(joined, joined, scale, bias, Value(), node.builder.getF32FloatAttr(epsilon),
-                                                      IntegerAttr(), ActivationAttr(), ActivationAttr());
+  const Value normalised = node.build<InstanceNormOp>(
+      joined, joined, scale, bias, Value(), node.builder.getF32FloatAttr(epsilon), IntegerAttr(),
+      ActivationAttr(), ActivationAttr());
   return node.reshape(swapped(node.reshape(normalised, {sizes[1], sizes[0], pixels})), sizes);
 }
 

@@ -85,8 +85,8 @@ Quantization readQuantize(Node &node) {
 
 /// Whether the scale and the zero point are constants without blocks, and of a tensor just one.
 bool hasPlainScale(Node &node) {
-  return node.integer("block_size", 0) == 0 && node.isConstant(1) && (!node.has(2) || node.isConstant(2)) &&
-         (node.isConstant(0) || node.host(1).count() == 1);
+  return node.integer("block_size", 0) == 0 && node.isConstant(1) &&
+         (!node.has(2) || node.isConstant(2)) && (node.isConstant(0) || node.host(1).count() == 1);
 }
 
 /// The scale or the zero point, in a shape that is broadcast to the input's.
@@ -99,9 +99,12 @@ Value alongAxis(Node &node, unsigned index) {
   const int64_t axis = Node::axis(given, std::ssize(input));
   if (block > 0) {
     require(own.size() == input.size(), "with blocks, its scale must have its input's rank");
-    return pickAlong(node, values, axis, node.step("floor", {node.step("div", {node.positions(input[axis]), float(block)})}));
+    return pickAlong(
+        node, values, axis,
+        node.step("floor", {node.step("div", {node.positions(input[axis]), float(block)})}));
   }
-  node.requireEqual(product(own), input[axis], "it needs one scale, or one for each index of axis " + Twine(axis));
+  node.requireEqual(product(own), input[axis],
+                    "it needs one scale, or one for each index of axis " + Twine(axis));
   SmallVector<Size> sizes(input.size() - axis, 1);
   sizes[0] = input[axis];
   return node.reshape(values, sizes);
@@ -134,7 +137,8 @@ Item quantizeAsNumbers(Node &node) {
   if (!range)
     refuse("it supports codes of 8 or 16 bits, not ", nameOf(codes));
   const Type division = toFloatType(divisionType(node), node.builder);
-  const Value input = node.rounded(node.tensor(0), division), scale = node.rounded(alongAxis(node, 1), division);
+  const Value input = node.rounded(node.tensor(0), division),
+              scale = node.rounded(alongAxis(node, 1), division);
   Value code = node.step("round", {node.step("div", {input, scale}, division)});
   code = node.has(2) ? node.step("add", {code, alongAxis(node, 2)}) : code;
   return {node.step("clip", {code, range->first, range->second}), codes};
@@ -170,14 +174,18 @@ Item evaluateQuantize(Node &node) {
 
 Item dequantizeNumbers(Node &node) {
   const DataType codes = node.input(0).type();
-  require(!isReal(codes) && (!node.has(2) || node.input(2).type() == codes), "it needs integer codes, and a zero point of their type");
-  const Value steps = node.has(2) ? node.step("sub", {node.numbers(0), alongAxis(node, 2)}) : node.numbers(0);
-  return node.step("mul", {steps, alongAxis(node, 1)}, toFloatType(outputType(node, node.input(1).type()), node.builder));
+  require(!isReal(codes) && (!node.has(2) || node.input(2).type() == codes),
+          "it needs integer codes, and a zero point of their type");
+  const Value steps =
+      node.has(2) ? node.step("sub", {node.numbers(0), alongAxis(node, 2)}) : node.numbers(0);
+  return node.step("mul", {steps, alongAxis(node, 1)},
+                   toFloatType(outputType(node, node.input(1).type()), node.builder));
 }
 
 Item buildDequantize(Node &node) {
   Item &input = node.input(0);
-  if (!input.holdsCodes() || !hasPlainScale(node) || (node.has(2) && node.input(2).type() != input.type()))
+  if (!input.holdsCodes() || !hasPlainScale(node) ||
+      (node.has(2) && node.input(2).type() != input.type()))
     return dequantizeNumbers(node);
   Quantization quantization(node, input.type());
   RankedTensorType codes =
@@ -208,12 +216,17 @@ Item buildDynamicQuantize(Node &node) {
   const Value input = node.tensor(0);
   auto largest = [&](Value values) {
     const Shape axes = llvm::to_vector(llvm::seq(tensorType(values).getRank()));
-    return node.step("max", {node.reshape(node.build<ReduceOp>(values, values, ReduceKind::max, axes), {}), 0.F});
+    return node.step(
+        "max",
+        {node.reshape(node.build<ReduceOp>(values, values, ReduceKind::max, axes), {}), 0.F});
   };
-  const Value below = largest(node.step("mul", {input, -1.F})), span = node.step("add", {largest(input), below});
+  const Value below = largest(node.step("mul", {input, -1.F})),
+              span = node.step("add", {largest(input), below});
   // ONNX Runtime gives a tensor of zeros the scale 1.
   Item scale = node.step("select", {span, node.step("div", {span, 255.F}), 1.F});
-  Item zeroPoint(node.step("round", {node.step("clip", {node.step("div", {below, scale.tensor}), 0.F, 255.F})}), TensorProto::UINT8);
+  Item zeroPoint(node.step("round", {node.step("clip", {node.step("div", {below, scale.tensor}),
+                                                        0.F, 255.F})}),
+                 TensorProto::UINT8);
   node.furtherOutputs = {scale, zeroPoint};
   return node.call("QuantizeLinear", {&node.input(0), &scale, &zeroPoint});
 }
@@ -221,13 +234,20 @@ Item buildDynamicQuantize(Node &node) {
 } // namespace
 
 ArrayRef<Rule> quantizationRules() {
-  static constexpr StringLiteral kLimits = "Codes of 8 or 16 bits. Only those of 8 bits with one constant scale are stored as int8.";
+  static constexpr StringLiteral kLimits =
+      "Codes of 8 or 16 bits. Only those of 8 bits with one constant scale are stored as int8.";
   static constexpr Rule kRules[] = {
       {"DequantizeLinear", buildDequantize, evaluateDequantize, "As QuantizeLinear, and int32"},
-      {.type = "DequantizeLinear", .build = buildDequantize, .evaluate = evaluateDequantize, .domain = kOnnxRuntimeDomain},
+      {.type = "DequantizeLinear",
+       .build = buildDequantize,
+       .evaluate = evaluateDequantize,
+       .domain = kOnnxRuntimeDomain},
       {"DynamicQuantizeLinear", buildDynamicQuantize},
       {"QuantizeLinear", buildQuantize, evaluateQuantize, kLimits},
-      {.type = "QuantizeLinear", .build = buildQuantize, .evaluate = evaluateQuantize, .domain = kOnnxRuntimeDomain}};
+      {.type = "QuantizeLinear",
+       .build = buildQuantize,
+       .evaluate = evaluateQuantize,
+       .domain = kOnnxRuntimeDomain}};
   return kRules;
 }
 

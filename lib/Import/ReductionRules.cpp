@@ -48,7 +48,8 @@ Item buildReduceSum(Node &node) {
   auto sum = [&](Value terms) { return node.build<ReduceOp>(terms, terms, ReduceKind::sum, axes); };
   // No partial sum has been rounded if the sum of the magnitudes is exact.
   const Value terms = node.numbers(0), bound = node.step("whole", {sum(node.step("abs", {terms}))});
-  return dropAxesUnlessKept(node, asInteger(node, node.step("select", {bound, sum(terms), 0.F}), type), axes);
+  return dropAxesUnlessKept(
+      node, asInteger(node, node.step("select", {bound, sum(terms), 0.F}), type), axes);
 }
 
 Item buildReduceL1(Node &node) {
@@ -64,7 +65,8 @@ Item buildReduceLogSum(Node &node) {
 /// In f32, as the shift and the logarithm of what is left. An infinite maximum is not taken out.
 std::pair<Value, Value> logSumExp(Node &node, Value input, const Shape &axes) {
   const Value peak = node.build<ReduceOp>(input, input, ReduceKind::max, axes);
-  const Value shift = node.step("select", {node.step("less", {node.step("abs", {peak}), INFINITY}), peak, 0.F});
+  const Value shift =
+      node.step("select", {node.step("less", {node.step("abs", {peak}), INFINITY}), peak, 0.F});
   const Value powers = node.step("exp", {node.step("sub", {input, shift})});
   return {shift, node.step("log", {node.build<ReduceOp>(powers, powers, ReduceKind::sum, axes)})};
 }
@@ -73,7 +75,8 @@ Item buildReduceLogSumExp(Node &node) {
   const Value input = node.tensor(0);
   const Shape axes = reducedAxes(node);
   const auto [shift, rest] = logSumExp(node, input, axes);
-  return dropAxesUnlessKept(node, node.step("add", {shift, rest}, tensorType(input).getElementType()), axes);
+  return dropAxesUnlessKept(
+      node, node.step("add", {shift, rest}, tensorType(input).getElementType()), axes);
 }
 
 Item buildLogSoftmax(Node &node) {
@@ -81,15 +84,17 @@ Item buildLogSoftmax(Node &node) {
   const int64_t rank = tensorType(input).getRank();
   const bool flattens = node.opset() < 13;
   const int64_t axis = Node::axis(node.integer("axis", flattens ? 1 : -1), rank);
-  const auto [shift, rest] = logSumExp(node, input, llvm::to_vector(llvm::seq(axis, flattens ? rank : axis + 1)));
-  return node.step("sub", {node.step("sub", {input, shift}), rest}, tensorType(input).getElementType());
+  const auto [shift, rest] =
+      logSumExp(node, input, llvm::to_vector(llvm::seq(axis, flattens ? rank : axis + 1)));
+  return node.step("sub", {node.step("sub", {input, shift}), rest},
+                   tensorType(input).getElementType());
 }
 
 template <bool IsMaximum> Item buildPosition(Node &node) {
   const Value input = exactOperand(node, 0);
   const int64_t axis = Node::axis(node.integer("axis", 0), tensorType(input).getRank());
-  const Value found = positionOfMaximum(node, IsMaximum ? input : node.step("mul", {input, -1.F}), axis,
-                                        node.integer("select_last_index", 0) != 0);
+  const Value found = positionOfMaximum(node, IsMaximum ? input : node.step("mul", {input, -1.F}),
+                                        axis, node.integer("select_last_index", 0) != 0);
   return dropAxesUnlessKept(node, {found, onnx::TensorProto::INT64}, {axis});
 }
 

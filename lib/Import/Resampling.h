@@ -6,7 +6,15 @@
 namespace mlir::norm::importer {
 
 /// The first are those of `Coordinates`.
-enum class Placement : uint8_t { Asymmetric, HalfPixel, PyTorchHalfPixel, AlignCorners, Symmetric, Centre, Crop };
+enum class Placement : uint8_t {
+  Asymmetric,
+  HalfPixel,
+  PyTorchHalfPixel,
+  AlignCorners,
+  Symmetric,
+  Centre,
+  Crop
+};
 
 struct Resampling {
   Sampling sampling;

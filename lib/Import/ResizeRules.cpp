@@ -46,12 +46,14 @@ Size sizeBehindScale(Node &node, const Scalar &scale, const Size &input) {
 }
 
 void keepAspectRatio(Node &node, const Shape &axes, ResizeTarget &target) {
-  const unsigned policy = node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  const unsigned policy =
+      node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == 0 || axes.empty())
     return;
   const Shape from = staticShape(node.sizesOf(0)), to = staticShape(target.sizes);
   const auto ratios = llvm::map_to_vector(axes, [&](int64_t axis) {
-    require(from[axis] > 0 && to[axis] > 0, "keep_aspect_ratio_policy needs static sizes; fix them with --shape");
+    require(from[axis] > 0 && to[axis] > 0,
+            "keep_aspect_ratio_policy needs static sizes; fix them with --shape");
     return float(to[axis]) / float(from[axis]);
   });
   const float scale = policy == 1 ? *llvm::min_element(ratios) : *llvm::max_element(ratios);
@@ -93,7 +95,8 @@ ResizeTarget readResizeTarget(Node &node, unsigned scalesInput) {
   for (auto [index, axis] : llvm::enumerate(axes)) {
     float scale = target.scales[axis] = float(scales.number(int64_t(index)));
     require(std::isfinite(scale) && scale > 0, "it has the scale ", scale);
-    target.sizes[axis] = axis < 2 && scale == 1 ? target.sizes[axis] : target.sizes[axis].scaled(scale);
+    target.sizes[axis] =
+        axis < 2 && scale == 1 ? target.sizes[axis] : target.sizes[axis].scaled(scale);
   }
   return target;
 }
@@ -114,10 +117,13 @@ Resampling readResampling(Node &node, bool isLegacy, const ResizeTarget &target)
     how.sampling = mode == 0 ? legacyNearest(target.scales) : how.sampling;
     return how;
   }
-  how.placement = Placement(node.choice("coordinate_transformation_mode",
-                                        {"asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners",
-                                         "half_pixel_symmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}, 1));
-  auto nearest = Sampling(node.choice("nearest_mode", {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"}, 2));
+  how.placement =
+      Placement(node.choice("coordinate_transformation_mode",
+                            {"asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners",
+                             "half_pixel_symmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"},
+                            1));
+  auto nearest = Sampling(
+      node.choice("nearest_mode", {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"}, 2));
   how.sampling = mode == 0 ? nearest : how.sampling;
   // It concerns sizes alone.
   node.ignore({"keep_aspect_ratio_policy"});
@@ -134,16 +140,20 @@ Value resampleEachAxis(Node &node, const Resampling &how, const ResizeTarget &ta
   const SmallVector<Size> sizes = node.sizesOf(0);
   const Shape axes = Node::axesOrAll(node.integers("axes"), std::ssize(sizes));
   const HostTensor *crop = how.placement == Placement::Crop ? &node.constant(1, "roi") : nullptr;
-  require(!crop || crop->count() == 2 * std::ssize(axes), "its roi must have two values for each axis");
+  require(!crop || crop->count() == 2 * std::ssize(axes),
+          "its roi must have two values for each axis");
   for (auto [index, axis] : llvm::enumerate(axes)) {
     ResampledAxis each{axis, sizes[axis].staticValue(), target.sizes[axis].staticValue()};
     if (crop)
       each.crop = {crop->number(int64_t(index)), crop->number(int64_t(index + axes.size()))};
-    const bool isUnscaled = target.scales.empty() ? each.from == each.to && sizes[axis].dynamicValue() == target.sizes[axis].dynamicValue()
-                                                  : target.scales[axis] == 1;
+    const bool isUnscaled = target.scales.empty()
+                                ? each.from == each.to && sizes[axis].dynamicValue() ==
+                                                              target.sizes[axis].dynamicValue()
+                                : target.scales[axis] == 1;
     if (isUnscaled && each.crop == ResampledAxis().crop)
       continue;
-    require(each.from > 0 && each.to > 0, "this kind of resizing needs static sizes above zero; fix them with --shape");
+    require(each.from > 0 && each.to > 0,
+            "this kind of resizing needs static sizes above zero; fix them with --shape");
     each.scale = target.scales.empty() ? float(each.to) / float(each.from) : target.scales[axis];
     result = resample(node, result, how, each);
   }
@@ -157,10 +167,11 @@ Item buildResize(Node &node) {
   const ResizeTarget target = readResizeTarget(node, isLegacy ? 1 : 2);
   const Resampling how = readResampling(node, isLegacy, target);
   auto isResized = [&](int64_t axis) {
-    return target.scales.empty() ? conflict(target.sizes[axis].staticValue(), type.getDimSize(axis)) : target.scales[axis] != 1;
+    return target.scales.empty() ? conflict(target.sizes[axis].staticValue(), type.getDimSize(axis))
+                                 : target.scales[axis] != 1;
   };
-  if (type.getRank() < 3 || type.getRank() > 5 || isResized(0) || isResized(1) || how.isCubic || how.antialiases ||
-      how.placement > Placement::AlignCorners)
+  if (type.getRank() < 3 || type.getRank() > 5 || isResized(0) || isResized(1) || how.isCubic ||
+      how.antialiases || how.placement > Placement::AlignCorners)
     return resampleEachAxis(node, how, target);
   Shape shape = staticShape(target.sizes);
   for (int64_t axis : {0, 1}) {
@@ -175,7 +186,8 @@ Item buildResize(Node &node) {
   if (!target.scales.empty())
     scales = node.builder.getDenseF32ArrayAttr(ArrayRef(target.scales).drop_front(2));
   return node.buildTyped<ResizeOp>(type.clone(shape), input,
-                                   dynamicValues(ArrayRef(target.sizes).drop_front(2)), how.sampling, Coordinates(how.placement), scales);
+                                   dynamicValues(ArrayRef(target.sizes).drop_front(2)),
+                                   how.sampling, Coordinates(how.placement), scales);
 }
 
 /// Integers that it blends are rounded and saturated.
@@ -187,7 +199,8 @@ Item importResize(Node &node) {
   Item numbers = node.step("whole", {node.numbers(0)});
   node.replaceInput(0, numbers);
   const auto [lowest, highest] = narrowRange(type).value_or(std::pair(-INFINITY, INFINITY));
-  return {node.step("clip", {node.step("round", {buildResize(node).tensor}), lowest, highest}), type};
+  return {node.step("clip", {node.step("round", {buildResize(node).tensor}), lowest, highest}),
+          type};
 }
 
 } // namespace
@@ -195,7 +208,8 @@ Item importResize(Node &node) {
 ArrayRef<Rule> resizeRules() {
   static constexpr Rule kRules[] = {
       {"Resize", importResize, nullptr,
-       "A scale is constant, or a size divided by the input's. Dynamic sizes need nearest or linear sampling of the "
+       "A scale is constant, or a size divided by the input's. Dynamic sizes need nearest or "
+       "linear sampling of the "
        "spatial axes at rank 3 to 5, without antialiasing, cropping or a kept aspect ratio."},
       {"Upsample", importResize, nullptr, "As Resize"}};
   return kRules;

@@ -12,6 +12,8 @@ bool isGreatlyEnlarged(Node &node) {
   int64_t largest = 0;
   for (unsigned index = 0; index < node.inputCount(); ++index) {
     const HostTensor &input = node.host(index);
+    if (input.type == onnx::TensorProto::DOUBLE)
+      return false;
     largest = std::max(largest, input.count());
     for (auto [size, own] : llvm::zip(shape, llvm::reverse(input.shape)))
       size = std::max(size, own);
@@ -22,7 +24,8 @@ bool isGreatlyEnlarged(Node &node) {
 } // namespace
 
 Item Rule::apply(Node &node) const {
-  if (!build || (evaluate && node.hasOnlyHostInputs() && !(nature == Nature::Broadcasts && isGreatlyEnlarged(node))))
+  if (!build || (evaluate && node.hasOnlyHostInputs() &&
+                 !(nature == Nature::Broadcasts && isGreatlyEnlarged(node))))
     return evaluate(node);
   if (nature == Nature::Moves || nature == Nature::Joins)
     return moveElements(node, build, nature == Nature::Joins ? node.inputCount() : 1);
@@ -32,7 +35,8 @@ Item Rule::apply(Node &node) const {
 Rule findRule(StringRef type, StringRef domain) {
   for (ArrayRef<Rule> rules : allRules())
     for (const Rule &rule : rules)
-      if (rule.type == type && (rule.isPlugin || rule.domain == (domain == "ai.onnx" ? "" : domain)))
+      if (rule.type == type &&
+          (rule.isPlugin || rule.domain == (domain == "ai.onnx" ? "" : domain)))
         return rule;
   return {};
 }

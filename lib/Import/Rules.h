@@ -14,7 +14,8 @@ inline constexpr StringLiteral kOnnxRuntimeDomain = "com.microsoft";
 /// What the rules of a kind of op share.
 enum class Nature : uint8_t {
   Other,
-  /// Its inputs are broadcast. Constants that this would enlarge greatly are left to the model's run.
+  /// Its inputs are broadcast. Constants that this would enlarge greatly are left to the model's
+  /// run.
   Broadcasts,
   /// It moves the elements of its first input, which may have any type.
   Moves,
@@ -66,7 +67,13 @@ ArrayRef<Rule> stridedRules();
 ArrayRef<Rule> windowRules();
 
 inline auto allRules() {
-  return std::array{activationRules(), attentionRules(), comparisonRules(), controlFlowRules(), einsumRules(), elementwiseRules(), functionRules(), fusedRules(), gatheringRules(), hostRules(), l2Rules(), layerNormRules(), matmulRules(), normalizationRules(), quantizationRules(), quantizedOpRules(), rearrangingRules(), reductionRules(), regionRules(), resizeRules(), scatteringRules(), shapeRules(), stridedRules(), windowRules()};
+  return std::array{
+      activationRules(),  attentionRules(),     comparisonRules(),   controlFlowRules(),
+      einsumRules(),      elementwiseRules(),   functionRules(),     fusedRules(),
+      gatheringRules(),   hostRules(),          l2Rules(),           layerNormRules(),
+      matmulRules(),      normalizationRules(), quantizationRules(), quantizedOpRules(),
+      rearrangingRules(), reductionRules(),     regionRules(),       resizeRules(),
+      scatteringRules(),  shapeRules(),         stridedRules(),      windowRules()};
 }
 
 /// A rule without a type if there is none.

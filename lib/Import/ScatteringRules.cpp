@@ -24,7 +24,8 @@ Item scatterRows(Node &node, int64_t length, ArrayRef<int64_t> targets) {
   const int64_t rows = countElements(staticSizes(node, 0)) / length;
   requireIndexable(node, rows + std::ssize(targets));
   Value data = node.reshape(exactNumbers(node, node.input(0)), {rows, length});
-  const Value updates = node.reshape(exactNumbers(node, node.input(2)), {std::ssize(targets), length});
+  const Value updates =
+      node.reshape(exactNumbers(node, node.input(2)), {std::ssize(targets), length});
   // A round has one update for each row at most.
   std::vector<DenseMap<int64_t, int64_t>> rounds(1);
   for (auto [update, target] : llvm::enumerate(targets)) {
@@ -36,12 +37,15 @@ Item scatterRows(Node &node, int64_t length, ArrayRef<int64_t> targets) {
     rounds[round][target] = rows + int64_t(update);
   }
   for (const DenseMap<int64_t, int64_t> &round : rounds) {
-    const Value sources = indexTable(node, {rows}, [&](int64_t row) { return round.lookup_or(row, row); });
-    const Value picked = pickAlong(node, node.build<ConcatOp>(data, ValueRange{data, updates}, 0), 0, sources);
+    const Value sources =
+        indexTable(node, {rows}, [&](int64_t row) { return round.lookup_or(row, row); });
+    const Value picked =
+        pickAlong(node, node.build<ConcatOp>(data, ValueRange{data, updates}, 0), 0, sources);
     if (reduction == "none")
       return {node.reshape(picked, node.sizesOf(0)), type};
     const Value isKept = node.step("less", {node.reshape(sources, {rows, 1}), float(rows)});
-    data = node.step("select", {isKept, data, node.step(reduction, {data, picked})}, tensorType(data).getElementType());
+    data = node.step("select", {isKept, data, node.step(reduction, {data, picked})},
+                     tensorType(data).getElementType());
     data = isReal(type) ? data : asInteger(node, data, type).tensor;
   }
   return {node.reshape(data, node.sizesOf(0)), type};
@@ -70,7 +74,8 @@ Item evaluateScatterND(Node &node) {
     rows[block] = int64_t(row);
   return node.fold(data.type, data.shape, [&](int64_t index) {
     const auto row = rows.find(index / named.length);
-    return row == rows.end() ? data[index] : updates[row->second * named.length + index % named.length];
+    return row == rows.end() ? data[index]
+                             : updates[row->second * named.length + index % named.length];
   });
 }
 
@@ -78,7 +83,8 @@ Item buildScatterElements(Node &node) {
   const Shape shape = staticSizes(node, 0), strides = stridesOf(shape);
   const HostTensor &indices = node.constant(1, "indices");
   const int64_t axis = Node::axis(node.integer("axis", 0), std::ssize(shape));
-  bool fits = !isReal(indices.type) && indices.shape.size() == shape.size() && staticSizes(node, 2) == indices.shape;
+  bool fits = !isReal(indices.type) && indices.shape.size() == shape.size() &&
+              staticSizes(node, 2) == indices.shape;
   for (int64_t each = 0; fits && each < indices.rank(); ++each)
     fits = each == axis || indices.shape[each] <= shape[each];
   require(fits, "its indices must be integers in the shape of its updates, and fit its data");
@@ -97,7 +103,8 @@ Item buildScatterElements(Node &node) {
 ArrayRef<Rule> scatteringRules() {
   static constexpr Rule kRules[] = {
       {"ScatterElements", buildScatterElements, nullptr, "As ScatterND"},
-      {"ScatterND", buildScatterND, evaluateScatterND, "The indices are constant, and the sizes static"},
+      {"ScatterND", buildScatterND, evaluateScatterND,
+       "The indices are constant, and the sizes static"},
   };
   return kRules;
 }

@@ -158,8 +158,9 @@ Item copyStrided(Node &node, Item &input, const Strides &read) {
   if (input.host && ShapedType::isStaticShape(shape) && dynamicValues(read.starts).empty())
     return evaluateStrided(node, *input.host, read);
   Value tensor = exactNumbers(node, input);
-  return {node.buildTyped<StridedCopyOp>(tensorType(tensor).clone(shape), tensor, dynamicValues(read.starts),
-                                         dynamicValues(read.sizes), staticShape(read.starts), read.steps),
+  return {node.buildTyped<StridedCopyOp>(tensorType(tensor).clone(shape), tensor,
+                                         dynamicValues(read.starts), dynamicValues(read.sizes),
+                                         staticShape(read.starts), read.steps),
           input.type()};
 }
 

@@ -151,29 +151,37 @@ Item indicesOfMaxima(Node &node, Value maxima) {
   const int64_t maps = input[0] * input[1], plane = countElements(extent);
   auto tabulate = [&](const Shape &strides) {
     Odometer output(outputs), tap(window.taps);
-    return indexTable(node, {1, countElements(outputs), countElements(window.taps)}, [&](int64_t at) {
-      int64_t offset = 0;
-      for (auto [axis, size] : llvm::enumerate(extent)) {
-        // A tap in the padding repeats the nearest one that is not.
-        const int64_t step = window.dilations[axis], start = output.position[axis] * window.strides[axis] - window.before[axis];
-        const int64_t lowest = (std::max<int64_t>(-start, 0) + step - 1) / step;
-        const int64_t inside = std::min(std::max(tap.position[axis], lowest), (size - 1 - start) / step);
-        offset += (start + inside * step) * strides[axis];
-      }
-      tap.advance();
-      if ((at + 1) % countElements(window.taps) == 0)
-        output.advance();
-      return offset;
-    });
+    return indexTable(
+        node, {1, countElements(outputs), countElements(window.taps)}, [&](int64_t at) {
+          int64_t offset = 0;
+          for (auto [axis, size] : llvm::enumerate(extent)) {
+            // A tap in the padding repeats the nearest one that is not.
+            const int64_t step = window.dilations[axis],
+                          start =
+                              output.position[axis] * window.strides[axis] - window.before[axis];
+            const int64_t lowest = (std::max<int64_t>(-start, 0) + step - 1) / step;
+            const int64_t inside =
+                std::min(std::max(tap.position[axis], lowest), (size - 1 - start) / step);
+            offset += (start + inside * step) * strides[axis];
+          }
+          tap.advance();
+          if ((at + 1) % countElements(window.taps) == 0)
+            output.advance();
+          return offset;
+        });
   };
   const Value places = tabulate(stridesOf(extent));
-  const Value windows = node.reshape(pickAlong(node, node.reshape(node.tensor(0), {maps, plane}), 1, places),
-                                     {maps, countElements(outputs), countElements(window.taps)});
+  const Value windows =
+      node.reshape(pickAlong(node, node.reshape(node.tensor(0), {maps, plane}), 1, places),
+                   {maps, countElements(outputs), countElements(window.taps)});
   const Value named = node.integer("storage_order", 0) == 0
                           ? places
-                          : tabulate(llvm::to_vector(llvm::reverse(stridesOf(llvm::to_vector(llvm::reverse(extent))))));
-  const Value found = node.build<GatherOp>(named, node.step("whole", {named}), positionOfMaximum(node, windows, 2), 2);
-  const Value indices = node.step("add", {found, node.step("mul", {node.positions(maps, 0, 3), float(plane)})});
+                          : tabulate(llvm::to_vector(
+                                llvm::reverse(stridesOf(llvm::to_vector(llvm::reverse(extent))))));
+  const Value found = node.build<GatherOp>(named, node.step("whole", {named}),
+                                           positionOfMaximum(node, windows, 2), 2);
+  const Value indices =
+      node.step("add", {found, node.step("mul", {node.positions(maps, 0, 3), float(plane)})});
   return {node.reshape(indices, node.model.sizes.sizesOf(maxima)), onnx::TensorProto::INT64};
 }
 
@@ -200,7 +208,8 @@ ArrayRef<Rule> windowRules() {
        "Rank 3 to 5. With strides, `auto_pad` SAME needs static sizes or `count_include_pad`."},
       {"Conv", buildConv, nullptr, "Rank 3 to 5, and a filter of static shape"},
       {"ConvTranspose", buildConvTranspose, nullptr, "As Conv. `output_shape` needs static sizes."},
-      {"MaxPool", buildMaxPool, nullptr, "Rank 3 to 5. Its indices need a static input of up to 2²⁴ elements.", Nature::Moves}};
+      {"MaxPool", buildMaxPool, nullptr,
+       "Rank 3 to 5. Its indices need a static input of up to 2²⁴ elements.", Nature::Moves}};
   return kRules;
 }
 

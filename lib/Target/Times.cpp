@@ -50,7 +50,9 @@ using Tensor = ConvolutionShape::Tensor;
 
 double channelLastBytes(const ConvolutionShape &shape, const Tensor &tensor) {
   return tensor.pixels * roundUp(double(tensor.channels), shape.chunkChannels()) *
-         (tensor.holdsCodes ? 1 : shape.storesF32 ? 4 : shape.elementBytes);
+         (tensor.holdsCodes ? 1
+          : shape.storesF32 ? 4
+                            : shape.elementBytes);
 }
 
 double storedBytes(const ConvolutionShape &shape, const Tensor &tensor) {
@@ -100,8 +102,8 @@ double libraryMicroseconds(const Gpu &gpu, const ConvolutionShape &shape, double
   const double computing =
       windows * countTaps(shape) * inputs * outputs / double(shape.groups) /
       std::min(shareOfPeak * std::max(peak, measuredPeak), kBestShareOfPeak * peak);
-  const double moving = (bytes + filterBytes(shape)) / streamedBytesPerMicrosecond(gpu) *
-                        (isTransposed ? 2 : 1.1);
+  const double moving =
+      (bytes + filterBytes(shape)) / streamedBytesPerMicrosecond(gpu) * (isTransposed ? 2 : 1.1);
   // However few its tiles, each takes the whole length of the sum.
   const double summing =
       shape.transposed ? 5 : 1.3e-3 * countTaps(shape) * inputs / double(shape.groups);
@@ -130,7 +132,8 @@ double loadingMicroseconds(const ConvolutionShape &shape, const ConvolutionTilin
   for (const Stage &stage : tiling.stages) {
     const ConvolutionShape::Source &source = shape.sources[stage.source];
     stages += 1 + (tiling.tile == Tile::Stack ? 0.67 : 0) + (source.hasSilu ? 0.34 : 0) +
-              (shape.isInt8 && source.isNormalized ? 0.15 : 0) + (source.hasResidual ? 1.3 : 0) + (shape.storesF32 ? 0.9 : 0);
+              (shape.isInt8 && source.isNormalized ? 0.15 : 0) + (source.hasResidual ? 1.3 : 0) +
+              (shape.storesF32 ? 0.9 : 0);
   }
   return stages * (tiling.loaders == 1 ? 1.39 : 0.85);
 }
@@ -226,7 +229,8 @@ double fusedMicroseconds(const Gpu &gpu, const ConvolutionShape &shape,
 
 double cpuMicroseconds(const ConvolutionShape &shape) {
   constexpr double kFloatProductsPerMicrosecond = 9e4;
-  return shape.output.pixels * countTaps(shape) * double(shape.inputChannels() * shape.output.channels) /
+  return shape.output.pixels * countTaps(shape) *
+         double(shape.inputChannels() * shape.output.channels) /
          (kFloatProductsPerMicrosecond * (shape.isInt8 ? 2 : 1));
 }
 

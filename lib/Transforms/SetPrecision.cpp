@@ -133,7 +133,7 @@ struct SetPrecision : impl::NormSetPrecisionBase<SetPrecision> {
     Builder builder(&getContext());
     const bool isF16 = target->precision == Precision::F16 ||
                        (target->precision == Precision::Int8 && target->isCuda);
-    Type element = isF16 ? builder.getF16Type()
+    Type element = isF16                                  ? builder.getF16Type()
                    : target->precision == Precision::BF16 ? builder.getBF16Type()
                                                           : builder.getF32Type();
     SmallVector<ComputeOp> ops;

@@ -11,7 +11,16 @@ namespace {
 using Code = nb::dlpack::dtype_code;
 
 /// By NormType.
-constexpr std::array<nb::dlpack::dtype, 10> kTypes{{{uint8_t(Code::Float), 32, 1}, {uint8_t(Code::Float), 16, 1}, {uint8_t(Code::Bfloat), 16, 1}, {uint8_t(Code::Int), 8, 1}, {uint8_t(Code::Int), 32, 1}, {uint8_t(Code::UInt), 8, 1}, {uint8_t(Code::Int), 16, 1}, {uint8_t(Code::UInt), 16, 1}, {uint8_t(Code::Int), 64, 1}, {uint8_t(Code::Bool), 8, 1}}};
+constexpr std::array<nb::dlpack::dtype, 10> kTypes{{{uint8_t(Code::Float), 32, 1},
+                                                    {uint8_t(Code::Float), 16, 1},
+                                                    {uint8_t(Code::Bfloat), 16, 1},
+                                                    {uint8_t(Code::Int), 8, 1},
+                                                    {uint8_t(Code::Int), 32, 1},
+                                                    {uint8_t(Code::UInt), 8, 1},
+                                                    {uint8_t(Code::Int), 16, 1},
+                                                    {uint8_t(Code::UInt), 16, 1},
+                                                    {uint8_t(Code::Int), 64, 1},
+                                                    {uint8_t(Code::Bool), 8, 1}}};
 
 /// Holds another library's tensor.
 struct View {

@@ -40,13 +40,19 @@ def test_frozen_library_gives_the_frozen_results(normc, device):
 
 @on_both_devices
 @pytest.mark.parametrize("name", ["model.mlir", "model.mlirbc", "model.so"])
-def test_version_2_gives_its_frozen_results(normc, name, device):
-    folder = FROZEN.with_name("v2")
+@pytest.mark.parametrize(
+    ("version", "ports"),
+    [
+        ("v2", ("x skip filter", "result sum")),
+        ("v3", ("picture grid filter boxes", "sums regions labels")),
+    ],
+)
+def test_later_versions_give_their_frozen_results(normc, version, ports, name, device):
+    folder = FROZEN.with_name(version)
     inputs, results = (
-        [np.load(folder / f"{each}.npy") for each in names]
-        for names in (("x", "skip", "filter"), ("result", "sum"))
+        [np.load(folder / f"{each}.npy") for each in names.split()] for names in ports
     )
-    assert_close(normc.run(folder / name, inputs, device, outputs=2), results)
+    assert_close(normc.run(folder / name, inputs, device, outputs=len(results)), results)
 
 
 @pytest.mark.parametrize("encoding", [5, 6])
@@ -62,7 +68,7 @@ def test_each_of_mlirs_encodings_keeps_a_fused_convolution(tmp_path, encoding):
     assert subprocess.check_output([opt, options[-1]]) == subprocess.check_output([opt, source])
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_frozen_bytecode_holds_the_frozen_text(version):
     folder = FROZEN.with_name(version)
     text, bytecode = (

@@ -40,8 +40,8 @@ CONTENTS = {
         "silu": 9,
         "add": 5,
         "resize": 1,
-        "matmul": 6,
-        "softmax": 1,
+        "matmul": 4,
+        "attention": 1,
     },
 }
 # How many of these there are depends on the layouts and on which convolutions are fused.

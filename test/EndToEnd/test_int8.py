@@ -20,7 +20,10 @@ def convolve(graph, x, inputs, outputs=WIDTH, **attributes):
 
 
 def activate(graph, x, scales=1):
-    scale, bias = floats(scales) * (1 + graph.random(WIDTH) / 4), floats(scales) * graph.random(WIDTH) / 4
+    scale, bias = (
+        floats(scales) * (1 + graph.random(WIDTH) / 4),
+        floats(scales) * graph.random(WIDTH) / 4,
+    )
     return graph.op("LeakyRelu", graph.op("InstanceNormalization", x, scale, bias))
 
 
@@ -30,7 +33,13 @@ def unet(x, dynamic=()):
     skip = activate(graph, convolve(graph, graph.input(x, dynamic=dynamic), 1))
     low = activate(graph, convolve(graph, skip, WIDTH, strides=[2, 2], name="down"))
     low = activate(graph, convolve(graph, low, WIDTH, name="deep"))
-    up = graph.op("ConvTranspose", low, graph.random(WIDTH, WIDTH, 2, 2) / 12, graph.random(WIDTH), strides=[2, 2])
+    up = graph.op(
+        "ConvTranspose",
+        low,
+        graph.random(WIDTH, WIDTH, 2, 2) / 12,
+        graph.random(WIDTH),
+        strides=[2, 2],
+    )
     joined = convolve(graph, graph.op("Concat", up, skip, axis=1), 2 * WIDTH, name="up")
     graph.op("Conv", activate(graph, joined), graph.random(3, WIDTH, 1, 1))
     return graph
@@ -40,7 +49,14 @@ def one_layer(x, scales=1):
     """The sum keeps the layer from being the model's last, and changes nothing."""
     graph = Graph()
     weights = graph.random(WIDTH, WIDTH, 3, 3) / np.reshape(floats(scales), (-1, 1, 1))
-    layer = graph.op("Conv", activate(graph, graph.op("Conv", graph.input(x), floats(np.eye(WIDTH))[..., None, None]), scales), weights, pads=[1] * 4)
+    layer = graph.op(
+        "Conv",
+        activate(
+            graph, graph.op("Conv", graph.input(x), floats(np.eye(WIDTH))[..., None, None]), scales
+        ),
+        weights,
+        pads=[1] * 4,
+    )
     graph.op("Add", layer, graph.input(np.zeros((1, 1, 1, 1), np.float32)))
     return graph
 
@@ -93,7 +109,11 @@ def test_a_nan_stays_a_nan_and_in_its_sample(normc, target):
 
 def test_explain_says_why_a_layer_stays_in_floats(normc):
     text = normc("explain", save(unet((1, 1, 512, 512)).model()), "--device=cuda", *INT8)
-    for reason in ("no norm gives the ranges of its input", "it is transposed", "it gives an output"):
+    for reason in (
+        "no norm gives the ranges of its input",
+        "it is transposed",
+        "it gives an output",
+    ):
         assert f"stays in f16 because {reason}" in text
 
 
@@ -146,7 +166,11 @@ func.func @main(%q: !q) -> !q {
   %r = norm.quantize %y : !x to !q
   return %r : !q
 }"""
-    assert [(step["op"], step["layout"]) for step in normc.steps(model)] == [("fused_convolution", "cdhw32")]
+    assert [(step["op"], step["layout"]) for step in normc.steps(model)] == [
+        ("fused_convolution", "cdhw32")
+    ]
     codes = np.random.default_rng(0).integers(-128, 128, (1, 64, 3, 5, 18), np.int8)
     [result] = normc.run(model, [codes], target)
-    np.testing.assert_array_equal(result, np.broadcast_to(np.round(codes.mean(1, keepdims=True)), codes.shape))
+    np.testing.assert_array_equal(
+        result, np.broadcast_to(np.round(codes.mean(1, keepdims=True)), codes.shape)
+    )

@@ -12,7 +12,9 @@ LOWEST = np.iinfo(np.int64).min
 
 
 def assert_same(normc, graph, target, *options):
-    for result, expected in zip(normc.run(graph.model(), graph.inputs, target, *options), graph.expected(), strict=True):
+    for result, expected in zip(
+        normc.run(graph.model(), graph.inputs, target, *options), graph.expected(), strict=True
+    ):
         np.testing.assert_array_equal(result, expected, strict=True)
 
 
@@ -20,7 +22,9 @@ def assert_same(normc, graph, target, *options):
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "uint16", "int32", "int64"])
 def test_arithmetic_wraps_and_rounds_as_the_type_does(normc, target, dtype):
     limits = np.iinfo(dtype)
-    x = np.random.default_rng(0).integers(max(limits.min, -(2**22)), min(limits.max, 2**22), 300, dtype)
+    x = np.random.default_rng(0).integers(
+        max(limits.min, -(2**22)), min(limits.max, 2**22), 300, dtype
+    )
     graph = Graph()
     given, seven = graph.input(x), np.array(7, dtype)
     doubled = graph.op("Add", given, given)
@@ -60,7 +64,9 @@ def test_a_result_that_f32_cannot_hold_is_never_a_near_miss(normc):
 def test_a_file_must_fit_an_integer_input(normc, value):
     onnx.save(single("Identity", np.uint8([1])).model(), "model.onnx")
     np.save("x.npy", [value])
-    normc.refuses("run", "model.onnx", "-i", "x.npy", "-o", "y.npy", saying=["x.npy", "from 0 to 255"])
+    normc.refuses(
+        "run", "model.onnx", "-i", "x.npy", "-o", "y.npy", saying=["x.npy", "from 0 to 255"]
+    )
 
 
 def test_a_picture_goes_in_and_out_as_uint8(normc):
@@ -79,7 +85,9 @@ def test_a_picture_goes_in_and_out_as_uint8(normc):
 def test_masks(normc, target):
     graph = Graph()
     x, keep = graph.input((2, 3, 8)), graph.input(noise(3, 1) > 0)
-    chosen = graph.op("Xor", graph.op("Or", graph.op("Greater", x, floats(0.5)), graph.op("IsNaN", x)), keep)
+    chosen = graph.op(
+        "Xor", graph.op("Or", graph.op("Greater", x, floats(0.5)), graph.op("IsNaN", x)), keep
+    )
     picked = graph.op("Where", graph.op("Not", chosen), x, floats(-np.inf))
     graph.op("IsInf", graph.op("Slice", picked, [1], [7], [2]))
     assert_same(normc, graph, target)
@@ -91,9 +99,17 @@ def test_sizes_become_values(normc, target):
     graph = Graph()
     op, x = graph.op, graph.input((2, 3, 5, 7), dynamic=(0, 2, 3))
     shape = op("Shape", x)
-    width, count = op("Gather", shape, 3), op("ReduceProd", op("Slice", shape, [2], [4]), keepdims=0)
+    width, count = (
+        op("Gather", shape, 3),
+        op("ReduceProd", op("Slice", shape, [2], [4]), keepdims=0),
+    )
     n = op("Cast", count, to=TensorProto.FLOAT)
     unbiased = op("Mul", x, op("Sqrt", op("Div", n, op("Sub", n, floats(1)))))
     columns = op("Range", op("Sub", width, 1), -1, -2)
-    results = unbiased, op("Gather", x, columns, axis=3), shape, op("Cast", columns, to=TensorProto.FLOAT)
+    results = (
+        unbiased,
+        op("Gather", x, columns, axis=3),
+        shape,
+        op("Cast", columns, to=TensorProto.FLOAT),
+    )
     normc.check(graph, *results, targets=[target])

@@ -136,11 +136,11 @@ def test_folding_of_one_constant(normc, shape):
     normc.refuses_model(graph.model(), "ConstantOfShape0", "limit")
 
 
-def test_folding_by_broadcasting(normc):
+def test_a_huge_broadcast_of_constants_is_left_to_the_run(normc):
     graph = Graph()
     square = graph.op("Mul", graph.random(2**15, 1), graph.random(2**15))
     graph.op("Add", graph.input((1,)), square)
-    normc.refuses_model(graph.model(), "Mul0", "2^27")
+    assert [step["fused"] for step in normc.steps(graph.model())] == [["mul", "add"]]
 
 
 def test_folding_that_doubles(normc):

@@ -16,7 +16,15 @@ TABLE = (ROOT / "docs" / "onnx-ops.md").read_text()
 # Whether each op can run on tensors.
 CLAIMED = {op: bool(runs) for op, runs in re.findall(r"^\| (\w+) \| (yes|) \|", TABLE, re.M)}
 # The first float input that exporters write as a constant. Those of integers always are.
-FIRST_CONSTANT = {"Resize": 1, "Upsample": 1, "Pad": 1, "Range": 0, "Dropout": 1, "Loop": 0, "QLinearConv": 1}
+FIRST_CONSTANT = {
+    "Resize": 1,
+    "Upsample": 1,
+    "Pad": 1,
+    "Range": 0,
+    "Dropout": 1,
+    "Loop": 0,
+    "QLinearConv": 1,
+}
 # What a test's name has in it, and the cause that normc must give.
 REFUSALS = {
     # They are random.
@@ -64,7 +72,10 @@ def find_cases():
         model = onnx.load(file)
         ports = [*model.graph.input, *model.graph.output]
         # Other ports are sequences. The suite's files hold bfloat16 as truncated uint16.
-        is_readable = not {*map(element_type, ports)} & {TensorProto.UNDEFINED, TensorProto.BFLOAT16}
+        is_readable = not {*map(element_type, ports)} & {
+            TensorProto.UNDEFINED,
+            TensorProto.BFLOAT16,
+        }
         if is_readable and all(op in CLAIMED for op in ops_of(model.graph)):
             (taken if has_our_types(model) else others).append(file.parent)
     return taken, others

@@ -97,7 +97,9 @@ def small_unet():
     op, x = graph.op, graph.input((1, 8, 16, 16))
 
     def convolve(x, inputs):
-        return op("Conv", x, graph.random(16, inputs, 3, 3) / inputs, graph.random(16), pads=[1] * 4)
+        return op(
+            "Conv", x, graph.random(16, inputs, 3, 3) / inputs, graph.random(16), pads=[1] * 4
+        )
 
     skip = op("Relu", convolve(x, 8))
     low = op("LeakyRelu", convolve(op("MaxPool", skip, kernel_shape=[2, 2], strides=[2, 2]), 16))
@@ -122,11 +124,18 @@ def test_quantised_by_onnxruntime(normc, way):
         reader = type("Reader", (), {"get_next": lambda _: next(samples, None)})()
         # Without VNNI, ONNX Runtime's own sums saturate unless the weights have seven bits.
         quantization.quantize_static(
-            model, "int8.onnx", reader, quant_format=quantization.QuantFormat.QOperator, per_channel=True,
-            reduce_range=True, activation_type=quantization.QuantType[way],
+            model,
+            "int8.onnx",
+            reader,
+            quant_format=quantization.QuantFormat.QOperator,
+            per_channel=True,
+            reduce_range=True,
+            activation_type=quantization.QuantType[way],
         )
         assert sum("int8" in step["fused"] for step in normc.steps("int8.onnx")) == 3
-    assert {"QLinearConv", "ConvInteger"} & {node.op_type for node in onnx.load("int8.onnx").graph.node}
+    assert {"QLinearConv", "ConvInteger"} & {
+        node.op_type for node in onnx.load("int8.onnx").graph.node
+    }
     assert_close(normc.run("int8.onnx", inputs), run_onnxruntime("int8.onnx", inputs), 5e-3)
 
 

@@ -572,7 +572,9 @@ def test_refuses_near_miss(normc, graph, cause):
 
 
 def test_indices_of_a_maximum(normc):
-    graph = single("MaxPool", PLANE, kernel_shape=[3, 2], pads=[1] * 4, dilations=[2, 1], strides=[1, 2])
+    graph = single(
+        "MaxPool", PLANE, kernel_shape=[3, 2], pads=[1] * 4, dilations=[2, 1], strides=[1, 2]
+    )
     graph.nodes[0].output.append("indices")
     normc.check(graph, limit=0)
 

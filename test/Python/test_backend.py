@@ -78,7 +78,7 @@ def test_leaves_unsupported_ops_to_pytorch_with_one_warning(device):
 
     module, x = layers(function).to(device), image(device=device)
     fast = compiled(module)
-    with left_to_pytorch("cumsum", "sort", "interpolate"):
+    with left_to_pytorch("cumsum", "sort"):
         assert_same(fast(x), module(x))
     assert "conv2d" not in ops_of(fast, x)
 

@@ -75,6 +75,7 @@ def faults(device):
         call(functional.pad, x(1, 2, 5, 5), (3, -3, -1, 2), mode="reflect"),
         call(functional.pad, x(1, 2, 4, 4), (5, -4, -4, 3), mode="replicate"),
         call(lambda a: torch.expm1(a * 1e-7) * 1e7, x(9)),
+        call(lambda a: torch.log1p(a * 1e-7) * 1e7, x(9)),
         call(lambda a: a.mean(0, dtype=torch.float32), x(40, 3).half() + 30),
         call(lambda a: a.sum(dtype=torch.float32), x(4000).half() + 30),
         call(lambda a: a.softmax(0, dtype=torch.float32) * 40, x(40).half()),

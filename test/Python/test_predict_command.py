@@ -71,7 +71,9 @@ def test_a_trained_model_on_a_real_head_without_pytorch(trained, device):
 def test_int8_agrees_with_f32_on_a_real_head(trained, device):
     Path("scans").mkdir()
     shutil.copy(HEAD, "scans/head_0000.nii.gz")
-    predictor = normc.Predictor(trained / "nnunet_brain", device=device, precision="int8", mirror=False)
+    predictor = normc.Predictor(
+        trained / "nnunet_brain", device=device, precision="int8", mirror=False
+    )
     report = predictor.predict_files("scans", "labels", compare="f32", progress=False)
     dice = [cases["head"] for cases in report.dice.values()]
     assert len(dice) == 62
@@ -89,7 +91,10 @@ def test_compares_two_precisions_class_by_class():
     for name, label in list(names.items())[1:]:
         dice = []
         for case in "ab":
-            written, rough, exact = (read_labels(f"{side}/{case}.nii.gz") == label for side in ("labels", "rough", "exact"))
+            written, rough, exact = (
+                read_labels(f"{side}/{case}.nii.gz") == label
+                for side in ("labels", "rough", "exact")
+            )
             np.testing.assert_array_equal(written, rough)
             dice.append(2 * (rough & exact).sum() / (rough.sum() + exact.sum()))
         assert f"{np.mean(dice):.4f}  {min(dice):.4f}  {name}, lowest in" in said

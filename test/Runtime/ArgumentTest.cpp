@@ -211,7 +211,9 @@ TEST_P(Arguments, ElementwiseAndConvert) {
   EXPECT_TRUE(fails(map({.kind = NORM_CLIP, .beta = NAN}, {x}), "NaN"));
   EXPECT_TRUE(fails(map({.kind = NORM_HARD_SIGMOID, .alpha = INFINITY}, {x}), "finite"));
   EXPECT_TRUE(fails(attempt(convert, {x}, describe({2, 6, 4})), "2x6x4"));
-  EXPECT_TRUE(fails(attempt(convert, {describe({2, 4, 6}, {NORM_U8})}, describe({2, 4, 6}, {NORM_I32})), "int32"));
+  EXPECT_TRUE(
+      fails(attempt(convert, {describe({2, 4, 6}, {NORM_U8})}, describe({2, 4, 6}, {NORM_I32})),
+            "int32"));
 }
 
 TEST_P(Arguments, ConcatAndPad) {
@@ -300,17 +302,21 @@ TEST_P(Arguments, ReduceAndSoftmax) {
 }
 
 TEST_P(Arguments, FormulasAndIndexing) {
-  auto formula = [&](const NormStep &step) { return attempt(creator(normCreateFormula, {0, 1, {step}}), {x}, x); };
+  auto formula = [&](const NormStep &step) {
+    return attempt(creator(normCreateFormula, {0, 1, {step}}), {x}, x);
+  };
   EXPECT_TRUE(fails(formula({99}), "unknown"));
   EXPECT_TRUE(fails(formula({NORM_SIN, 0, {1}}), "earlier step"));
   EXPECT_TRUE(fails(formula({NORM_LEAKY_RELU}), "numbers"));
   EXPECT_TRUE(fails(attempt(creator(normCreateFormula, {0, 17}), {x}, x), "17"));
-  EXPECT_TRUE(fails(attempt(creator(normCreateLayerNorm, {}), {x, describe({3}), perChannel}, x), "scale"));
+  EXPECT_TRUE(
+      fails(attempt(creator(normCreateLayerNorm, {}), {x, describe({3}), perChannel}, x), "scale"));
   EXPECT_TRUE(fails(attempt(creator(normCreateAttention, {}), {x, coefficients, x}, x), "keys"));
   EXPECT_TRUE(fails(attempt(creator(normCreateAttention, {}), {x, x, x, coefficients}, x), "bias"));
   EXPECT_TRUE(fails(attempt(creator(normCreateGather, {}), {x, coefficients}, x), "broadcast"));
   EXPECT_TRUE(fails(attempt(creator(normCreateGridSample, {.taps = 2}), {x, x}, x), "grid"));
-  EXPECT_TRUE(fails(attempt(creator(normCreateConcat, {}), {describe({2}, {NORM_I64})}, x), "only a conversion"));
+  EXPECT_TRUE(fails(attempt(creator(normCreateConcat, {}), {describe({2}, {NORM_I64})}, x),
+                    "only a conversion"));
 }
 
 TEST_P(Arguments, NullPointersAtCreation) {

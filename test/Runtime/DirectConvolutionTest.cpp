@@ -96,6 +96,25 @@ TEST_P(DirectConvolution, RandomDepthwiseProblems) {
   }
 }
 
+TEST_P(DirectConvolution, DepthwiseVolumesAlsoTransposed) {
+  for (int round = 0; round < 30; ++round) {
+    NormConvolutionDesc desc{
+        .transposed = round % 3 != 0, .groups = 16, .activation = random.activation()};
+    Shape input{random.integer(1, 2), 16}, filter{16, 1};
+    for (int axis = 0; axis < 3; ++axis) {
+      const int64_t taps = filter.emplace_back(round % 2 == 0 ? 5 : random.integer(1, 4));
+      desc.window.strides[axis] = random.integer(1, 3);
+      desc.window.padBefore[axis] = desc.window.padAfter[axis] = random.integer(0, (taps - 1) / 2);
+      desc.outputPadding[axis] = desc.transposed * random.integer(0, desc.window.strides[axis] - 1);
+      input.push_back(random.integer(1, 3) + (desc.transposed != 0 ? 0 : taps));
+    }
+    checkAlone(
+        randomCase(desc, input, filter, randomFormat(random.pick(kFloatTypes)), random.oneIn(2)),
+        "depthwise_");
+  }
+  expectCudaKernels({"depthwise_5x5", "depthwise_transposed"});
+}
+
 TEST_P(DirectConvolution, PointwiseWithEveryNumberOfWarps) {
   for (NormType type : tensorCoreTypes())
     for (int64_t inputs : {8, 24, 40, 72, 136, 328})

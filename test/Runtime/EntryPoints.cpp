@@ -96,7 +96,10 @@ void EntryPointTest::addOpCreations() {
         [&](auto desc) { return statisticsCase(desc, {x, channel, channel}); });
   addOp(NAMED(normCreateExtremes), {}, [&](auto) { return extremesCase(x); });
   addOp(NAMED(normCreateFitInt8), {.sourceCount = 1}, [&](auto desc) {
-    Case fit{"fit", creator(normCreateFitInt8, desc), {{1, 1}, {1}}, kElementwise,
+    Case fit{"fit",
+             creator(normCreateFitInt8, desc),
+             {{1, 1}, {1}},
+             kElementwise,
              {filled({1}, 1), filled({1}, 1), filled({1, 1, 2}, 127)}};
     fit.tables = {{{1, 1, 3}, {0, 1, 0}}};
     return fit;
@@ -124,9 +127,14 @@ void EntryPointTest::addOpCreations() {
   addOp(NAMED(normCreateReduce), {.axes = 4}, [&](auto desc) { return reduceCase(desc, x, last); });
   addOp(NAMED(normCreateSoftmax), {.axis = 1}, [&](auto) { return softmaxCase(1, x, last); });
   const Tensor ones = filled({1, 1, 1, 1}, 1), one = filled({1}, 1);
-  auto addGivingOne = [&](const char *name, auto create, auto desc, const std::vector<Tensor> &inputs) {
+  auto addGivingOne = [&](const char *name, auto create, auto desc,
+                          const std::vector<Tensor> &inputs) {
     addOp(name, create, desc, [&](auto sized) {
-      return Case{name, creator(create, sized), {inputs.empty() ? one.shape : ones.shape, {1}}, kElementwise, inputs};
+      return Case{name,
+                  creator(create, sized),
+                  {inputs.empty() ? one.shape : ones.shape, {1}},
+                  kElementwise,
+                  inputs};
     });
   };
   addGivingOne(NAMED(normCreateFormula), NormFormulaDesc{0, 1, {{NORM_ABS}}}, {ones});
@@ -134,8 +142,10 @@ void EntryPointTest::addOpCreations() {
   addGivingOne(NAMED(normCreateAttention), NormAttentionDesc{}, {ones, ones, ones, ones});
   addGivingOne(NAMED(normCreateGather), NormGatherDesc{}, {ones, filled(ones.shape, 0)});
   addGivingOne(NAMED(normCreateRange), NormRangeDesc{.first = 1}, {});
-  addGivingOne(NAMED(normCreateGridSample), NormGridSampleDesc{.taps = 2}, {ones, filled({1, 1, 1, 2}, 0)});
-  addGivingOne(NAMED(normCreateRoiAlign), NormRoiAlignDesc{.spatialScale = 1}, {ones, filled({1, 5}, 0)});
+  addGivingOne(NAMED(normCreateGridSample), NormGridSampleDesc{.taps = 2},
+               {ones, filled({1, 1, 1, 2}, 0)});
+  addGivingOne(NAMED(normCreateRoiAlign), NormRoiAlignDesc{.spatialScale = 1},
+               {ones, filled({1, 5}, 0)});
   addOp(NAMED(normCreateMatmul), {},
         [&](auto desc) { return matmulCase(desc, {x, random.tensor({8, 7, 5})}, {NORM_F16}); });
   // On CUDA these two mostly keep clear of cuDNN, which would time its engines for each variation.

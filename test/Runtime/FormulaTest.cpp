@@ -23,22 +23,51 @@ Case formulaCase(const std::vector<NormStep> &steps, std::vector<Tensor> inputs,
     expected.values.push_back(compute(x));
     expected.magnitudes.push_back(std::abs(expected.values.back()) + (steps.size() > 1 ? 10 : 0));
   }
-  return {"formula " + std::to_string(steps[0].kind), creator(normCreateFormula, desc), expected, kElementwise,
-          std::move(inputs), output};
+  return {"formula " + std::to_string(steps[0].kind),
+          creator(normCreateFormula, desc),
+          expected,
+          kElementwise,
+          std::move(inputs),
+          output};
 }
 
 double stepInDouble(int32_t kind, double a, double b, double c) {
-  const double softplus = std::max(a, 0.) + std::log1p(std::exp(-std::abs(a))), rest = std::fmod(a, b);
+  const double softplus = std::max(a, 0.) + std::log1p(std::exp(-std::abs(a))),
+               rest = std::fmod(a, b);
   const std::map<int32_t, double> results{
-      {NORM_ABS, std::abs(a)}, {NORM_FLOOR, std::floor(a)}, {NORM_CEIL, std::ceil(a)}, {NORM_ROUND, std::rint(a)},
-      {NORM_TRUNC, std::trunc(a)}, {NORM_LOG, std::log(a)}, {NORM_LOG1P, std::log1p(a)}, {NORM_EXPM1, std::expm1(a)},
-      {NORM_ERF, std::erf(a)}, {NORM_SIN, std::sin(a)}, {NORM_COS, std::cos(a)}, {NORM_TAN, std::tan(a)},
-      {NORM_ASIN, std::asin(a)}, {NORM_ACOS, std::acos(a)}, {NORM_ATAN, std::atan(a)}, {NORM_SINH, std::sinh(a)},
-      {NORM_COSH, std::cosh(a)}, {NORM_ASINH, std::asinh(a)}, {NORM_ACOSH, std::acosh(a)}, {NORM_ATANH, std::atanh(a)},
-      {NORM_SIGN, a == 0 || std::isnan(a) ? a : std::copysign(1, a)}, {NORM_SOFTPLUS, softplus},
-      {NORM_SOFTSIGN, a / (1 + std::abs(a))}, {NORM_MISH, a * std::tanh(softplus)},
-      {NORM_ELU, a < 0 ? b * std::expm1(a) : a}, {NORM_EQUAL, a == b}, {NORM_LESS, a < b}, {NORM_LESS_OR_EQUAL, a <= b},
-      {NORM_SELECT, std::isnan(a) ? a : a != 0 ? b : c}, {NORM_FMOD, rest}, {NORM_MOD, rest * b < 0 ? rest + b : rest},
+      {NORM_ABS, std::abs(a)},
+      {NORM_FLOOR, std::floor(a)},
+      {NORM_CEIL, std::ceil(a)},
+      {NORM_ROUND, std::rint(a)},
+      {NORM_TRUNC, std::trunc(a)},
+      {NORM_LOG, std::log(a)},
+      {NORM_LOG1P, std::log1p(a)},
+      {NORM_EXPM1, std::expm1(a)},
+      {NORM_ERF, std::erf(a)},
+      {NORM_SIN, std::sin(a)},
+      {NORM_COS, std::cos(a)},
+      {NORM_TAN, std::tan(a)},
+      {NORM_ASIN, std::asin(a)},
+      {NORM_ACOS, std::acos(a)},
+      {NORM_ATAN, std::atan(a)},
+      {NORM_SINH, std::sinh(a)},
+      {NORM_COSH, std::cosh(a)},
+      {NORM_ASINH, std::asinh(a)},
+      {NORM_ACOSH, std::acosh(a)},
+      {NORM_ATANH, std::atanh(a)},
+      {NORM_SIGN, a == 0 || std::isnan(a) ? a : std::copysign(1, a)},
+      {NORM_SOFTPLUS, softplus},
+      {NORM_SOFTSIGN, a / (1 + std::abs(a))},
+      {NORM_MISH, a * std::tanh(softplus)},
+      {NORM_ELU, a < 0 ? b * std::expm1(a) : a},
+      {NORM_EQUAL, a == b},
+      {NORM_LESS, a < b},
+      {NORM_LESS_OR_EQUAL, a <= b},
+      {NORM_SELECT, std::isnan(a) ? a
+                    : a != 0      ? b
+                                  : c},
+      {NORM_FMOD, rest},
+      {NORM_MOD, rest * b < 0 ? rest + b : rest},
       {NORM_WHOLE, std::abs(a) < 0x1p24 ? a : NAN}};
   return results.at(kind);
 }
@@ -49,7 +78,8 @@ TEST_P(Formula, EveryStep) {
 #include "NormRuntime/NormFunctions.def"
   };
   Array a = random.tensor({67}), b = random.tensor({67});
-  std::ranges::copy(Values{0, 0.5, 1.5, -2.5, 1, -1, 1e-6, NAN, INFINITY, 0x1p24, b.values[10]}, a.values.begin());
+  std::ranges::copy(Values{0, 0.5, 1.5, -2.5, 1, -1, 1e-6, NAN, INFINITY, 0x1p24, b.values[10]},
+                    a.values.begin());
   for (int32_t kind : kKinds)
     check(formulaCase({{kind, 0, {0, 1, NORM_NUMBER}, {0, 0, 7}}}, {a, b}, a.shape, {},
                       [&](const Values &x) { return float(stepInDouble(kind, x[0], x[1], 7)); }));
@@ -72,10 +102,12 @@ TEST_P(Formula, RandomChainsOfBroadcastInputsAlsoInPlace) {
       inputs.push_back(random.tensor(own, random.floatFormat()));
     }
     const bool isInPlace = random.oneIn(2);
-    Case test = formulaCase(steps, inputs, shape, isInPlace ? inputs[0].format : random.floatFormat(), [](const Values &x) {
-      const double product = x[0] * x[1];
-      return (x[2] < 0.5 ? std::max(product, product / 4) : std::exp2(x[0])) - product;
-    });
+    Case test = formulaCase(
+        steps, inputs, shape, isInPlace ? inputs[0].format : random.floatFormat(),
+        [](const Values &x) {
+          const double product = x[0] * x[1];
+          return (x[2] < 0.5 ? std::max(product, product / 4) : std::exp2(x[0])) - product;
+        });
     test.overwrittenInput = isInPlace ? std::optional<size_t>(0) : std::nullopt;
     check(test);
   }
@@ -86,9 +118,11 @@ TEST_P(Formula, TheMostInputsAndStepsIntoASlice) {
   const Shape shape{2, 16, 5};
   std::vector<NormStep> steps(NORM_MAX_STEPS);
   for (int step = 0; step < NORM_MAX_STEPS; ++step)
-    steps[step] = {NORM_MAX, 1, {step % NORM_MAX_FORMULA_INPUTS, NORM_MAX_FORMULA_INPUTS + step - 1}};
+    steps[step] = {
+        NORM_MAX, 1, {step % NORM_MAX_FORMULA_INPUTS, NORM_MAX_FORMULA_INPUTS + step - 1}};
   std::vector<Tensor> inputs;
-  std::generate_n(std::back_inserter(inputs), NORM_MAX_FORMULA_INPUTS, [&] { return random.tensor(shape); });
+  std::generate_n(std::back_inserter(inputs), NORM_MAX_FORMULA_INPUTS,
+                  [&] { return random.tensor(shape); });
   check(formulaCase(steps, inputs, shape, {.layout = NORM_CHANNEL_LAST, .channelsBefore = 8},
                     [](const Values &x) { return std::ranges::max(x); }));
 }

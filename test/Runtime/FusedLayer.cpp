@@ -39,34 +39,34 @@ Tensor randomFilter(Random &random, const FusedLayer &layer, NormType type) {
 /// Without its sources.
 NormFusedConvolutionDesc describeLayer(const FusedLayer &layer) {
   return {.transposed = layer.transposed,
-                                .window = windowOf(layer),
-                                .padMode = layer.reflects ? NORM_PAD_REFLECT : NORM_PAD_CONSTANT,
-                                .hasBias = layer.hasBias,
-                                .activation = layer.activation,
-                                .epsilon = 1e-5F,
-                                .groups = layer.groups,
-                                .activationBeta = 0.9F,
-                                .sourceActivationBetas = {2, 0.7F},
-                                .hasResidual = layer.afterResidual.has_value(),
-                                .finalActivation = layer.afterResidual.value_or(NormActivation{}),
-                                .finalActivationBeta = 0.8F,
-                                .sourceHasResidual = layer.afterSourceResidual.has_value(),
-                                .sourceFinalActivation =
-                                    layer.afterSourceResidual.value_or(NormActivation{}),
-                                .sourceFinalActivationBeta = 0.6F,
-                                .allowTf32 = layer.mostPixelsInF16 > 0,
-                                .mostPixelsInF16 = layer.mostPixelsInF16,
- .hasExtremes = layer.findsExtremes};
+          .window = windowOf(layer),
+          .padMode = layer.reflects ? NORM_PAD_REFLECT : NORM_PAD_CONSTANT,
+          .hasBias = layer.hasBias,
+          .activation = layer.activation,
+          .epsilon = 1e-5F,
+          .groups = layer.groups,
+          .activationBeta = 0.9F,
+          .sourceActivationBetas = {2, 0.7F},
+          .hasResidual = layer.afterResidual.has_value(),
+          .finalActivation = layer.afterResidual.value_or(NormActivation{}),
+          .finalActivationBeta = 0.8F,
+          .sourceHasResidual = layer.afterSourceResidual.has_value(),
+          .sourceFinalActivation = layer.afterSourceResidual.value_or(NormActivation{}),
+          .sourceFinalActivationBeta = 0.6F,
+          .allowTf32 = layer.mostPixelsInF16 > 0,
+          .mostPixelsInF16 = layer.mostPixelsInF16,
+          .hasExtremes = layer.findsExtremes};
 }
 
 /// Returns its shape.
-Shape addSource(NormFusedConvolutionDesc &desc, const FusedLayer &layer, const FusedLayer::Source &source) {
-    NormSource &loader = desc.sources[desc.sourceCount++];
-    loader = {source.activation.has_value(), source.activation.value_or(NormActivation{})};
-    std::ranges::copy(source.upsampling, loader.upsampling);
-    Shape shape{layer.batch, source.channels};
-    for (size_t axis = 0; axis < layer.sizes.size(); ++axis)
-      shape.push_back(layer.sizes[axis] / entry(source.upsampling, axis, 1));
+Shape addSource(NormFusedConvolutionDesc &desc, const FusedLayer &layer,
+                const FusedLayer::Source &source) {
+  NormSource &loader = desc.sources[desc.sourceCount++];
+  loader = {source.activation.has_value(), source.activation.value_or(NormActivation{})};
+  std::ranges::copy(source.upsampling, loader.upsampling);
+  Shape shape{layer.batch, source.channels};
+  for (size_t axis = 0; axis < layer.sizes.size(); ++axis)
+    shape.push_back(layer.sizes[axis] / entry(source.upsampling, axis, 1));
   return shape;
 }
 
@@ -82,7 +82,9 @@ Array addInt8Source(Random &random, const FusedLayer::Source &source, const Shap
                     std::vector<Tensor> &inputs) {
   const Format format = source.format.value_or(Format{NORM_F16, NORM_CHANNEL_LAST_8});
   if (format.type == NORM_I8) {
-    Array whole = multiples(random, shape, 1, INT8_MIN - format.zeroPoint, INT8_MAX - format.zeroPoint), real = whole;
+    Array whole =
+              multiples(random, shape, 1, INT8_MIN - format.zeroPoint, INT8_MAX - format.zeroPoint),
+          real = whole;
     for (double &value : real.values)
       value *= format.scale;
     inputs.emplace_back(real, format);
@@ -92,11 +94,12 @@ Array addInt8Source(Random &random, const FusedLayer::Source &source, const Shap
   if (source.activation) {
     Array coefficients{{shape[0], shape[1], 3}};
     for (int64_t channel = 0; channel < shape[0] * shape[1]; ++channel)
-      coefficients.values.insert(coefficients.values.end(),
-                                 {double(random.integer(-10, 10)), random.pick(Values{1, -1.5, 0.75}),
-                                  double(random.integer(-88, 88)) / 4});
+      coefficients.values.insert(coefficients.values.end(), {double(random.integer(-10, 10)),
+                                                             random.pick(Values{1, -1.5, 0.75}),
+                                                             double(random.integer(-88, 88)) / 4});
     inputs.emplace_back(coefficients);
-    values.values = reference::apply({.activation = *source.activation}, values, coefficients, nullptr).values;
+    values.values =
+        reference::apply({.activation = *source.activation}, values, coefficients, nullptr).values;
   }
   for (double &value : values.values)
     value = std::nearbyint(value);
@@ -156,8 +159,9 @@ Case randomInt8Case(Random &random, const FusedLayer &layer) {
   std::vector<Array> numbers;
   for (const FusedLayer::Source &source : layer.sources)
     numbers.push_back(addInt8Source(random, source, addSource(desc, layer, source), sources));
-  const Tensor filter(multiples(random, randomFilter(random, layer, NORM_F32).shape, 1, INT8_MIN, INT8_MAX),
-                      {.type = NORM_I8, .scale = 1});
+  const Tensor filter(
+      multiples(random, randomFilter(random, layer, NORM_F32).shape, 1, INT8_MIN, INT8_MAX),
+      {.type = NORM_I8, .scale = 1});
   NormFusedConvolutionDesc bare = desc;
   bare.activation = {};
   Expected y = reference::fusedConvolution(bare, numbers, filter, nullptr);
@@ -171,13 +175,19 @@ Case randomInt8Case(Random &random, const FusedLayer &layer) {
   const int64_t plane = countElements(y.shape, 2);
   for (int64_t index = 0; index < std::ssize(y.values); ++index) {
     double &value = y.values[index];
-    value = value * scale.values[index / plane % (rows * channels)] + bias.values[index / plane % channels];
+    value = value * scale.values[index / plane % (rows * channels)] +
+            bias.values[index / plane % channels];
     value = reference::activate(desc.activation, 0, value);
     if (layer.afterResidual)
       value = reference::activate(desc.finalActivation, 0, value + residual.values[index]);
   }
 
-  Case test{"int8 convolution " + toString(filter.shape), creator(normCreateFusedConvolution, desc), y, kExact, {filter, scale}, output};
+  Case test{"int8 convolution " + toString(filter.shape),
+            creator(normCreateFusedConvolution, desc),
+            y,
+            kExact,
+            {filter, scale},
+            output};
   test.leadingConstants = layer.hasConstantWeights ? 1 : 0;
   test.findsExtremes = layer.findsExtremes;
   if (layer.hasBias)
@@ -186,7 +196,8 @@ Case randomInt8Case(Random &random, const FusedLayer &layer) {
     test.inputs.emplace_back(residual, Format{NORM_F16, NORM_CHANNEL_LAST_8});
   test.inputs.insert(test.inputs.end(), sources.begin(), sources.end());
   if (layer.hasStatistics) {
-    test.inputs.insert(test.inputs.end(), {random.tensor({channels}, {}, 0.5, 2), random.tensor({channels})});
+    test.inputs.insert(test.inputs.end(),
+                       {random.tensor({channels}, {}, 0.5, 2), random.tensor({channels})});
     test.coefficients = {{.epsilon = desc.epsilon, .groups = desc.groups}, true};
   }
   return test;

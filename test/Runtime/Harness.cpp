@@ -18,7 +18,9 @@ Buffer allocateOutput(NormContext *context, const Shape &shape, const Format &fo
 
 const Format &sumFormat(const Case &test) { return test.inputs[test.sum->like].format; }
 
-Shape extremesShape(const Case &test) { return {test.expected.shape[0], test.expected.shape[1], 2}; }
+Shape extremesShape(const Case &test) {
+  return {test.expected.shape[0], test.expected.shape[1], 2};
+}
 
 std::optional<NormTensor> describeSecondOutput(const Case &test) {
   const Shape &shape = test.expected.shape;
@@ -137,7 +139,8 @@ Launch::Launch(NormContext *context, const NormOp *op, const Case &test)
       output(test.overwrittenInput ? inputs[*test.overwrittenInput]
                                    : allocateOutput(context, test.expected.shape, test.output)),
       secondOutput(context, secondOutputBytes(test)),
-      extremes(test.findsExtremes ? allocateOutput(context, extremesShape(test), {}) : Buffer(context, 0)),
+      extremes(test.findsExtremes ? allocateOutput(context, extremesShape(test), {})
+                                  : Buffer(context, 0)),
       sum(test.sum ? allocateOutput(context, test.sum->expected.shape, sumFormat(test))
                    : Buffer(context, 0)),
       workspace(context, normOpWorkspace(op)), outputPointers{output.data()} {
@@ -280,12 +283,16 @@ void DeviceTest::expectSecondOutput(const Case &test, const Op &op, const Launch
   if (!mismatches.empty())
     report(test, op, "in the second output, " + mismatches);
   if (test.findsExtremes)
-    if (const std::string wrong = findMismatches(launch.extremes.read(), {},
-            reference::extremes(unpack(launch.output.read(), test.expected.shape, test.output)), kElementwise);
+    if (const std::string wrong = findMismatches(
+            launch.extremes.read(), {},
+            reference::extremes(unpack(launch.output.read(), test.expected.shape, test.output)),
+            kElementwise);
         !wrong.empty())
       report(test, op, "in the extremes, " + wrong);
   for (size_t index = 0; index < test.tables.size(); ++index)
-    if (const std::string wrong = findMismatches(launch.tables[index].read(), {}, test.tables[index], kElementwise); !wrong.empty())
+    if (const std::string wrong =
+            findMismatches(launch.tables[index].read(), {}, test.tables[index], kElementwise);
+        !wrong.empty())
       report(test, op, "in a later output, " + wrong);
   if (test.sum)
     if (const std::string wrong =

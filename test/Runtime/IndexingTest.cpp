@@ -29,12 +29,19 @@ TEST_P(Indexing, GatherAlongAnyAxisAlsoOutsideIt) {
     Shape whole = shape;
     whole[axis] = length;
     for (int64_t at = 0; at < countElements(shape); ++at) {
-      const double given = indices.values[broadcastOffset(picks, shape, at)], pick = given + (given < 0 ? double(length) : 0);
+      const double given = indices.values[broadcastOffset(picks, shape, at)],
+                   pick = given + (given < 0 ? double(length) : 0);
       const bool isInside = pick >= 0 && pick < double(length);
-      const int64_t source = (at / inner / shape[axis] * length + (isInside ? int64_t(pick) : 0)) * inner + at % inner;
+      const int64_t source =
+          (at / inner / shape[axis] * length + (isInside ? int64_t(pick) : 0)) * inner + at % inner;
       expected.values.push_back(isInside ? x.values[broadcastOffset(own, whole, source)] : NAN);
     }
-    check({"gather", creator(normCreateGather, {.axis = axis}), expected, kExact, {x, indices}, random.floatFormat()});
+    check({"gather",
+           creator(normCreateGather, {.axis = axis}),
+           expected,
+           kExact,
+           {x, indices},
+           random.floatFormat()});
   }
 }
 
@@ -56,7 +63,8 @@ Values gridWeights(const NormGridSampleDesc &desc, double coordinate, int64_t si
     add(std::rint(placed(x)), 1);
   for (int tap = 1 - desc.taps / 2; tap <= desc.taps / 2; ++tap) {
     const double position = std::floor(x) + tap, d = std::abs(x - position), a = -0.75;
-    const double cubic = d <= 1 ? (a + 2) * d * d * d - (a + 3) * d * d + 1 : a * (d * d * d - 5 * d * d + 8 * d - 4);
+    const double cubic = d <= 1 ? (a + 2) * d * d * d - (a + 3) * d * d + 1
+                                : a * (d * d * d - 5 * d * d + 8 * d - 4);
     add(placed(position), desc.taps == 2 ? 1 - d : cubic);
   }
   return weights;
@@ -72,7 +80,8 @@ TEST_P(Indexing, GridSampleInEveryMode) {
       ofGrid.push_back(shape.emplace_back(random.integer(1, 3)));
     }
     ofGrid.push_back(axes);
-    const Tensor x = random.tensor(own, random.floatFormat()), grid = random.tensor(ofGrid, {}, -2.5, 2.5);
+    const Tensor x = random.tensor(own, random.floatFormat()),
+                 grid = random.tensor(ofGrid, {}, -2.5, 2.5);
     const int64_t positions = countElements(shape, 2), plane = countElements(own, 2);
     Expected expected{shape, Values(countElements(shape)), Values(countElements(shape), 7)};
     for (int64_t at = 0; at < countElements(shape); ++at) {
@@ -87,14 +96,24 @@ TEST_P(Indexing, GridSampleInEveryMode) {
         expected.values[at] += term;
       }
     }
-    check({"grid_sample " + std::to_string(round), creator(normCreateGridSample, desc), expected, kSampling, {x, grid}, x.format});
+    check({"grid_sample " + std::to_string(round),
+           creator(normCreateGridSample, desc),
+           expected,
+           kSampling,
+           {x, grid},
+           x.format});
   }
 }
 
 TEST_P(Indexing, GridSampleFarAwayAndAtNaN) {
   const Array x{{1, 1, 2}, {3, 5}}, grid{{1, 4, 1}, {-INFINITY, 1e30, NAN, 0}};
-  for (auto [mode, values] : {std::pair(NORM_PAD_CONSTANT, Values{0, 0, NAN, 4}), std::pair(NORM_PAD_EDGE, Values{3, 5, NAN, 4})})
-    check({"grid_sample", creator(normCreateGridSample, {0, 2, mode}), {{1, 1, 4}, values}, kExact, {x, grid}});
+  for (auto [mode, values] : {std::pair(NORM_PAD_CONSTANT, Values{0, 0, NAN, 4}),
+                              std::pair(NORM_PAD_EDGE, Values{3, 5, NAN, 4})})
+    check({"grid_sample",
+           creator(normCreateGridSample, {0, 2, mode}),
+           {{1, 1, 4}, values},
+           kExact,
+           {x, grid}});
 }
 
 /// On a plane that rises linearly, the mean of a bin's samples is the value at its centre.
@@ -108,17 +127,26 @@ TEST_P(Indexing, RoiAlignOfARampAndOfBadBoxes) {
     const NormRoiAlignDesc desc{0, 0.5F, round % 3, 0, round % 2};
     Array corners{{7, 5}, {2, 1, 1, 9, 9, 0, NAN, 1, 9, 9, 0, 1, 1, INFINITY, 9}};
     for (int box = 3; box < 7; ++box)
-      corners.values.insert(corners.values.end(), {double(box % 2), random.real(2, 9), random.real(2, 9), random.real(12, 21), random.real(12, 21)});
+      corners.values.insert(corners.values.end(),
+                            {double(box % 2), random.real(2, 9), random.real(2, 9),
+                             random.real(12, 21), random.real(12, 21)});
     const Tensor x(ramps, random.floatFormat()), boxes(corners);
     Expected expected{{7, 3, 2, 4}, Values(168, NAN), Values(168, 7)};
     for (int64_t at = 72; at < 168; ++at) {
       const double *box = &boxes.values[at / 24 * 5];
       auto centre = [&](int field, int64_t bin, double bins) {
-        return (box[field] + (box[field + 2] - box[field]) * (double(bin) + 0.5) / bins) / 2 - desc.isHalfPixel * 0.5;
+        return (box[field] + (box[field + 2] - box[field]) * (double(bin) + 0.5) / bins) / 2 -
+               desc.isHalfPixel * 0.5;
       };
-      expected.values[at] = ramp(int64_t(box[0]) * 3 + at / 8 % 3, centre(2, at / 4 % 2, 2), centre(1, at % 4, 4));
+      expected.values[at] =
+          ramp(int64_t(box[0]) * 3 + at / 8 % 3, centre(2, at / 4 % 2, 2), centre(1, at % 4, 4));
     }
-    check({"roi_align", creator(normCreateRoiAlign, desc), expected, kSampling, {x, boxes}, {x.format.type}});
+    check({"roi_align",
+           creator(normCreateRoiAlign, desc),
+           expected,
+           kSampling,
+           {x, boxes},
+           {x.format.type}});
   }
 }
 
@@ -132,7 +160,8 @@ TEST_P(Indexing, RangeCountsUp) {
 TEST_P(Indexing, IntegersConvertToAndFromFloats) {
   const Array reals{{1, 2, 3}, {-2.75, 2.75, 0x1p24 - 1, 0x1p24, NAN, 0}};
   const Array integers{reals.shape, {-2, 2, 0x1p24 - 1, INT32_MIN, INT32_MIN, 0}};
-  check(expecting(convertCase({reals, {NORM_F32, NORM_CHANNEL_LAST_8}}, {NORM_I32}), integers.values));
+  check(expecting(convertCase({reals, {NORM_F32, NORM_CHANNEL_LAST_8}}, {NORM_I32}),
+                  integers.values));
   check(convertCase({integers, {NORM_I32}}, {NORM_BF16, NORM_CHANNEL_LAST}));
 }
 

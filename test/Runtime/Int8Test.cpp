@@ -50,38 +50,90 @@ protected:
 NORM_TEST_ON(Int8Convolution, NORM_CPU, NORM_CUDA);
 
 TEST_P(Int8Convolution, TheLayersOfAUNet) {
-  checkAll({{.sources = {normalised(32, kQuarterLeaky)}, .outputChannels = 32, .taps = {3, 3, 3},
-             .sizes = {5, 16, 33}, .batch = 2, .hasStatistics = true, .findsExtremes = true},
-            {.sources = {normalised(32, {}), normalised(32, kQuarterLeaky)}, .outputChannels = 32,
-             .taps = {3, 3, 3}, .sizes = {3, 18, 7}, .hasStatistics = true, .findsExtremes = true},
-            {.sources = {normalised(32, kRelu)}, .outputChannels = 64, .taps = {3, 3, 3}, .sizes = {6, 9, 35},
-             .strides = {2, 2, 2}, .hasBias = true, .hasStatistics = true},
-            {.sources = {normalised(160, kRelu)}, .outputChannels = 136, .taps = {3, 3, 3}, .sizes = {3, 4, 5},
-             .batch = 2, .hasStatistics = true, .findsExtremes = true},
-            {.sources = {{48, kRelu, {2, 2}}}, .outputChannels = 70, .taps = {3, 3}, .sizes = {18, 20},
-             .reflects = true, .hasBias = true, .activation = kQuarterLeaky, .afterResidual = kRelu,
+  checkAll({{.sources = {normalised(32, kQuarterLeaky)},
+             .outputChannels = 32,
+             .taps = {3, 3, 3},
+             .sizes = {5, 16, 33},
+             .batch = 2,
+             .hasStatistics = true,
+             .findsExtremes = true},
+            {.sources = {normalised(32, {}), normalised(32, kQuarterLeaky)},
+             .outputChannels = 32,
+             .taps = {3, 3, 3},
+             .sizes = {3, 18, 7},
+             .hasStatistics = true,
+             .findsExtremes = true},
+            {.sources = {normalised(32, kRelu)},
+             .outputChannels = 64,
+             .taps = {3, 3, 3},
+             .sizes = {6, 9, 35},
+             .strides = {2, 2, 2},
+             .hasBias = true,
+             .hasStatistics = true},
+            {.sources = {normalised(160, kRelu)},
+             .outputChannels = 136,
+             .taps = {3, 3, 3},
+             .sizes = {3, 4, 5},
+             .batch = 2,
+             .hasStatistics = true,
+             .findsExtremes = true},
+            {.sources = {{48, kRelu, {2, 2}}},
+             .outputChannels = 70,
+             .taps = {3, 3},
+             .sizes = {18, 20},
+             .reflects = true,
+             .hasBias = true,
+             .activation = kQuarterLeaky,
+             .afterResidual = kRelu,
              .findsExtremes = true}});
   expectCudaKernels({"fused_convolution(3,32,patch)_int8", "merge_extremes", "add_parts"});
 }
 
 TEST_P(Int8Convolution, ReadsAndWritesCodes) {
-  auto stored = [](NormLayout layout, int32_t zeroPoint) { return Format{NORM_I8, layout, 0.07F, zeroPoint}; };
-  checkAll({{.sources = {codes(96, NORM_BLOCKED_32, -128)}, .outputChannels = 64, .taps = {3, 3, 3},
-             .sizes = {3, 5, 18}, .batch = 2, .hasBias = true, .activation = kRelu,
+  auto stored = [](NormLayout layout, int32_t zeroPoint) {
+    return Format{NORM_I8, layout, 0.07F, zeroPoint};
+  };
+  checkAll({{.sources = {codes(96, NORM_BLOCKED_32, -128)},
+             .outputChannels = 64,
+             .taps = {3, 3, 3},
+             .sizes = {3, 5, 18},
+             .batch = 2,
+             .hasBias = true,
+             .activation = kRelu,
              .output = stored(NORM_BLOCKED_32, -128)},
-            {.sources = {codes(3, NORM_CHANNEL_LAST_8)}, .outputChannels = 8, .taps = {9, 9}, .sizes = {11, 40},
-             .reflects = true, .hasBias = true, .output = stored(NORM_CHANNEL_LAST_8, 0)},
-            {.sources = {codes(40, NORM_BLOCKED_32, 17)}, .outputChannels = 3, .taps = {3, 3}, .sizes = {19, 9},
-             .strides = {2, 2}, .output = stored(NORM_BLOCKED_32, 5)},
-            {.sources = {codes(9, NORM_LINEAR), normalised(8, kRelu)}, .outputChannels = 20, .taps = {1, 1},
-             .sizes = {17, 18}, .output = stored(NORM_LINEAR, -3), .afterResidual = kRelu}});
+            {.sources = {codes(3, NORM_CHANNEL_LAST_8)},
+             .outputChannels = 8,
+             .taps = {9, 9},
+             .sizes = {11, 40},
+             .reflects = true,
+             .hasBias = true,
+             .output = stored(NORM_CHANNEL_LAST_8, 0)},
+            {.sources = {codes(40, NORM_BLOCKED_32, 17)},
+             .outputChannels = 3,
+             .taps = {3, 3},
+             .sizes = {19, 9},
+             .strides = {2, 2},
+             .output = stored(NORM_BLOCKED_32, 5)},
+            {.sources = {codes(9, NORM_LINEAR), normalised(8, kRelu)},
+             .outputChannels = 20,
+             .taps = {1, 1},
+             .sizes = {17, 18},
+             .output = stored(NORM_LINEAR, -3),
+             .afterResidual = kRelu}});
 }
 
 TEST_P(Int8Convolution, WhatOnlyFloatsTake) {
-  EXPECT_FALSE(checkExactly({.sources = {codes(8, NORM_LINEAR, 9)}, .outputChannels = 5, .taps = {3, 3},
-                             .sizes = {4, 5}, .strides = {2, 2}, .transposed = true}));
+  EXPECT_FALSE(checkExactly({.sources = {codes(8, NORM_LINEAR, 9)},
+                             .outputChannels = 5,
+                             .taps = {3, 3},
+                             .sizes = {4, 5},
+                             .strides = {2, 2},
+                             .transposed = true}));
   EXPECT_EQ(checkExactly({.sources = {codes(8, NORM_LINEAR, 9), codes(5, NORM_LINEAR, -40)},
-                          .outputChannels = 5, .taps = {3}, .sizes = {40}}), !isCuda());
+                          .outputChannels = 5,
+                          .taps = {3},
+                          .sizes = {40}}),
+            !isCuda());
 }
 
 // Two such products overflow the 16 bits in which oneDNN adds them without VNNI.
@@ -89,9 +141,12 @@ TEST_P(Int8Convolution, TheLargestProductsDoNotSaturate) {
   for (const double weight : {-128., 127.}) {
     const Tensor x(filled({1, 64, 20}, 127), {NORM_I8, NORM_CHANNEL_LAST_8, 1});
     const NormFusedConvolutionDesc desc{.sourceCount = 1};
-    const Case test{"saturation", creator(normCreateFusedConvolution, desc),
-                    {{1, 32, 18}, Values(size_t{32} * 18, 64 * 3 * 127 * weight)}, kExact,
-                    {{filled({32, 64, 3}, weight), {NORM_I8, NORM_LINEAR, 1}}, filled({1, 32}, 1), x}};
+    const Case test{
+        "saturation",
+        creator(normCreateFusedConvolution, desc),
+        {{1, 32, 18}, Values(size_t{32} * 18, 64 * 3 * 127 * weight)},
+        kExact,
+        {{filled({32, 64, 3}, weight), {NORM_I8, NORM_LINEAR, 1}}, filled({1, 32}, 1), x}};
     for (const char *way : {"direct", "library"}) {
       setOption("cpu.convolution", way);
       check(test);
@@ -109,9 +164,12 @@ TEST_P(Int8Convolution, RandomShapes) {
       if (source.activation)
         source.activation = random.oneIn(2) ? kRelu : kQuarterLeaky;
       else if (random.oneIn(2))
-        source.format = codes(0, random.pick(kLayouts), int32_t(layer.sources.size() == 1 ? random.integer(-128, 127) : 0)).format;
+        source.format = codes(0, random.pick(kLayouts),
+                              int32_t(layer.sources.size() == 1 ? random.integer(-128, 127) : 0))
+                            .format;
     if (!layer.hasStatistics && random.oneIn(2))
-      layer.output = random.oneIn(2) ? Format{NORM_F32} : Format{NORM_I8, random.pick(kLayouts), 0.02F, 3};
+      layer.output =
+          random.oneIn(2) ? Format{NORM_F32} : Format{NORM_I8, random.pick(kLayouts), 0.02F, 3};
     layer.findsExtremes &= !layer.output;
     taken += checkExactly(layer);
   }
@@ -119,7 +177,11 @@ TEST_P(Int8Convolution, RandomShapes) {
 }
 
 TEST_P(Int8Convolution, RefusesWhatItsRulesForbid) {
-  const Case good = randomInt8Case(random, {.sources = {normalised(8, kRelu)}, .outputChannels = 4, .taps = {3}, .sizes = {9}, .batch = 3});
+  const Case good = randomInt8Case(random, {.sources = {normalised(8, kRelu)},
+                                            .outputChannels = 4,
+                                            .taps = {3},
+                                            .sizes = {9},
+                                            .batch = 3});
   auto attempt = [&](size_t input, const Tensor &replacement) {
     Case test = good;
     test.inputs[input] = replacement;
@@ -128,7 +190,8 @@ TEST_P(Int8Convolution, RefusesWhatItsRulesForbid) {
     NormOp *op = nullptr;
     return test.create(context(), &operands, &op);
   };
-  EXPECT_TRUE(fails(attempt(0, {good.inputs[0], {NORM_I8, NORM_LINEAR, 2}}), "the scale 1 and the zero point 0"));
+  EXPECT_TRUE(fails(attempt(0, {good.inputs[0], {NORM_I8, NORM_LINEAR, 2}}),
+                    "the scale 1 and the zero point 0"));
   EXPECT_TRUE(fails(attempt(1, filled({2, 4}, 1)), "the filter's scale must be 3x4 f32"));
   EXPECT_TRUE(fails(attempt(2, {good.inputs[2], {NORM_I8}}), "a source"));
 }
@@ -140,9 +203,16 @@ class FusedTileInInt8 : public Int8Convolution {
 NORM_TEST_ON(FusedTileInInt8, NORM_CUDA);
 
 TEST_P(FusedTileInInt8, FromFloatsAndFromCodes) {
-  checkAll({{.sources = {normalised(32, kRelu)}, .outputChannels = 32, .taps = {3, 3, 3}, .sizes = {3, 4, 5},
-             .hasStatistics = true, .findsExtremes = true},
-            {.sources = {codes(64, NORM_BLOCKED_32, 5)}, .outputChannels = 32, .taps = {1, 3}, .sizes = {3, 5},
+  checkAll({{.sources = {normalised(32, kRelu)},
+             .outputChannels = 32,
+             .taps = {3, 3, 3},
+             .sizes = {3, 4, 5},
+             .hasStatistics = true,
+             .findsExtremes = true},
+            {.sources = {codes(64, NORM_BLOCKED_32, 5)},
+             .outputChannels = 32,
+             .taps = {1, 3},
+             .sizes = {3, 5},
              .output = Format{NORM_I8, NORM_BLOCKED_32}}});
 }
 
@@ -153,7 +223,8 @@ TEST_P(Int8Ranges, ExtremesOfRandomTensors) {
   for (int trial = 0; trial < 40; ++trial) {
     Array x = random.channels(random.shape(trial % 8 == 0 ? 9000 : 300));
     if (trial % 3 == 0 && !x.values.empty())
-      x.values[random.integer(0, std::ssize(x.values) - 1)] = random.pick(Values{NAN, INFINITY, -INFINITY});
+      x.values[random.integer(0, std::ssize(x.values) - 1)] =
+          random.pick(Values{NAN, INFINITY, -INFINITY});
     check(extremesCase({x, random.floatFormat()}));
   }
   for (const Shape &shape : {Shape{2, 1100, 7}, Shape{2, 3, 0}, Shape{0, 3, 4}})
@@ -164,13 +235,19 @@ TEST_P(Int8Ranges, EachSampleJustFits) {
   // Four samples: the widest channel is in the first source, in the second, nowhere, and unknown.
   const Tensor ranges(Array{{3}, {2, 4, 1}}), steps(Array{{2}, {127, 254}});
   const Tensor first(Array{{4, 2, 2}, {0, 9, -80, 1, 0, 1, 0, 1, 1, 1, 1, 1, 0, NAN, 0, 1}});
-  const Tensor norm(repeated({4, 2, 3}, {1, 2, 0})), second(Array{{4, 1, 2}, {0, 1, -50, 3, 0, 0, 0, 1}});
+  const Tensor norm(repeated({4, 2, 3}, {1, 2, 0})),
+      second(Array{{4, 1, 2}, {0, 1, -50, 3, 0, 0, 0, 1}});
   const NormFitInt8Desc desc{.sourceCount = 2, .hasCoefficients = {1, 0}, .slopes = {0.25F, 1}};
-  Case test{"fit", creator(normCreateFitInt8, desc), {{4, 2}, {10.125, 20.25, 50, 100, 0, 0, NAN, NAN}}, kElementwise, {ranges, steps, first, norm, second}};
+  Case test{"fit",
+            creator(normCreateFitInt8, desc),
+            {{4, 2}, {10.125, 20.25, 50, 100, 0, 0, NAN, NAN}},
+            kElementwise,
+            {ranges, steps, first, norm, second}};
   // (-80 - 1) * 2 / 4 is 10.125 ranges.
   const double a = 127 / 10.125, b = 127. / 50;
-  test.tables = {{{4, 2, 3}, {1, a, 0, 1, a / 2, 0, 1, b, 0, 1, b / 2, 0, 1, 0, 0, 1, 0, 0, 1, 0, 0, 1, 0, 0}},
-                 {{4, 1, 3}, {0, a, 0, 0, b, 0, 0, 0, 0, 0, 0, 0}}};
+  test.tables = {
+      {{4, 2, 3}, {1, a, 0, 1, a / 2, 0, 1, b, 0, 1, b / 2, 0, 1, 0, 0, 1, 0, 0, 1, 0, 0, 1, 0, 0}},
+      {{4, 1, 3}, {0, a, 0, 0, b, 0, 0, 0, 0, 0, 0, 0}}};
   check(test);
 }
 

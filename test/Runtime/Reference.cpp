@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
 #include <numbers>
+#include <span>
 #include <stdexcept>
 
 namespace normtest::reference {

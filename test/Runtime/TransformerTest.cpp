@@ -11,10 +11,13 @@ class LayerNorm : public DeviceTest {
 protected:
   Case layerNormCase(const Tensor &x, const Format &output, float epsilon = 1e-5F) {
     const int64_t channels = x.shape[1], plane = countElements(x.shape, 2);
-    const Tensor scale = random.tensor({channels}), bias = random.tensor({channels}, {random.pick(kFloatTypes)});
+    const Tensor scale = random.tensor({channels}),
+                 bias = random.tensor({channels}, {random.pick(kFloatTypes)});
     Expected expected{x.shape, x.values, x.values};
     for (int64_t pixel = 0; pixel < x.shape[0] * plane; ++pixel) {
-      auto at = [&](int64_t channel) { return (pixel / plane * channels + channel) * plane + pixel % plane; };
+      auto at = [&](int64_t channel) {
+        return (pixel / plane * channels + channel) * plane + pixel % plane;
+      };
       double sum = 0, squares = 0;
       for (int64_t channel = 0; channel < channels; ++channel)
         sum += x.values[at(channel)];
@@ -25,10 +28,13 @@ protected:
       for (int64_t channel = 0; channel < channels; ++channel) {
         const double z = deviation == 0 ? 0 : (x.values[at(channel)] - mean) / deviation;
         expected.values[at(channel)] = z * scale.values[channel] + bias.values[channel];
-        expected.magnitudes[at(channel)] = (std::abs(z) + 1) * std::abs(scale.values[channel]) + std::abs(bias.values[channel]);
+        expected.magnitudes[at(channel)] =
+            (std::abs(z) + 1) * std::abs(scale.values[channel]) + std::abs(bias.values[channel]);
       }
     }
-    return {"layer_norm", creator(normCreateLayerNorm, {.epsilon = epsilon}), expected, kNorm, {x, scale, bias}, output};
+    return {"layer_norm",     creator(normCreateLayerNorm, {.epsilon = epsilon}),
+            expected,         kNorm,
+            {x, scale, bias}, output};
   }
 };
 NORM_TEST_ON(LayerNorm, NORM_CPU, NORM_CUDA);
@@ -61,12 +67,14 @@ TEST_P(LayerNorm, ALargeMeanEqualChannelsAndNaN) {
 TEST_P(LayerNorm, RandomProblems) {
   check(layerNormCase(random.tensor({0, 3}), {}));
   for (int round = 0; round < 60; ++round)
-    check(layerNormCase(random.tensor(random.shape(40), random.floatFormat()), random.floatFormat()));
+    check(
+        layerNormCase(random.tensor(random.shape(40), random.floatFormat()), random.floatFormat()));
 }
 
 Case attentionCase(float scale, std::vector<Tensor> inputs) {
   const Tensor &q = inputs[0], &k = inputs[1], &v = inputs[2];
-  const int64_t depth = q.shape.back(), width = v.shape.back(), queries = q.shape.end()[-2], keys = k.shape.end()[-2];
+  const int64_t depth = q.shape.back(), width = v.shape.back(), queries = q.shape.end()[-2],
+                keys = k.shape.end()[-2];
   Shape shape = q.shape, ofScores = q.shape;
   shape.back() = width;
   ofScores.back() = keys;
@@ -79,7 +87,8 @@ Case attentionCase(float scale, std::vector<Tensor> inputs) {
       for (int64_t at = 0; at < depth; ++at)
         scores[key] += scale * q.values[row * depth + at] * k.values[(first + key) * depth + at];
       for (size_t bias = 3; bias < inputs.size(); ++bias)
-        scores[key] += inputs[bias].values[broadcastOffset(inputs[bias].shape, ofScores, row * keys + key)];
+        scores[key] +=
+            inputs[bias].values[broadcastOffset(inputs[bias].shape, ofScores, row * keys + key)];
     }
     const double peak = std::ranges::max(scores);
     double total = 0;
@@ -95,12 +104,15 @@ Case attentionCase(float scale, std::vector<Tensor> inputs) {
   // Each weight is rounded to the type.
   const Format format = q.format;
   const Tolerance tolerance{0.5, 1e-5 + ulp(format.type, 1) / 2, 0};
-  return {"attention", creator(normCreateAttention, {.scale = scale}), expected, tolerance, std::move(inputs), format};
+  return {"attention",       creator(normCreateAttention, {.scale = scale}),
+          expected,          tolerance,
+          std::move(inputs), format};
 }
 
 class Attention : public ProductTest {
 protected:
-  std::vector<Tensor> operands(NormType type, const Shape &leading, int64_t queries, int64_t keys, int64_t depth, int64_t width) {
+  std::vector<Tensor> operands(NormType type, const Shape &leading, int64_t queries, int64_t keys,
+                               int64_t depth, int64_t width) {
     auto matrices = [&](int64_t rows, int64_t columns) {
       Shape shape = leading;
       shape.insert(shape.end(), {rows, columns});
@@ -120,9 +132,11 @@ TEST_P(Attention, HeadsOfEveryDepthInF16) {
 TEST_P(Attention, RandomProblemsWithBroadcastBiases) {
   for (int round = 0; round < 24; ++round) {
     const NormType type = random.pick(kFloatTypes);
-    const Shape scores{random.integer(1, 2), random.integer(1, 3), random.integer(1, 70), random.integer(1, 80)};
-    std::vector<Tensor> inputs = operands(type, {scores[0], scores[1]}, scores[2], scores[3],
-                                          random.oneIn(8) ? 136 : random.integer(1, 20), random.integer(1, 20));
+    const Shape scores{random.integer(1, 2), random.integer(1, 3), random.integer(1, 70),
+                       random.integer(1, 80)};
+    std::vector<Tensor> inputs =
+        operands(type, {scores[0], scores[1]}, scores[2], scores[3],
+                 random.oneIn(8) ? 136 : random.integer(1, 20), random.integer(1, 20));
     for (int64_t bias = random.integer(0, NORM_MAX_ATTENTION_BIASES); bias > 0; --bias) {
       Shape shape = scores;
       for (int axis = 0; axis < 3; ++axis)

@@ -117,7 +117,8 @@ std::vector<Difference> Checker::compareInt8Layers() {
   for (const std::string &node : Description(model).layersFittedToInt8()) {
     alone.int8Only = node;
     Program source(path, shapes);
-    layers.push_back(std::ranges::max(compareWithReference(Model(source, alone, /*cacheFolder=*/"")), {}, &Difference::error));
+    layers.push_back(std::ranges::max(
+        compareWithReference(Model(source, alone, /*cacheFolder=*/"")), {}, &Difference::error));
     layers.back().name = node;
   }
   std::ranges::stable_sort(layers, std::greater(), &Difference::error);

@@ -38,8 +38,8 @@ public:
         options(options), model(model), inputs(inputs) {}
 
   std::vector<Difference> compareOutputs();
-  /// For each layer that the model runs in int8, the worst output's difference with that layer alone
-  /// in int8. The largest comes first.
+  /// For each layer that the model runs in int8, the worst output's difference with that layer
+  /// alone in int8. The largest comes first.
   std::vector<Difference> compareInt8Layers();
   /// `outputs` are what compareOutputs() gave. The values come from other plans than the model's,
   /// since one that is returned cannot be fused into its users.

@@ -81,8 +81,11 @@ void CheckReport::printText(llvm::raw_ostream &out, bool listsNodes) const {
     out << "output " << asText(output) << '\n';
   constexpr size_t kShownLayers = 5;
   if (!int8Layers.empty())
-    out << "of the " << int8Layers.size() << " layers in int8, these add most, each measured at the output when it alone is in int8:\n";
-  for (const Difference &layer : llvm::ArrayRef(int8Layers).take_front(listsNodes ? int8Layers.size() : kShownLayers))
+    out << "of the " << int8Layers.size()
+        << " layers in int8, these add most, each measured at the output when it alone is in "
+           "int8:\n";
+  for (const Difference &layer :
+       llvm::ArrayRef(int8Layers).take_front(listsNodes ? int8Layers.size() : kShownLayers))
     out << "  " << asText(layer) << '\n';
 
   const std::optional<Difference> &parting = inside.firstParting;

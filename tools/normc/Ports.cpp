@@ -63,13 +63,17 @@ void checkFitsF16(llvm::ArrayRef<float> values, const Port &port) {
 void checkFitsIntegers(llvm::ArrayRef<float> values, const Port &port) {
   constexpr float kLargest = 0x1p24F - 1;
   const NormType type = port.tensor.type;
-  const float highest = type == NORM_BOOL ? 1 : type == NORM_U8 ? UINT8_MAX : type == NORM_U16 ? UINT16_MAX
-                        : type == NORM_I16 ? INT16_MAX : kLargest;
+  const float highest = type == NORM_BOOL  ? 1
+                        : type == NORM_U8  ? UINT8_MAX
+                        : type == NORM_U16 ? UINT16_MAX
+                        : type == NORM_I16 ? INT16_MAX
+                                           : kLargest;
   const float lowest = type == NORM_I16 ? INT16_MIN : highest == kLargest ? -kLargest : 0;
   for (float value : values)
     if (value != std::trunc(value) || value < lowest || value > highest)
-      throw std::runtime_error(llvm::formatv("input '{0}' takes integers from {1} to {2}, and not {3:e}", port.name,
-                                             int(lowest), int(highest), value));
+      throw std::runtime_error(
+          llvm::formatv("input '{0}' takes integers from {1} to {2}, and not {3:e}", port.name,
+                        int(lowest), int(highest), value));
 }
 
 /// Integers in a file are an int8 input's codes, where floats are its values.

@@ -99,7 +99,9 @@ llvm::SmallVector<int64_t> Description::nominalShape(size_t input) const {
 bool Description::computesIn(llvm::StringRef type) const {
   return llvm::any_of(listOf(&plan, "steps"), [&](const json::Value &step) {
     const json::Object *fields = step.getAsObject();
-    return textOf(fields, "dtype") == type || llvm::is_contained(listOf(fields, "fused"), json::Value(type)) || (type == "tf32" && fields && fields->get("tf32"));
+    return textOf(fields, "dtype") == type ||
+           llvm::is_contained(listOf(fields, "fused"), json::Value(type)) ||
+           (type == "tf32" && fields && fields->get("tf32"));
   });
 }
 

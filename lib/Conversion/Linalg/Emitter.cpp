@@ -66,7 +66,8 @@ ValueRange Emitter::loop(const Scalar &begin, const Scalar &end, ValueRange carr
   auto emitBody = [&](OpBuilder &, Location, Value at, ValueRange values) {
     scf::YieldOp::create(*this, body(wrap(at), values));
   };
-  return scf::ForOp::create(*this, begin.get(), end.get(), index(1).get(), carried, emitBody).getResults();
+  return scf::ForOp::create(*this, begin.get(), end.get(), index(1).get(), carried, emitBody)
+      .getResults();
 }
 
 Value Emitter::empty(ArrayRef<Size> sizes, Type element) {

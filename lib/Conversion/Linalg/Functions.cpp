@@ -77,8 +77,9 @@ Scalar emitBinary(int32_t kind, const Scalar &a, const Scalar &b) {
 Scalar emitStep(const NormStep &step, ArrayRef<Scalar> operands) {
   if (step.isBinary != 0)
     return emitBinary(step.kind, operands[0], operands[1]);
-  return normfunctions::isActivation(step) ? emitFunction(step.kind, operands[0], operands[1], operands[2])
-                                           : lanes::computeStep(step.kind, operands[0], operands[1], operands[2]);
+  return normfunctions::isActivation(step)
+             ? emitFunction(step.kind, operands[0], operands[1], operands[2])
+             : lanes::computeStep(step.kind, operands[0], operands[1], operands[2]);
 }
 
 Scalar activate(const Scalar &x, ActivationAttr activation) {

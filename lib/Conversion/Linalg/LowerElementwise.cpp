@@ -26,15 +26,17 @@ template <class Op, int Kind> Value lowerBinary(Op op, Lowering &emit) {
 }
 
 Value lowerFormula(FormulaOp op, Lowering &emit) {
-  const auto inputs = llvm::map_to_vector<2>(
-      op.getInputs(), [&](Value input) { return emit.broadcast(input, 0, std::ssize(emit.resultSizes)); });
+  const auto inputs = llvm::map_to_vector<2>(op.getInputs(), [&](Value input) {
+    return emit.broadcast(input, 0, std::ssize(emit.resultSizes));
+  });
   return emit.mapResult(inputs, [&](ArrayRef<Scalar> elements) {
     SmallVector<Scalar> values(elements);
     for (const NormStep &step : op.readSteps())
       values.push_back(emitStep(step, llvm::map_to_vector(llvm::seq(3), [&](int index) {
-        return step.operands[index] == NORM_NUMBER ? emit.number(step.numbers[index], emit.getF32Type())
-                                                   : values[step.operands[index]];
-      })));
+                                  return step.operands[index] == NORM_NUMBER
+                                             ? emit.number(step.numbers[index], emit.getF32Type())
+                                             : values[step.operands[index]];
+                                })));
     return values.back();
   });
 }
@@ -48,17 +50,22 @@ Value lowerCastIntegers(CastIntegersOp op, Lowering &emit) {
   const bool isSigned = !integer.isUnsigned() && width > 1;
   const Type signless = emit.getIntegerType(width), f32 = emit.getF32Type();
   auto retyped = [&](Value value, Type type) {
-    return value.getType() == type ? value : UnrealizedConversionCastOp::create(emit, type, value).getResult(0);
+    return value.getType() == type
+               ? value
+               : UnrealizedConversionCastOp::create(emit, type, value).getResult(0);
   };
   return emit.mapResult({{input, {}}}, [&](ArrayRef<Scalar> elements) {
     const Scalar &x = elements[0];
     if (isRead) {
       const Value bits = retyped(x.get(), signless);
-      return isSigned ? emit.wrap(bits).to(f32) : emit.wrap(arith::UIToFPOp::create(emit, f32, bits));
+      return isSigned ? emit.wrap(bits).to(f32)
+                      : emit.wrap(arith::UIToFPOp::create(emit, f32, bits));
     }
     const double span = std::exp2(isSigned ? width - 1 : width), lowest = isSigned ? -span : 0;
-    const Scalar within = choose(x.apply<math::AbsFOp>() < 0x1p24, clamp(x, lowest, span - 1), lowest);
-    const Value bits = isSigned ? within.to(signless).get() : arith::FPToUIOp::create(emit, signless, within.get());
+    const Scalar within =
+        choose(x.apply<math::AbsFOp>() < 0x1p24, clamp(x, lowest, span - 1), lowest);
+    const Value bits = isSigned ? within.to(signless).get()
+                                : arith::FPToUIOp::create(emit, signless, within.get());
     return emit.wrap(retyped(bits, integer));
   });
 }

@@ -27,14 +27,17 @@ Value lowerExtremes(ExtremesOp op, Lowering &emit) {
   return emitExtremes(emit, emit.operand(op.getInput()));
 }
 
-/// One source of a `fit_int8`, inside formulas whose first two loops are the sample and the channel.
+/// One source of a `fit_int8`, inside formulas whose first two loops are the sample and the
+/// channel.
 struct FittedSource {
   Scalar coefficient(int64_t which) const {
     if (!coefficients)
       return emit.number(which == 1 ? 1 : 0, emit.getF32Type());
     return emit.elementAt(coefficients, {emit.position(0), emit.position(1), emit.index(which)});
   }
-  Scalar range() const { return emit.elementAt(ranges, {emit.position(1) + emit.index(firstChannel)}); }
+  Scalar range() const {
+    return emit.elementAt(ranges, {emit.position(1) + emit.index(firstChannel)});
+  }
 
   Lowering &emit;
   Value extremes, coefficients, ranges;
@@ -48,16 +51,18 @@ SmallVector<Value> lowerFitInt8(FitInt8Op op, Lowering &emit) {
   Value largest = emit.filled({emit.resultSizes[0]}, f32, 0);
   Size channels = 0;
   for (auto [given, slope] : llvm::zip_equal(op.getSources(), op.getSlopes())) {
-    const FittedSource &source = sources.emplace_back(
-        emit, emit.operand(given.extremes).value,
-        given.coefficients ? emit.operand(given.coefficients).value : Value(),
-        emit.operand(op.getRanges()).value, channels);
+    const FittedSource &source =
+        sources.emplace_back(emit, emit.operand(given.extremes).value,
+                             given.coefficients ? emit.operand(given.coefficients).value : Value(),
+                             emit.operand(op.getRanges()).value, channels);
     channels = channels + emit.sizesOf(source.extremes)[1];
-    largest = emit.accumulate(3, {{source.extremes, {}}}, {largest, {}}, [&](ArrayRef<Scalar> terms) {
-      const Scalar z = (terms[0] - source.coefficient(0)) * source.coefficient(1) + source.coefficient(2);
-      const Scalar size = choose(z < 0, z * -std::abs(slope), z);
-      return max(terms[1], size / source.range());
-    });
+    largest =
+        emit.accumulate(3, {{source.extremes, {}}}, {largest, {}}, [&](ArrayRef<Scalar> terms) {
+          const Scalar z =
+              (terms[0] - source.coefficient(0)) * source.coefficient(1) + source.coefficient(2);
+          const Scalar size = choose(z < 0, z * -std::abs(slope), z);
+          return max(terms[1], size / source.range());
+        });
   }
   SmallVector<Value> results{emit.mapResult(
       {{largest, {}}, {emit.operand(op.getSteps()), {emit.getAffineDimExpr(1)}}},
@@ -68,10 +73,12 @@ SmallVector<Value> lowerFitInt8(FitInt8Op op, Lowering &emit) {
     SmallVector<Size> sizes = emit.sizesOf(source.extremes);
     sizes[2] = kCoefficientCount;
     results.push_back(emit.map(sizes, f32, {{largest, {}}}, [&](ArrayRef<Scalar> terms) {
-      const Scalar factor = choose(terms[0] > kNegligible, kHighestCode / terms[0], 0) / source.range();
+      const Scalar factor =
+          choose(terms[0] > kNegligible, kHighestCode / terms[0], 0) / source.range();
       const Scalar which = emit.position(2);
       return choose(equals(which, 0), source.coefficient(0),
-                    choose(equals(which, 1), source.coefficient(1), source.coefficient(2)) * factor);
+                    choose(equals(which, 1), source.coefficient(1), source.coefficient(2)) *
+                        factor);
     }));
   }
   return results;

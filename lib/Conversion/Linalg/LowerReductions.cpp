@@ -88,18 +88,27 @@ Value lowerLayerNorm(LayerNormOp op, Lowering &emit) {
   const SmallVector<AffineExpr> pixel = dropAxes(emit.loops(input.tensor.rank()), 1);
   const AffineExpr channel = emit.getAffineDimExpr(1);
   const Scalar count = emit.index(emit.resultSizes[1]).to(f64);
-  const Access sums{emit.reduce({input}, 1, f64, 0, [&](ArrayRef<Scalar> terms) { return terms[1] + terms[0].to(f64); }), pixel};
+  const Access sums{
+      emit.reduce({input}, 1, f64, 0,
+                  [&](ArrayRef<Scalar> terms) { return terms[1] + terms[0].to(f64); }),
+      pixel};
   auto centred = [&](ArrayRef<Scalar> terms) { return terms[0].to(f64) - terms[1] / count; };
   const Value squares = emit.reduce({input, sums}, 1, f64, 0, [&](ArrayRef<Scalar> terms) {
     const Scalar x = centred(terms);
     return terms[2] + x * x;
   });
-  return emit.mapResult({input, sums, {squares, pixel}, {emit.operand(op.getScale()), {channel}}, {emit.operand(op.getBias()), {channel}}},
+  return emit.mapResult({input,
+                         sums,
+                         {squares, pixel},
+                         {emit.operand(op.getScale()), {channel}},
+                         {emit.operand(op.getBias()), {channel}}},
                         [&](ArrayRef<Scalar> terms) {
-    const Scalar spread = terms[2] / count + op.getEpsilon().convertToFloat();
-    const Scalar gain = choose(equals(spread, 0), 0, terms[3].to(f64) / spread.apply<math::SqrtOp>());
-    return centred(terms) * gain + terms[4].to(f64);
-  });
+                          const Scalar spread = terms[2] / count + op.getEpsilon().convertToFloat();
+                          const Scalar gain =
+                              choose(equals(spread, 0), 0,
+                                     terms[3].to(f64) / spread.apply<math::SqrtOp>());
+                          return centred(terms) * gain + terms[4].to(f64);
+                        });
 }
 
 /// Upstream has no fused form, so this keeps all the scores.
@@ -112,20 +121,26 @@ Value lowerAttention(AttentionOp op, Lowering &emit) {
     return access;
   };
   auto multiply = [&](const Tensor &lhs, const Access &rhs, ArrayRef<Size> sizes) {
-    return emit.accumulate(rank + 1, {matrices(lhs, row, rank), rhs}, {emit.filled(sizes, f32, 0), {}},
+    return emit.accumulate(rank + 1, {matrices(lhs, row, rank), rhs},
+                           {emit.filled(sizes, f32, 0), {}},
                            [](ArrayRef<Scalar> terms) { return terms[2] + terms[0] * terms[1]; });
   };
   SmallVector<Size> sizes = emit.resultSizes;
   sizes.back() = emit.resolver.sizesOf(op.getKeys())[row];
-  SmallVector<Access> terms{{multiply(emit.operand(op.getQueries()), matrices(emit.operand(op.getKeys()), column, rank), sizes), {}}};
+  SmallVector<Access> terms{{multiply(emit.operand(op.getQueries()),
+                                      matrices(emit.operand(op.getKeys()), column, rank), sizes),
+                             {}}};
   for (Value bias : op.getBiases()) {
     terms.push_back(emit.broadcast(bias, 0, column));
     terms.back().indices.push_back(emit.getAffineDimExpr(column));
   }
   const Value scores = emit.map(sizes, f32, terms, [&](ArrayRef<Scalar> elements) {
-    return std::accumulate(elements.begin() + 1, elements.end(), elements[0] * op.getScale().convertToFloat());
+    return std::accumulate(elements.begin() + 1, elements.end(),
+                           elements[0] * op.getScale().convertToFloat());
   });
-  return emit.convert(multiply(emitSoftmax(emit, scores, column, f32), matrices(emit.operand(op.getValues()), rank, column), emit.resultSizes),
+  return emit.convert(multiply(emitSoftmax(emit, scores, column, f32),
+                               matrices(emit.operand(op.getValues()), rank, column),
+                               emit.resultSizes),
                       emit.resultElement);
 }
 

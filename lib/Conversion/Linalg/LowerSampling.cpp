@@ -145,16 +145,19 @@ SmallVector<Value> lowerRoiPool(RoiPoolOp op, Lowering &emit) {
         emit.number(toRuntimeTensor(op.getInput().getType()).zeroPoint, storageType(input.element))
             .get(),
         emit.index(-1).get()};
-    ValueRange found = emit.loop(region.rows.begin, region.rows.end, none, [&](const Scalar &y, ValueRange above) {
-      return emit.loop(region.columns.begin, region.columns.end, above, [&](const Scalar &x, ValueRange left) {
-        Scalar best = emit.wrap(left[0]), pixel = emit.wrap(left[1]);
-        Scalar stored = emit.elementAt(input.value, {region.image, position[1], y, x});
-        Scalar value = stored.to(f32), isFirst = (pixel < 0) & equals(value, value);
-        Scalar wins = isFirst | (value > best.to(f32));
-        return SmallVector<Value>{choose(wins, stored, best).get(),
-                                  choose(wins, y * emit.index(width) + x, pixel).get()};
-      });
-    });
+    ValueRange found =
+        emit.loop(region.rows.begin, region.rows.end, none, [&](const Scalar &y, ValueRange above) {
+          return emit.loop(
+              region.columns.begin, region.columns.end, above,
+              [&](const Scalar &x, ValueRange left) {
+                Scalar best = emit.wrap(left[0]), pixel = emit.wrap(left[1]);
+                Scalar stored = emit.elementAt(input.value, {region.image, position[1], y, x});
+                Scalar value = stored.to(f32), isFirst = (pixel < 0) & equals(value, value);
+                Scalar wins = isFirst | (value > best.to(f32));
+                return SmallVector<Value>{choose(wins, stored, best).get(),
+                                          choose(wins, y * emit.index(width) + x, pixel).get()};
+              });
+        });
     SmallVector<Value> results{found[0]};
     if (op.getArgmax())
       results.push_back(emit.wrap(found[1]).to(emit.getI32Type()).get());

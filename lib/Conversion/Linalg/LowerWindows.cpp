@@ -262,7 +262,8 @@ SmallVector<Value> lowerFusedConvolution(FusedConvolutionOp op, Lowering &emit) 
                                   : convolve(emit, windowOf(op), input, filter.value, 1,
                                              op.getPadMode().value_or(PadMode::constant));
   if (op.getScale())
-    sums = emit.map(emit.resultSizes, emit.getF32Type(), {{sums, {}}, emit.broadcast(op.getScale(), 0, 2)},
+    sums = emit.map(emit.resultSizes, emit.getF32Type(),
+                    {{sums, {}}, emit.broadcast(op.getScale(), 0, 2)},
                     [](ArrayRef<Scalar> terms) { return terms[0] * terms[1]; });
   SmallVector<Value> results{
       finishConvolution(op, emit, sums, op.getResidual(), op.getFinalActivationAttr())};

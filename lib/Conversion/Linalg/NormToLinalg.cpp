@@ -159,9 +159,9 @@ private:
 };
 
 void attachAllLowerings(MLIRContext *context, NormDialect * /*dialect*/) {
-  for (auto *attach :
-       {attachElementwiseLowerings, attachIndexingLowerings, attachInt8Lowerings, attachNormalizationLowerings, attachReductionLowerings,
-        attachSamplingLowerings, attachShapeLowerings, attachWindowLowerings})
+  for (auto *attach : {attachElementwiseLowerings, attachIndexingLowerings, attachInt8Lowerings,
+                       attachNormalizationLowerings, attachReductionLowerings,
+                       attachSamplingLowerings, attachShapeLowerings, attachWindowLowerings})
     attach(*context);
 }
 

@@ -18,7 +18,9 @@ public:
   /// Converts a value as C++ does.
   Scalar to(Type type) const;
   /// A constant of this value's type.
-  Scalar constant(double number) const { return {Scalar(number).materialize(value.getType(), *builder), *builder}; }
+  Scalar constant(double number) const {
+    return {Scalar(number).materialize(value.getType(), *builder), *builder};
+  }
   /// An op such as math::ExpOp, with this as its first operand.
   template <class Op, class... Values> Scalar apply(Values... others) const {
     return {Op::create(*builder, value, others...), *builder};

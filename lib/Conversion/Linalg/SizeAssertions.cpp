@@ -14,13 +14,15 @@ public:
 
   void add() {
     TypeSwitch<Operation *>(op)
-        .Case<ApplyOp, AttentionOp, GatherOp, GridSampleOp, LayerNormOp, RoiAlignOp, ConcatOp, ConvolutionOp, ConvolutionTransposeOp, FusedConvolutionOp,
-              InstanceNormOp, L2NormalizeOp, MatmulOp, PadOp, PoolOp, ReshapeOp, ResizeOp,
-              RoiPoolOp, StatisticsOp, StridedCopyOp>([&](auto typed) { check(typed); })
-        .Case<AddOp, SubOp, MulOp, DivOp, MinOp, MaxOp, PReluOp, PowOp, FormulaOp>([&](Operation *) {
-          for (Value operand : op->getOperands())
-            requireBroadcast(sizesOf(operand), result, "its operands cannot be broadcast");
-        });
+        .Case<ApplyOp, AttentionOp, GatherOp, GridSampleOp, LayerNormOp, RoiAlignOp, ConcatOp,
+              ConvolutionOp, ConvolutionTransposeOp, FusedConvolutionOp, InstanceNormOp,
+              L2NormalizeOp, MatmulOp, PadOp, PoolOp, ReshapeOp, ResizeOp, RoiPoolOp, StatisticsOp,
+              StridedCopyOp>([&](auto typed) { check(typed); })
+        .Case<AddOp, SubOp, MulOp, DivOp, MinOp, MaxOp, PReluOp, PowOp, FormulaOp>(
+            [&](Operation *) {
+              for (Value operand : op->getOperands())
+                requireBroadcast(sizesOf(operand), result, "its operands cannot be broadcast");
+            });
     for (OpResult each : op->getResults())
       for (auto [size, declared] :
            llvm::zip_equal(op.inferResultSizes(each.getResultNumber(), emit.resolver),
@@ -142,12 +144,14 @@ private:
   void check(AttentionOp attention) {
     SmallVector<Size> wanted = sizesOf(attention.getQueries());
     const Size keys = wanted.end()[-2] = sizesOf(attention.getValues()).end()[-2];
-    requireEqual(sizesOf(attention.getKeys()), wanted, "the keys do not fit the queries and the values");
+    requireEqual(sizesOf(attention.getKeys()), wanted,
+                 "the keys do not fit the queries and the values");
     wanted.back() = result.back();
     requireEqual(sizesOf(attention.getValues()), wanted, "the values do not fit the queries");
     for (Value bias : attention.getBiases()) {
       const SmallVector<Size> sizes = sizesOf(bias);
-      requireBroadcast(ArrayRef(sizes).drop_back(), result.drop_back(), "a bias does not fit the queries");
+      requireBroadcast(ArrayRef(sizes).drop_back(), result.drop_back(),
+                       "a bias does not fit the queries");
       requireEqual(sizes.back(), keys, "a bias does not fit the keys");
     }
   }
@@ -166,7 +170,8 @@ private:
 
   void check(GridSampleOp sample) {
     const SmallVector<Size> grid = sizesOf(sample.getGrid());
-    requireEqual({grid.front(), grid.back()}, {result[0], std::ssize(grid) - 2}, "the grid does not fit the input");
+    requireEqual({grid.front(), grid.back()}, {result[0], std::ssize(grid) - 2},
+                 "the grid does not fit the input");
     requireSomethingToRead(sample.getInput());
   }
 

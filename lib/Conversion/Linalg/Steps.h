@@ -15,9 +15,11 @@ inline Scalar minimum(const Scalar &a, const Scalar &b) { return min(a, b); }
 inline Scalar maximum(const Scalar &a, const Scalar &b) { return max(a, b); }
 inline Scalar exponential(const Scalar &x) { return x.apply<math::ExpOp>(); }
 inline Scalar hyperbolicTangent(const Scalar &x) { return x.apply<math::TanhOp>(); }
-inline Scalar computeFmod(const Scalar &a, const Scalar &b) { return a.apply<arith::RemFOp>(b.get()); }
+inline Scalar computeFmod(const Scalar &a, const Scalar &b) {
+  return a.apply<arith::RemFOp>(b.get());
+}
 
-#define NORM_LIBRARY_STEP(constant, code, Name, ...) \
+#define NORM_LIBRARY_STEP(constant, code, Name, ...)                                               \
   inline Scalar compute##Name(const Scalar &x) { return x.apply<math::Name##Op>(); }
 #include "NormRuntime/NormFunctions.def"
 

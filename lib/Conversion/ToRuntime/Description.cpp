@@ -35,7 +35,8 @@ json::Array listFused(ComputeOp op) {
       (isa<ConversionOp>(*op) || fusing.passesCodesOn()) &&
       getElementTypeOrSelf(op->getOperand(0)) == getElementTypeOrSelf(op->getResult(0));
   json::Array names;
-  if (!keepsCodes && !isa<FusedConvolutionOp>(*op) && llvm::any_of(op->getOperandTypes(), holdsCodes))
+  if (!keepsCodes && !isa<FusedConvolutionOp>(*op) &&
+      llvm::any_of(op->getOperandTypes(), holdsCodes))
     names.push_back("dequantize");
   for (StringRef name : fusing.getFused())
     names.push_back(name);

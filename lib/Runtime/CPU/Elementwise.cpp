@@ -16,8 +16,8 @@ void repeat(float *values, int64_t length, int64_t total) {
 }
 
 /// The values of one input at the output's elements [offset, offset + count).
-const float *readInput(const ElementwiseProblem &problem, int input, const void *data, int64_t offset,
-                    int64_t count, float *staging) {
+const float *readInput(const ElementwiseProblem &problem, int input, const void *data,
+                       int64_t offset, int64_t count, float *staging) {
   const Encoding &encoding = problem.inputs[input];
   const int64_t *strides = problem.strides[input];
   const int last = problem.rank - 1;
@@ -81,8 +81,8 @@ void computeStep(const NormStep &step, const float *const *values, float *y, int
   }
   if (step.isBinary != 0)
     return combineRun(step.kind, a, b, y, count);
-#define NORM_STEP(constant, ...) \
-  for (int64_t index = 0; step.kind == (constant) && index < count; ++index) \
+#define NORM_STEP(constant, ...)                                                                   \
+  for (int64_t index = 0; step.kind == (constant) && index < count; ++index)                       \
     y[index] = normfunctions::steps::computeStep(constant, a[index], b[index], c[index]);
 #include "NormRuntime/NormFunctions.def"
 }

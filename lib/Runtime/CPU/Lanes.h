@@ -62,17 +62,7 @@ template <class D> HWY_INLINE Lane<D> logistic(Lane<D> x) {
   return choose(x.isNaN(), x, choose(x < 0, small, 1) / (1 + small));
 }
 
-/// The tail is computed by itself, since 1 + erf cancels below zero. The terms are those of
-/// Numerical Recipes' fit to erfc, whose relative error is 1.2e-7.
-template <class D> HWY_INLINE Lane<D> normalCdf(Lane<D> x) {
-  const Lane<D> t = 1 / (1 + Lane<D>(hn::Abs(x.vector)) * float(M_SQRT1_2 / 2));
-  Lane<D> series = 0;
-  for (float term : {0.17087277F, -0.82215223F, 1.48851587F, -1.13520398F, 0.27886807F,
-                     -0.18628806F, 0.09678418F, 0.37409196F, 1.00002368F, -1.26551223F})
-    series = series * t + term;
-  const Lane<D> tail = t * 0.5F * decay(x * x * 0.5F - series);
-  return choose(x < 0, tail, 1 - tail);
-}
+template <class D> HWY_INLINE Lane<D> reciprocal(Lane<D> x) { return 1 / x; }
 
 #define NORM_FORMULA HWY_INLINE
 #include "Functions/Formulas.h"

@@ -20,8 +20,12 @@ template <class Problem> void visitAll(const Problem &problem, const KernelArgum
   const int64_t tiles = ceilDiv(problem.columns, Problem::kTile);
   parallelFor(problem.rows * tiles, problem.columns / tiles, [&](int64_t task) {
     const int64_t begin = task % tiles * Problem::kTile;
-    Visit at{{}, arguments.outputs[0], task / tiles, begin,
-             std::min(begin + Problem::kTile, problem.columns), 1};
+    Visit at{{},
+             arguments.outputs[0],
+             task / tiles,
+             begin,
+             std::min(begin + Problem::kTile, problem.columns),
+             1};
     std::copy_n(arguments.inputs, problem.inputCount, at.inputs);
     problem.template visit<Reals>(at);
   });
@@ -29,9 +33,10 @@ template <class Problem> void visitAll(const Problem &problem, const KernelArgum
 
 } // namespace
 
-#define NORM_DEFINE_VISIT(name, Problem) \
-  Kernel CpuBackend::name(const Problem &problem) const { \
-    return {Problem::kName, [problem](const KernelArguments &arguments) { visitAll(problem, arguments); }}; \
+#define NORM_DEFINE_VISIT(name, Problem)                                                           \
+  Kernel CpuBackend::name(const Problem &problem) const {                                          \
+    return {Problem::kName,                                                                        \
+            [problem](const KernelArguments &arguments) { visitAll(problem, arguments); }};        \
   }
 NORM_VISITS(NORM_DEFINE_VISIT)
 

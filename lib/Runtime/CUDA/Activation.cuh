@@ -17,7 +17,8 @@ NORM_FORMULA float maximum(float a, float b) { return maxKeepingNaN(a, b); }
 NORM_FORMULA float dividedBy(float x, float number) { return x * (1 / number); }
 NORM_FORMULA float exponential(float x) { return expf(x); }
 NORM_FORMULA float hyperbolicTangent(float x) { return tanhf(x); }
-NORM_FORMULA float normalCdf(float x) { return normcdff(x); }
+NORM_FORMULA float reciprocal(float x) { return __fdividef(1, x); }
+NORM_FORMULA float decay(float x) { return __expf(-x); }
 NORM_FORMULA float squareRoot(float x) { return sqrtf(x); }
 NORM_FORMULA float power(float a, float b) { return powf(a, b); }
 

@@ -1,8 +1,8 @@
 // Attention whose scores stay in registers. A warp has 16 queries, and meets the keys a tile at a
 // time, rescaling its sums whenever a row's maximum rises.
-#include "CUDA/Convolution/Fused/Warp/Instructions.cuh"
 #include "CUDA/CudaBackend.h"
 #include "CUDA/Vectors.cuh"
+#include "CUDA/WarpProduct.cuh"
 #include "CUDA/WarpSum.cuh"
 #include "Core/Attention.h"
 
@@ -20,7 +20,9 @@ struct AttentionBuffers {
 
 /// A product gives a thread two neighbouring keys of each eight. Keys are staged in an order that
 /// makes these 16 neighbours, so that it reads a bias in whole vectors.
-__device__ __forceinline__ int keyInRow(int row) { return row % kChunk / 2 * 16 + row / kChunk * 2 + row % 2; }
+__device__ __forceinline__ int keyInRow(int row) {
+  return row % kChunk / 2 * 16 + row / kChunk * 2 + row % 2;
+}
 
 /// Keys or values in shared memory. The spare chunk spreads the rows over the banks.
 template <NormType Type, int Depth> struct KeyTile {
@@ -29,12 +31,15 @@ template <NormType Type, int Depth> struct KeyTile {
 
   /// On its way from global memory. What lies past the tensor is zero.
   struct Share {
-    __device__ __forceinline__ Share(const void *tensor, int64_t firstKey, int64_t keys, int64_t depth) {
+    __device__ __forceinline__ Share(const void *tensor, int64_t firstKey, int64_t keys,
+                                     int64_t depth) {
 #pragma unroll
       for (int slot = 0; slot < kPerThread; ++slot) {
         const int index = slot * kThreads + threadIdx.x, key = keyInRow(index / kChunks);
         const int column = index % kChunks * kChunk;
-        vectors[slot] = key < keys && column < depth ? Vector::load(tensor, (firstKey + key) * depth + column) : Vector{};
+        vectors[slot] = key < keys && column < depth
+                            ? Vector::load(tensor, (firstKey + key) * depth + column)
+                            : Vector{};
       }
     }
     Vector vectors[kPerThread];
@@ -57,7 +62,8 @@ template <NormType Type, int Depth> struct KeyTile {
 
 /// Adds a product that is two chunks deep. `left` has the upper and the lower rows of each in turn.
 template <NormType Type>
-__device__ __forceinline__ void addProduct(float (&sums)[4], const uint32_t *left, const uint32_t *right) {
+__device__ __forceinline__ void addProduct(float (&sums)[4], const uint32_t *left,
+                                           const uint32_t *right) {
 #pragma unroll
   for (int chunk = 0; chunk < 2; chunk += kInstructionChunks) {
     PixelOperand rows;
@@ -83,15 +89,20 @@ public:
   using Tile = KeyTile<Type, Depth>;
   using Pair = Pack<Type, 2>;
 
-  __device__ __forceinline__ Queries(const AttentionProblem &p, const AttentionBuffers &buffers, int64_t matrix, int64_t first)
-      : p(p), buffers(buffers), matrix(matrix), upper(first + threadIdx.x / kWarpSize * 16 + lane() / 4) {
+  __device__ __forceinline__ Queries(const AttentionProblem &p, const AttentionBuffers &buffers,
+                                     int64_t matrix, int64_t first)
+      : p(p), buffers(buffers), matrix(matrix),
+        upper(first + threadIdx.x / kWarpSize * 16 + lane() / 4) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int64_t query = min(upper + 8 * half, p.queries - 1);
 #pragma unroll
       for (int chunk = 0; chunk < Tile::kChunks; ++chunk)
         words[2 * chunk + half] =
-            chunk * kChunk < p.depth ? Pair::load(buffers.q, (matrix * p.queries + query) * p.depth + column(chunk)).words[0] : 0;
+            chunk * kChunk < p.depth
+                ? Pair::load(buffers.q, (matrix * p.queries + query) * p.depth + column(chunk))
+                      .words[0]
+                : 0;
 #pragma unroll
       for (int bias = 0; bias < NORM_MAX_ATTENTION_BIASES; ++bias)
         biasRows[bias][half] = bias < p.biasCount ? p.biasRow(bias, matrix, query) : 0;
@@ -104,7 +115,8 @@ public:
     for (int depth = 0; depth < Tile::kChunks; depth += 2)
 #pragma unroll
       for (int chunk = 0; chunk < kKeyChunks; chunk += 2) {
-        const auto squares = Squares<4>::load(keys.address((chunk + lane() / 16) * kChunk + lane() % 8, depth + lane() / 8 % 2));
+        const auto squares = Squares<4>::load(
+            keys.address((chunk + lane() / 16) * kChunk + lane() % 8, depth + lane() / 8 % 2));
         addProduct<Type>(scores[chunk], words + 2 * depth, squares.words);
         addProduct<Type>(scores[chunk + 1], words + 2 * depth, squares.words + 2);
       }
@@ -116,7 +128,8 @@ public:
     for (int chunk = 0; chunk < kKeyChunks; chunk += 2)
 #pragma unroll
       for (int depth = 0; depth < Tile::kChunks; depth += 2) {
-        const auto squares = loadTransposed(values.address(chunk * kChunk + lane() % 16, depth + lane() / 16));
+        const auto squares =
+            loadTransposed(values.address(chunk * kChunk + lane() % 16, depth + lane() / 16));
         addProduct<Type>(sums[depth], weights + 2 * chunk, squares.words);
         addProduct<Type>(sums[depth + 1], weights + 2 * chunk, squares.words + 2);
       }
@@ -137,10 +150,13 @@ public:
 
 private:
   __device__ __forceinline__ static int lane() { return threadIdx.x % kWarpSize; }
-  __device__ __forceinline__ static int column(int chunk) { return chunk * kChunk + lane() % 4 * 2; }
+  __device__ __forceinline__ static int column(int chunk) {
+    return chunk * kChunk + lane() % 4 * 2;
+  }
 
   /// Turns one query's scores for the 16 keys from `first` on into weights.
-  __device__ __forceinline__ void weigh(const float (&products)[kKeyChunks][4], int half, int64_t first, uint32_t *weights) {
+  __device__ __forceinline__ void weigh(const float (&products)[kKeyChunks][4], int half,
+                                        int64_t first, uint32_t *weights) {
     const int count = int(clampIndex(p.keys - first, 0, 16));
     float scores[16];
 #pragma unroll
@@ -151,7 +167,8 @@ private:
 #pragma unroll
       for (int key = 0; key < 16; key += kChunk)
         if (bias < p.biasCount && key < count) {
-          const auto vector = Tile::Vector::load(buffers.biases[bias], biasRows[bias][half] + first + key);
+          const auto vector =
+              Tile::Vector::load(buffers.biases[bias], biasRows[bias][half] + first + key);
 #pragma unroll
           for (int index = 0; index < kChunk; ++index)
             scores[key + index] += vector.number(index);
@@ -189,16 +206,20 @@ private:
 };
 
 template <NormType Type, int Depth>
-__global__ __launch_bounds__(kThreads) void attentionKernel(const __grid_constant__ AttentionProblem p,
-                                                            const __grid_constant__ AttentionBuffers buffers, unsigned blocksPerMatrix) {
+__global__
+__launch_bounds__(kThreads) void attentionKernel(const __grid_constant__ AttentionProblem p,
+                                                 const __grid_constant__ AttentionBuffers buffers,
+                                                 unsigned blocksPerMatrix) {
   if constexpr (kHasWarpProduct<Type>) {
     using Tile = KeyTile<Type, Depth>;
     __shared__ Tile keys, values;
     const int64_t matrix = blockIdx.x / blocksPerMatrix;
-    Queries<Type, Depth> queries(p, buffers, matrix, int64_t(blockIdx.x % blocksPerMatrix) * kQueries);
+    Queries<Type, Depth> queries(p, buffers, matrix,
+                                 int64_t(blockIdx.x % blocksPerMatrix) * kQueries);
     for (int64_t key = 0; key < p.keys; key += kKeys) {
       const typename Tile::Share nextKeys(buffers.k, matrix * p.keys + key, p.keys - key, p.depth);
-      const typename Tile::Share nextValues(buffers.v, matrix * p.keys + key, p.keys - key, p.valueDepth);
+      const typename Tile::Share nextValues(buffers.v, matrix * p.keys + key, p.keys - key,
+                                            p.valueDepth);
       __syncthreads();
       keys.store(nextKeys);
       values.store(nextValues);
@@ -218,13 +239,16 @@ std::optional<Kernel> CudaBackend::attention(const AttentionProblem &problem) co
     return std::nullopt;
   auto *kernel = withConstant<16, 32, 64, 128>(depth, [&](auto known) {
     constexpr int kDepth = decltype(known)::value;
-    return problem.type == NORM_F16 ? attentionKernel<NORM_F16, kDepth> : attentionKernel<NORM_BF16, kDepth>;
+    return problem.type == NORM_F16 ? attentionKernel<NORM_F16, kDepth>
+                                    : attentionKernel<NORM_BF16, kDepth>;
   });
   const int64_t blocksPerMatrix = ceilDiv(problem.queries, kQueries);
   auto run = [=](const KernelArguments &arguments) {
-    AttentionBuffers buffers{arguments.inputs[0], arguments.inputs[1], arguments.inputs[2], {}, arguments.outputs[0]};
+    AttentionBuffers buffers{
+        arguments.inputs[0], arguments.inputs[1], arguments.inputs[2], {}, arguments.outputs[0]};
     std::copy_n(arguments.inputs + 3, problem.biasCount, buffers.biases);
-    launch(kernel, {problem.batch * blocksPerMatrix, kThreads}, arguments.stream, problem, buffers, unsigned(blocksPerMatrix));
+    launch(kernel, {problem.batch * blocksPerMatrix, kThreads}, arguments.stream, problem, buffers,
+           unsigned(blocksPerMatrix));
   };
   return Kernel{join("attention_", depth), run};
 }

@@ -9,7 +9,8 @@ namespace normrt::cuda {
 struct ElementwiseParameters {
   explicit ElementwiseParameters(const ElementwiseProblem &problem)
       : problem(problem), lanes(problem.geometry.lanes), plane(problem.geometry.plane),
-        blocks(problem.geometry.blocks), elements(problem.geometry.slabs() * problem.geometry.slabSize()) {
+        blocks(problem.geometry.blocks),
+        elements(problem.geometry.slabs() * problem.geometry.slabSize()) {
     for (int loop = 0; loop < problem.rank; ++loop)
       sizes[loop] = Divisor(problem.sizes[loop]);
   }

@@ -19,8 +19,9 @@ struct MeasureParameters {
 };
 
 /// A block takes a piece of a sample's pixels, and a strip of their channels.
-__global__ __launch_bounds__(kBlockSize) void measureKernel(
-    const __grid_constant__ MeasureParameters p, const void *input, Extremes *partials) {
+__global__
+__launch_bounds__(kBlockSize) void measureKernel(const __grid_constant__ MeasureParameters p,
+                                                 const void *input, Extremes *partials) {
   constexpr int kAhead = 4;
   __shared__ Extremes perWarp[kBlockWarps][kWarpSize * kVector];
   const int rank = blockIdx.x / p.strips, sample = rank / p.pieces.unitsPerSample;
@@ -40,9 +41,9 @@ __global__ __launch_bounds__(kBlockSize) void measureKernel(
     float values[kAhead][kVector];
 #pragma unroll
     for (int ahead = 0; ahead < kAhead; ++ahead)
-      elements[ahead] = (sample * p.plane + min(pixel + ahead * step, end - 1)) *
-                            p.pieces.paddedChannels +
-                        firstChannel + ownChannel;
+      elements[ahead] =
+          (sample * p.plane + min(pixel + ahead * step, end - 1)) * p.pieces.paddedChannels +
+          firstChannel + ownChannel;
     loadValues({p.type}, input, elements, values);
 #pragma unroll
     for (int index = 0; index < kAhead * kVector; ++index) {

@@ -11,8 +11,8 @@ __device__ inline Extremes nothingYet() { return {INFINITY, -INFINITY}; }
 /// Among the lanes that are a multiple of `least` apart.
 __device__ inline void includeLanes(Extremes &own, int least) {
   for (int distance = least; distance < kWarpSize; distance *= 2)
-    own.include({__shfl_xor_sync(~0U, own.lowest, distance),
-                 __shfl_xor_sync(~0U, own.highest, distance)});
+    own.include(
+        {__shfl_xor_sync(~0U, own.lowest, distance), __shfl_xor_sync(~0U, own.highest, distance)});
 }
 
 /// Each over the whole block. Thread i gets the total of the one with index i % Count.
@@ -48,7 +48,8 @@ __device__ inline void mergePieces(const ExtremesPieces &p, int result, const Ex
 #pragma unroll
     for (int ahead = 0; ahead < kAhead; ++ahead) {
       const int index = min(first + ahead * kBlockSize, count - 1);
-      loaded[ahead] = partials[int64_t{index / entries} * p.paddedChannels * p.pitch + index % entries];
+      loaded[ahead] =
+          partials[int64_t{index / entries} * p.paddedChannels * p.pitch + index % entries];
     }
 #pragma unroll
     for (const Extremes &each : loaded)

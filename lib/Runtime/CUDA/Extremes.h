@@ -16,6 +16,7 @@ struct ExtremesPieces {
   int pitch;
 };
 
-void mergeExtremes(const ExtremesPieces &pieces, const void *partials, void *extremes, void *stream);
+void mergeExtremes(const ExtremesPieces &pieces, const void *partials, void *extremes,
+                   void *stream);
 
 } // namespace normrt::cuda

@@ -22,8 +22,9 @@ __device__ __forceinline__ float sumOfTeam(float value, int threads, float *ofWa
 
 /// With `IsHeld` the row stays in registers. Otherwise each pass reads it again, from the cache.
 template <NormType Type, int Size, bool IsHeld>
-__global__ __launch_bounds__(kBlockSize) void layerNormKernel(LayerNormProblem p, int threads, const void *input,
-                                                      const void *scale, const void *bias, void *output) {
+__global__ __launch_bounds__(kBlockSize) void layerNormKernel(LayerNormProblem p, int threads,
+                                                              const void *input, const void *scale,
+                                                              const void *bias, void *output) {
   using Vector = Pack<Type, Size>;
   using Parameters = Pack<NORM_F32, Size>;
   using Index = std::conditional_t<IsHeld, int, int64_t>;
@@ -50,7 +51,8 @@ __global__ __launch_bounds__(kBlockSize) void layerNormKernel(LayerNormProblem p
     }
   };
   if constexpr (IsHeld)
-    forEachVector([&](Vector &vector, Index column) { vector = Vector::load(input, start + column); });
+    forEachVector(
+        [&](Vector &vector, Index column) { vector = Vector::load(input, start + column); });
   auto meanOf = [&](float *ofWarps, auto term) {
     float total = 0;
     forEachVector([&](const Vector &vector, Index) {
@@ -63,16 +65,19 @@ __global__ __launch_bounds__(kBlockSize) void layerNormKernel(LayerNormProblem p
     return sumOfTeam(total, threads, ofWarps) / float(p.length);
   };
   const float mean = meanOf(sums, [](float x) { return x; });
-  const float spread = meanOf(squares, [&](float x) { return (x - mean) * (x - mean); }) + p.epsilon;
+  const float spread =
+      meanOf(squares, [&](float x) { return (x - mean) * (x - mean); }) + p.epsilon;
   const float gain = spread == 0 ? 0 : rsqrtf(spread);
   // The first element may be overwritten only after all have read it.
   __syncwarp();
   forEachVector([&](const Vector &vector, Index column) {
-    const Parameters scales = Parameters::load(scale, column), biases = Parameters::load(bias, column);
+    const Parameters scales = Parameters::load(scale, column),
+                     biases = Parameters::load(bias, column);
     float values[Size];
 #pragma unroll
     for (int index = 0; index < Size; ++index)
-      values[index] = (vector.number(index) - pivot - mean) * gain * scales.number(index) + biases.number(index);
+      values[index] = (vector.number(index) - pivot - mean) * gain * scales.number(index) +
+                      biases.number(index);
     Vector::round({}, values).store(output, start + column);
   });
 }

@@ -32,7 +32,8 @@ struct Teams {
 };
 
 template <class Problem>
-__global__ __launch_bounds__(kBlockSize) void visitKernel(const __grid_constant__ Problem problem, Teams teams, Visit at) {
+__global__ __launch_bounds__(kBlockSize) void visitKernel(const __grid_constant__ Problem problem,
+                                                          Teams teams, Visit at) {
   int64_t team = int64_t(blockIdx.x) * kBlockSize + threadIdx.x;
   const int64_t member = teams.threads.peel(team);
   if (team >= teams.rows.value * teams.tiles.value)
@@ -51,7 +52,8 @@ template <class Problem> Kernel visitAll(const Problem &problem) {
   const int64_t tile = std::min(problem.columns, Problem::kIsDense ? Problem::kTile : kSparseTile);
   const Teams teams{Divisor(Problem::kIsDense ? ceilDiv(tile, kColumnsPerThread) : 1),
                     Divisor(ceilDiv(problem.columns, tile)), Divisor(problem.rows), tile};
-  const LaunchShape shape{ceilDiv(problem.rows * teams.tiles.value * teams.threads.value, kBlockSize)};
+  const LaunchShape shape{
+      ceilDiv(problem.rows * teams.tiles.value * teams.threads.value, kBlockSize)};
   auto run = [=](const KernelArguments &arguments) {
     Visit at{.output = arguments.outputs[0]};
     std::copy_n(arguments.inputs, problem.inputCount, at.inputs);
@@ -62,7 +64,7 @@ template <class Problem> Kernel visitAll(const Problem &problem) {
 
 } // namespace
 
-#define NORM_DEFINE_VISIT(name, Problem) \
+#define NORM_DEFINE_VISIT(name, Problem)                                                           \
   Kernel CudaBackend::name(const Problem &problem) const { return visitAll(problem); }
 NORM_VISITS(NORM_DEFINE_VISIT)
 

@@ -59,7 +59,8 @@ struct ElementwiseProblem {
   int64_t outputPitch;
 };
 
-/// Its steps take the place of the kind and the activation. An operand that a step lacks is a number.
+/// Its steps take the place of the kind and the activation. An operand that a step lacks is a
+/// number.
 struct FormulaProblem {
   ElementwiseProblem loops;
   NormFormulaDesc formula;
@@ -181,23 +182,23 @@ struct GridSampleProblem;
 struct RangeProblem;
 struct RoiAlignProblem;
 struct ScoresProblem;
-#define NORM_VISITS(ROW) \
-  ROW(castIntegers, CastProblem) \
-  ROW(gather, GatherProblem) \
-  ROW(gridSample, GridSampleProblem) \
-  ROW(range, RangeProblem) \
-  ROW(roiAlign, RoiAlignProblem) \
+#define NORM_VISITS(ROW)                                                                           \
+  ROW(castIntegers, CastProblem)                                                                   \
+  ROW(gather, GatherProblem)                                                                       \
+  ROW(gridSample, GridSampleProblem)                                                               \
+  ROW(range, RangeProblem)                                                                         \
+  ROW(roiAlign, RoiAlignProblem)                                                                   \
   ROW(biasScores, ScoresProblem)
 
 /// The kernels that every back end has, each for one of these problems. Statistics go from x, scale
-/// and bias to coefficients, and apply from x, coefficients and maybe a residual to y. Extremes take a channel-last x whose lanes are a multiple of 8. A softmax
-/// may overwrite its input.
+/// and bias to coefficients, and apply from x, coefficients and maybe a residual to y. Extremes
+/// take a channel-last x whose lanes are a multiple of 8. A softmax may overwrite its input.
 #define NORM_KERNELS(ROW)                                                                          \
   ROW(instanceNorm, InstanceNormProblem)                                                           \
   ROW(statistics, InstanceNormProblem)                                                             \
   ROW(apply, InstanceNormProblem)                                                                  \
-  ROW(extremes, InstanceNormProblem) \
-  ROW(fitInt8, FitInt8Problem) \
+  ROW(extremes, InstanceNormProblem)                                                               \
+  ROW(fitInt8, FitInt8Problem)                                                                     \
   ROW(l2Normalize, L2NormalizeProblem)                                                             \
   ROW(roiPool, RoiPoolProblem)                                                                     \
   ROW(elementwise, ElementwiseProblem)                                                             \
@@ -208,9 +209,9 @@ struct ScoresProblem;
   ROW(pool, PoolProblem)                                                                           \
   ROW(stridedCopy, StridedCopyProblem)                                                             \
   ROW(reduce, ReduceProblem)                                                                       \
-  ROW(softmax, AxisProblem) \
-  ROW(formula, FormulaProblem) \
-  ROW(layerNorm, LayerNormProblem) \
+  ROW(softmax, AxisProblem)                                                                        \
+  ROW(formula, FormulaProblem)                                                                     \
+  ROW(layerNorm, LayerNormProblem)                                                                 \
   NORM_VISITS(ROW)
 
 } // namespace normrt

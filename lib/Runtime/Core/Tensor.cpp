@@ -74,7 +74,8 @@ std::string layoutName(const NormTensor &tensor) {
 } // namespace
 
 const char *typeName(NormType type) {
-  constexpr std::array kNames{"f32", "f16", "bf16", "int8", "int32", "uint8", "int16", "uint16", "int64", "bool"};
+  constexpr std::array kNames{"f32",   "f16",   "bf16",   "int8",  "int32",
+                              "uint8", "int16", "uint16", "int64", "bool"};
   return type >= 0 && type < std::ssize(kNames) ? kNames[type] : "unknown";
 }
 
@@ -84,7 +85,8 @@ Tensor::Tensor(const NormTensor &descriptor) : NormTensor(descriptor) {
   require(rank >= 0 && rank <= NORM_MAX_RANK, "rank ", rank, " is not in 0 to 8");
   require(layout == NORM_LINEAR || (rank >= 3 && rank <= 5),
           "only the linear layout can have rank ", rank);
-  require(layout == NORM_LINEAR || type <= NORM_I32, "a tensor of ", typeName(type), " must be linear");
+  require(layout == NORM_LINEAR || type <= NORM_I32, "a tensor of ", typeName(type),
+          " must be linear");
   require((flags & ~uint32_t{NORM_TENSOR_ZERO_PADDED}) == 0, "unknown tensor flags ", flags);
   checkSizes(*this);
   std::fill(sizes + rank, sizes + NORM_MAX_RANK, 0);

@@ -53,7 +53,8 @@ struct CastProblem : VisitedRows {
         } else {
           const float value = Reals::load(from, at.inputs[0], index);
           static_cast<Integer *>(at.output)[index] =
-              fabsf(value) < 0x1p24F ? Integer(fminf(fmaxf(value, float(lowest)), highest)) : lowest;
+              fabsf(value) < 0x1p24F ? Integer(fminf(fmaxf(value, float(lowest)), highest))
+                                     : lowest;
         }
     });
   }
@@ -84,7 +85,8 @@ struct GatherProblem : VisitedRows {
       index += rest % sizes[loop] * indexStrides[loop];
     }
     for (int64_t column = at.begin; column < at.end; column += at.step) {
-      const float given = static_cast<const float *>(at.inputs[1])[index + column * indexStrides[loops - 1]];
+      const float given =
+          static_cast<const float *>(at.inputs[1])[index + column * indexStrides[loops - 1]];
       const int64_t signedPick = fabsf(given) < 0x1p24F ? int64_t(given) : length;
       const int64_t pick = signedPick < 0 ? signedPick + length : signedPick;
       const int64_t source = data + column * dataStrides[loops - 1] + pick * stride;
@@ -121,7 +123,8 @@ struct GridSampleProblem : VisitedRows {
       along[axis].taps = desc.taps;
       for (int tap = 0; tap < desc.taps; ++tap) {
         const auto [position, weight] = grid.tap(coordinate, tap);
-        along[axis].offsets[tap] = position >= 0 && position < grid.size ? int64_t(position) * plane : -1;
+        along[axis].offsets[tap] =
+            position >= 0 && position < grid.size ? int64_t(position) * plane : -1;
         along[axis].weights[tap] = weight;
         start += weight * 0;
       }
@@ -136,7 +139,8 @@ struct GridSampleProblem : VisitedRows {
             if ((depth.offsets[z] | height.offsets[y] | width.offsets[x]) >= 0)
               sum += depth.weights[z] * height.weights[y] * width.weights[x] *
                      Reals::load(type, at.inputs[0],
-                                 map * plane + depth.offsets[z] + height.offsets[y] + width.offsets[x]);
+                                 map * plane + depth.offsets[z] + height.offsets[y] +
+                                     width.offsets[x]);
       Reals::store(type, at.output, map * positions + at.row % positions, sum);
     }
   }
@@ -166,7 +170,8 @@ struct RoiAlignProblem : VisitedRows {
       return Reals::load(type, at.inputs[0], (map * height + int64_t(y)) * width + int64_t(x));
     };
     for (int64_t bin = at.begin; bin < at.end; bin += at.step)
-      Reals::store(type, at.output, at.row * columns + bin, isValid ? pool(down, across, bin, read) : NAN);
+      Reals::store(type, at.output, at.row * columns + bin,
+                   isValid ? pool(down, across, bin, read) : NAN);
   }
 
   /// ONNX's maximum is that of the weighted corners, and not of their sums.
@@ -196,7 +201,8 @@ struct RoiAlignProblem : VisitedRows {
   int64_t images, channels, height, width, binsDown, binsAcross;
 };
 
-/// Scales some rows of an attention's f32 scores in place, and adds the biases, which are its inputs.
+/// Scales some rows of an attention's f32 scores in place, and adds the biases, which are its
+/// inputs.
 struct ScoresProblem : VisitedRows {
   static constexpr const char *kName = "bias_scores";
 
@@ -206,7 +212,8 @@ struct ScoresProblem : VisitedRows {
     for (int64_t key = at.begin; key < at.end; key += at.step)
       scores[key] *= attention.scale;
     for (int bias = 0; bias < attention.biasCount; ++bias) {
-      const int64_t start = attention.biasRow(bias, row / attention.queries, row % attention.queries);
+      const int64_t start =
+          attention.biasRow(bias, row / attention.queries, row % attention.queries);
       for (int64_t key = at.begin; key < at.end; key += at.step)
         scores[key] += Reals::load(attention.type, at.inputs[bias], start + key);
     }

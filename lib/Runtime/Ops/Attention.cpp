@@ -19,8 +19,8 @@ void checkAttention(const NormAttentionDesc &desc, const OpOperands &operands) {
   requireFloat(operands.outputs[0].tensor, "the output");
   for (const Operand &input : operands.inputs) {
     requireFloat(input.tensor, "an input");
-    require(q.rank >= 2 && input.tensor.rank == q.rank, "the inputs must have one rank of 2 or more, but there are ",
-            q, " and ", input.tensor);
+    require(q.rank >= 2 && input.tensor.rank == q.rank,
+            "the inputs must have one rank of 2 or more, but there are ", q, " and ", input.tensor);
   }
   const int last = q.rank - 1;
   const int64_t queries = q.sizes[last - 1], keys = v.sizes[last - 1];
@@ -38,17 +38,25 @@ void checkAttention(const NormAttentionDesc &desc, const OpOperands &operands) {
 
 Operand withWholeRows(Recipe &recipe, const Operand &operand, NormType rounding, NormType type) {
   Shape shape = operand.tensor.shape();
-  const Operand linear = converted(recipe, converted(recipe, operand, {rounding, shape}), {type, shape});
+  const Operand linear =
+      converted(recipe, converted(recipe, operand, {rounding, shape}), {type, shape});
   shape.back() = roundUp(std::max<int64_t>(shape.back(), 1), AttentionProblem::kRowMultiple);
-  return shape == linear.tensor.shape() ? linear : zeroExtended(recipe, linear, Shape(shape.size()), shape);
+  return shape == linear.tensor.shape() ? linear
+                                        : zeroExtended(recipe, linear, Shape(shape.size()), shape);
 }
 
 AttentionProblem describe(const std::vector<Operand> &inputs, float scale) {
   const Tensor &q = inputs[0].tensor, &v = inputs[2].tensor;
   const int leading = q.rank - 2;
-  AttentionProblem problem{.type = q.type, .batch = 1, .queries = q.sizes[leading], .keys = v.sizes[leading],
-                           .depth = q.sizes[leading + 1], .valueDepth = v.sizes[leading + 1], .scale = scale,
-                           .leadingAxes = leading, .biasCount = int(inputs.size()) - 3};
+  AttentionProblem problem{.type = q.type,
+                           .batch = 1,
+                           .queries = q.sizes[leading],
+                           .keys = v.sizes[leading],
+                           .depth = q.sizes[leading + 1],
+                           .valueDepth = v.sizes[leading + 1],
+                           .scale = scale,
+                           .leadingAxes = leading,
+                           .biasCount = int(inputs.size()) - 3};
   for (int axis = 0; axis < leading; ++axis)
     problem.batch *= problem.leadingSizes[axis] = q.sizes[axis];
   for (int index = 0; index < problem.biasCount; ++index) {
@@ -56,7 +64,8 @@ AttentionProblem describe(const std::vector<Operand> &inputs, float scale) {
     AttentionProblem::Bias &strides = problem.biases[index];
     int64_t stride = bias.sizes[leading + 1];
     for (int axis = leading; axis >= 0; stride *= bias.sizes[axis--])
-      (axis == leading ? strides.queryStride : strides.strides[axis]) = bias.sizes[axis] == 1 ? 0 : stride;
+      (axis == leading ? strides.queryStride : strides.strides[axis]) =
+          bias.sizes[axis] == 1 ? 0 : stride;
   }
   return problem;
 }
@@ -69,7 +78,8 @@ public:
     constexpr int64_t kFewestRows = 64;
     const int64_t mostScores = backend.device() == NORM_CPU ? 1 << 20 : 1 << 24;
     const int64_t rows = std::min(std::max(mostScores / p.keys, kFewestRows), p.batch * p.queries);
-    const int64_t matrices = std::max<int64_t>(rows / p.queries, 1), queries = std::min(rows, p.queries);
+    const int64_t matrices = std::max<int64_t>(rows / p.queries, 1),
+                  queries = std::min(rows, p.queries);
     weightsStart = roundUp(rows * p.keys * int64_t(sizeof(float)), kBufferAlignment);
     restStart = weightsStart + roundUp(rows * p.keys * bytes, kBufferAlignment);
     for (int64_t matrix = 0; matrix < p.batch; matrix += matrices)
@@ -89,7 +99,8 @@ public:
     std::vector<Kernel> biasing;
     biasing.reserve(chunks.size());
     for (const Chunk &chunk : chunks)
-      biasing.push_back(backend.biasScores({{chunk.size.first * chunk.size.second, p.keys, p.biasCount}, p, chunk.firstRow}));
+      biasing.push_back(backend.biasScores(
+          {{chunk.size.first * chunk.size.second, p.keys, p.biasCount}, p, chunk.firstRow}));
     auto runAll = [all = *this, biasing](const KernelArguments &arguments) {
       for (size_t index = 0; index < biasing.size(); ++index)
         all.run(all.chunks[index], biasing[index], arguments);
@@ -110,8 +121,8 @@ private:
     return {backend.matmul({p.type, NORM_F32, matrices, queries, p.keys, p.depth, queries * p.depth,
                             p.keys * p.depth, false, true, allowTf32}),
             backend.softmax({NORM_F32, p.type, matrices * queries, p.keys, 1}),
-            backend.matmul({p.type, p.type, matrices, queries, p.valueDepth, p.keys, queries * p.keys,
-                            p.keys * p.valueDepth, false, false, allowTf32})};
+            backend.matmul({p.type, p.type, matrices, queries, p.valueDepth, p.keys,
+                            queries * p.keys, p.keys * p.valueDepth, false, false, allowTf32})};
   }
 
   void run(const Chunk &chunk, const Kernel &biasing, const KernelArguments &all) const {
@@ -125,11 +136,13 @@ private:
     const auto &[scoring, softmax, weighing] = kernels.at(chunk.size);
     const int64_t firstKey = chunk.firstMatrix * p.keys;
     const void *factors[]{at(0, chunk.firstRow * p.depth), at(1, firstKey * p.depth)};
-    const void *scores[]{scratch}, *weighed[]{scratch + weightsStart, at(2, firstKey * p.valueDepth)};
+    const void *scores[]{scratch},
+        *weighed[]{scratch + weightsStart, at(2, firstKey * p.valueDepth)};
     call(scoring, factors, scratch);
     call(biasing, all.inputs + 3, scratch);
     call(softmax, scores, scratch + weightsStart);
-    call(weighing, weighed, static_cast<char *>(all.outputs[0]) + chunk.firstRow * p.valueDepth * bytes);
+    call(weighing, weighed,
+         static_cast<char *>(all.outputs[0]) + chunk.firstRow * p.valueDepth * bytes);
   }
 
   Backend &backend;
@@ -148,7 +161,8 @@ void addAttention(Recipe &recipe, const NormAttentionDesc &desc, const OpOperand
     return;
   if (operands.inputs[2].tensor.empty())
     return fill(recipe, y, 0);
-  const NormType rounding = operands.inputs[0].tensor.type, type = recipe.backend.productType(rounding);
+  const NormType rounding = operands.inputs[0].tensor.type,
+                 type = recipe.backend.productType(rounding);
   std::vector<Operand> inputs;
   inputs.reserve(operands.inputs.size());
   for (const Operand &input : operands.inputs)
@@ -158,9 +172,12 @@ void addAttention(Recipe &recipe, const NormAttentionDesc &desc, const OpOperand
   const bool isPadded = !whole.sameShape(y.tensor);
   const Operand result = isPadded ? recipe.temporary(whole) : staging(recipe, y, whole);
   const std::optional<Kernel> fused = recipe.backend.attention(problem);
-  recipe.add(fused ? *fused : ChunkedAttention(recipe.backend, problem, readAllowTf32(desc.allowTf32)).kernel(),
-             inputs, {result});
-  deliver(recipe, isPadded ? zeroExtended(recipe, result, Shape(whole.rank), y.tensor.shape()) : result, y);
+  recipe.add(
+      fused ? *fused
+            : ChunkedAttention(recipe.backend, problem, readAllowTf32(desc.allowTf32)).kernel(),
+      inputs, {result});
+  deliver(recipe,
+          isPadded ? zeroExtended(recipe, result, Shape(whole.rank), y.tensor.shape()) : result, y);
 }
 
 } // namespace normrt

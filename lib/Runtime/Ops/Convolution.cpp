@@ -236,8 +236,10 @@ void addFusedConvolution(Recipe &recipe, const NormFusedConvolutionDesc &desc,
       {.transposed = desc.transposed, .window = desc.window, .allowTf32 = desc.allowTf32},
       joinedTensor(call.sources), filter.tensor, output.tensor);
   if (desc.hasExtremes) {
-    const Operand &extremes = call.epilogue.extremes.emplace(operands.outputs[hasStatistics ? 2 : 1]);
-    requireTable(extremes.tensor, {output.tensor.sizes[0], output.tensor.channels(), 2}, "the extremes");
+    const Operand &extremes =
+        call.epilogue.extremes.emplace(operands.outputs[hasStatistics ? 2 : 1]);
+    requireTable(extremes.tensor, {output.tensor.sizes[0], output.tensor.channels(), 2},
+                 "the extremes");
   }
   checkTypes(call);
   checkPadding(call.padMode, call.window);

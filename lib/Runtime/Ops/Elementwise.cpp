@@ -69,7 +69,8 @@ ElementwiseProblem describeLoops(const std::vector<Tensor> &inputs, const Tensor
 }
 
 /// `makeKernel` is given the inputs in forms that the loops can step through.
-template <class MakeKernel> void addPass(Recipe &recipe, const OpOperands &operands, MakeKernel makeKernel) {
+template <class MakeKernel>
+void addPass(Recipe &recipe, const OpOperands &operands, MakeKernel makeKernel) {
   const Tensor y = operands.outputs[0].tensor.dense();
   requireNumeric(y, "the output");
   for (const Operand &input : operands.inputs) {
@@ -123,7 +124,8 @@ void addFormula(Recipe &recipe, const NormFormulaDesc &desc, const OpOperands &o
     NormStep &step = formula.steps[index];
     if (const char *fault = normfunctions::findFault(step, int(operands.inputs.size() + index)))
       fail(NORM_INVALID_ARGUMENT, "in step ", index, ", ", fault);
-    std::fill(step.operands + normfunctions::findStep(step)->operands, std::end(step.operands), NORM_NUMBER);
+    std::fill(step.operands + normfunctions::findStep(step)->operands, std::end(step.operands),
+              NORM_NUMBER);
   }
   addPass(recipe, operands, [&](const std::vector<Tensor> &inputs, const Tensor &output) {
     return recipe.backend.formula({describeLoops(inputs, output), formula});

@@ -25,7 +25,8 @@ void addSampling(Recipe &recipe, Kernel (Backend::*kernel)(const Problem &) cons
   problem.type = source.tensor.type;
   problem.inputCount = 2;
   recipe.add((recipe.backend.*kernel)(problem),
-             {source, converted(recipe, positions, {NORM_F32, positions.tensor.shape()})}, {result});
+             {source, converted(recipe, positions, {NORM_F32, positions.tensor.shape()})},
+             {result});
   deliver(recipe, result, y);
 }
 
@@ -50,7 +51,8 @@ void addGather(Recipe &recipe, const NormGatherDesc &desc, const OpOperands &ope
   std::vector<int64_t> shape = indices.shape();
   for (int axis = 0; axis < x.rank; ++axis) {
     const int64_t own = axis == desc.axis ? 1 : x.sizes[axis];
-    require(own == shape[axis] || own == 1 || shape[axis] == 1, "cannot broadcast ", x, " with ", indices);
+    require(own == shape[axis] || own == 1 || shape[axis] == 1, "cannot broadcast ", x, " with ",
+            indices);
     shape[axis] = own == 1 ? shape[axis] : own;
     if (shape[axis] == 1 && axis != desc.axis)
       continue;
@@ -68,15 +70,19 @@ void addGridSample(Recipe &recipe, const NormGridSampleDesc &desc, const OpOpera
   checkOperands(operands, "the grid");
   const Tensor &x = operands.inputs[0].tensor, &grid = operands.inputs[1].tensor;
   requireSpatial(x, "the input");
-  require(desc.taps == 1 || desc.taps == 2 || desc.taps == 4, "there are 1, 2 or 4 taps, not ", desc.taps);
-  require(desc.padMode >= NORM_PAD_CONSTANT && desc.padMode <= NORM_PAD_EDGE, "it cannot pad in mode ", desc.padMode);
-  require(grid.rank == x.rank && grid.sizes[0] == x.sizes[0] && grid.sizes[x.rank - 1] == x.spatialRank(),
+  require(desc.taps == 1 || desc.taps == 2 || desc.taps == 4, "there are 1, 2 or 4 taps, not ",
+          desc.taps);
+  require(desc.padMode >= NORM_PAD_CONSTANT && desc.padMode <= NORM_PAD_EDGE,
+          "it cannot pad in mode ", desc.padMode);
+  require(grid.rank == x.rank && grid.sizes[0] == x.sizes[0] &&
+              grid.sizes[x.rank - 1] == x.spatialRank(),
           "the grid ", grid, " does not fit the input ", x);
   GridSampleProblem problem{.desc = desc, .axes = x.spatialRank(), .positions = 1};
   std::vector<int64_t> shape{x.sizes[0], x.channels()};
   for (int axis = 0; axis < problem.axes; ++axis) {
     problem.sizes[axis] = x.sizes[x.rank - 1 - axis];
-    require(problem.sizes[axis] <= 1 << 24, "an axis of ", x, " is too long for coordinates in f32");
+    require(problem.sizes[axis] <= 1 << 24, "an axis of ", x,
+            " is too long for coordinates in f32");
     problem.positions *= shape.emplace_back(grid.sizes[1 + axis]);
   }
   requireShape(operands.outputs[0].tensor, shape, "the output");
@@ -89,17 +95,25 @@ void addRoiAlign(Recipe &recipe, const NormRoiAlignDesc &desc, const OpOperands 
   checkOperands(operands, "the boxes");
   const Tensor &x = operands.inputs[0].tensor, &boxes = operands.inputs[1].tensor;
   const Tensor &y = operands.outputs[0].tensor;
-  require(x.rank == 4 && y.rank == 4, "the input and the output must have rank 4, but are ", x, " and ", y);
+  require(x.rank == 4 && y.rank == 4, "the input and the output must have rank 4, but are ", x,
+          " and ", y);
   require(std::max({x.sizes[0], x.sizes[2], x.sizes[3]}) <= 1 << 24, "an axis of ", x,
           " is too long for coordinates in f32");
   requireShape(boxes, {y.sizes[0], 5}, "the boxes");
   requireShape(y, {y.sizes[0], x.channels(), y.sizes[2], y.sizes[3]}, "the output");
-  require(std::isfinite(desc.spatialScale) && desc.spatialScale > 0, "the scale is ", desc.spatialScale);
+  require(std::isfinite(desc.spatialScale) && desc.spatialScale > 0, "the scale is ",
+          desc.spatialScale);
   require(desc.samples >= 0 && float(desc.samples) <= RoiAlignProblem::Axis::kMostSamples,
           "a bin cannot have ", desc.samples, " samples along an axis");
   const RoiAlignProblem problem{{y.sizes[0] * y.channels(), y.sizes[2] * y.sizes[3]},
-                                desc, x.type, x.sizes[0], x.channels(), x.sizes[2], x.sizes[3],
-                                y.sizes[2], y.sizes[3]};
+                                desc,
+                                x.type,
+                                x.sizes[0],
+                                x.channels(),
+                                x.sizes[2],
+                                x.sizes[3],
+                                y.sizes[2],
+                                y.sizes[3]};
   addSampling(recipe, &Backend::roiAlign, problem, operands);
 }
 
@@ -113,7 +127,8 @@ void addRange(Recipe &recipe, const NormRangeDesc &desc, const OpOperands &opera
   if (y.tensor.empty())
     return;
   const Operand result = staging(recipe, y, sampledForm(recipe, y.tensor));
-  recipe.add(recipe.backend.range({{1, y.tensor.elements(), 0}, result.tensor.type, desc.first}), {}, {result});
+  recipe.add(recipe.backend.range({{1, y.tensor.elements(), 0}, result.tensor.type, desc.first}),
+             {}, {result});
   deliver(recipe, result, y);
 }
 

@@ -15,9 +15,10 @@ void addExtremes(Recipe &recipe, const NormExtremesDesc & /*desc*/, const OpOper
   // Its padding lanes go into no result.
   const Operand source =
       converted(recipe, input.as(x.zeroPadded()), x.withLayout(NORM_CHANNEL_LAST_8));
-  recipe.add(recipe.backend.extremes(
-                 {.geometry = source.tensor.geometry(), .input = x.encoding(), .channelsPerGroup = 1}),
-             {source}, {output});
+  recipe.add(
+      recipe.backend.extremes(
+          {.geometry = source.tensor.geometry(), .input = x.encoding(), .channelsPerGroup = 1}),
+      {source}, {output});
 }
 
 void addFitInt8(Recipe &recipe, const NormFitInt8Desc &desc, const OpOperands &operands) {

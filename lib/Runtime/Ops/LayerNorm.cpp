@@ -23,7 +23,8 @@ void addLayerNorm(Recipe &recipe, const NormLayerNormDesc &desc, const OpOperand
   const Tensor rows(recipe.backend.samplingType(type), shape, NORM_CHANNEL_LAST);
   const Tensor parameter(NORM_F32, {geometry.channels});
   const Operand result = staging(recipe, output, rows);
-  recipe.add(recipe.backend.layerNorm({rows.type, geometry.batch * geometry.plane, geometry.channels, desc.epsilon}),
+  recipe.add(recipe.backend.layerNorm(
+                 {rows.type, geometry.batch * geometry.plane, geometry.channels, desc.epsilon}),
              {converted(recipe, input, rows), converted(recipe, operands.inputs[1], parameter),
               converted(recipe, operands.inputs[2], parameter)},
              {result});

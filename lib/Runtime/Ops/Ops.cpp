@@ -15,8 +15,9 @@ template <class Desc>
 constexpr Slices kSlices =
     kIsAmong<Desc, NormConvolutionDesc, NormFusedConvolutionDesc, NormPoolDesc, NormResizeDesc>
         ? Slices::All
-    : kIsAmong<Desc, NormApplyDesc, NormElementwiseDesc, NormFormulaDesc, NormInstanceNormDesc> ? Slices::Outputs
-                                                                               : Slices::None;
+    : kIsAmong<Desc, NormApplyDesc, NormElementwiseDesc, NormFormulaDesc, NormInstanceNormDesc>
+        ? Slices::Outputs
+        : Slices::None;
 
 /// Any other slice passes through a dense temporary.
 template <class Desc>

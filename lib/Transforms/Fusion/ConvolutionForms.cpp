@@ -114,7 +114,8 @@ public:
     };
     auto absorbResize = [&](Form &form, size_t source) {
       return !convolution.isTransposed &&
-             norm::absorbResize(form, source, producerOf<ResizeOp>(form, source), facts.repetitions);
+             norm::absorbResize(form, source, producerOf<ResizeOp>(form, source),
+                                facts.repetitions);
     };
     extend([&](Form &form) {
       return !convolution.isTransposed && absorbPad(form, producerOf<PadOp>(form, 0), costs);
@@ -227,7 +228,8 @@ private:
                                source.norm && source.norm.getResidual()});
     if (convolution.spreads) {
       std::array<int64_t, 3> sizes{1, 1, 1};
-      llvm::copy(llvm::drop_begin(costs.nominalShape(convolution.result()), 2), sizes.end() - taps.size());
+      llvm::copy(llvm::drop_begin(costs.nominalShape(convolution.result()), 2),
+                 sizes.end() - taps.size());
       shape.spread(sizes);
     }
     return shape;
@@ -288,7 +290,8 @@ private:
   /// A convolution finds them for little more as it stores.
   double extremesTime(Value tensor) const {
     const double alone = costs.statisticsTime(tensor, Layout::ChannelLast8);
-    const bool isFound = isCuda && isa_and_nonnull<ConvolutionOp, ConvolutionTransposeOp>(tensor.getDefiningOp());
+    const bool isFound =
+        isCuda && isa_and_nonnull<ConvolutionOp, ConvolutionTransposeOp>(tensor.getDefiningOp());
     return isFound ? alone / 4 : alone;
   }
 
@@ -300,7 +303,8 @@ private:
       if ((source.norm && source.norm.getResidual()) || tensorType(source.tensor).isDynamicDim(1) ||
           (isCuda && !getElementTypeOrSelf(source.tensor).isF16()) ||
           !normtarget::canLoaderQuantize(isCuda ? tensorType(source.tensor).getDimSize(1) : 0,
-                                         source.norm ? lastActivationOf(source.norm) : normfunctions::Function{}))
+                                         source.norm ? lastActivationOf(source.norm)
+                                                     : normfunctions::Function{}))
         return false;
     form.isFused = form.isInt8 = true;
     if (!isCuda)
@@ -351,39 +355,38 @@ ConvolutionForm plainForm(const Convolution &convolution) {
           .padAfter = convolution.padAfter};
 }
 
-  bool absorbPad(Form &form, PadOp pad, const CostModel &costs) {
-    if (!pad || !fitWindow(pad.getBefore()) ||
-        !fitWindow(pad.getAfter()) || !areAll(pad.getBefore().take_front(2), 0) ||
-        !areAll(pad.getAfter().take_front(2), 0))
-      return false;
-    bool reflects = pad.getMode() == PadMode::reflect;
-    if (reflects ? !areAll(form.padBefore, 0) || !areAll(form.padAfter, 0)
-                 : pad.getMode() != PadMode::constant || !pad.getValue().isZero())
-      return false;
-    for (size_t axis = 0; axis < form.padBefore.size(); ++axis) {
-      form.padBefore[axis] += pad.getBefore()[2 + axis];
-      form.padAfter[axis] += pad.getAfter()[2 + axis];
-    }
-    // A dynamic size is checked when the model is prepared.
-    SmallVector<int64_t> shape = costs.nominalShape(pad.getInput());
-    for (auto [size, before, after] :
-         llvm::zip(llvm::drop_begin(shape, 2), form.padBefore, form.padAfter))
-      if (reflects && std::max(before, after) >= size)
-        return false;
-    form.padMode = pad.getMode();
-    bypass(form, 0, pad);
-    return fitWindow(form.padBefore) && fitWindow(form.padAfter);
+bool absorbPad(Form &form, PadOp pad, const CostModel &costs) {
+  if (!pad || !fitWindow(pad.getBefore()) || !fitWindow(pad.getAfter()) ||
+      !areAll(pad.getBefore().take_front(2), 0) || !areAll(pad.getAfter().take_front(2), 0))
+    return false;
+  bool reflects = pad.getMode() == PadMode::reflect;
+  if (reflects ? !areAll(form.padBefore, 0) || !areAll(form.padAfter, 0)
+               : pad.getMode() != PadMode::constant || !pad.getValue().isZero())
+    return false;
+  for (size_t axis = 0; axis < form.padBefore.size(); ++axis) {
+    form.padBefore[axis] += pad.getBefore()[2 + axis];
+    form.padAfter[axis] += pad.getAfter()[2 + axis];
   }
+  // A dynamic size is checked when the model is prepared.
+  SmallVector<int64_t> shape = costs.nominalShape(pad.getInput());
+  for (auto [size, before, after] :
+       llvm::zip(llvm::drop_begin(shape, 2), form.padBefore, form.padAfter))
+    if (reflects && std::max(before, after) >= size)
+      return false;
+  form.padMode = pad.getMode();
+  bypass(form, 0, pad);
+  return fitWindow(form.padBefore) && fitWindow(form.padAfter);
+}
 
-  bool absorbResize(Form &form, size_t source, ResizeOp resize, const Repetitions &repetitions) {
-    auto found = repetitions.find(resize);
-    if (found == repetitions.end() || !fitWindow(found->second))
-      return false;
-    for (auto [total, count] : llvm::zip_equal(form.sources[source].repeat, found->second))
-      total *= count;
-    bypass(form, source, found->first);
-    return fitWindow(form.sources[source].repeat);
-  }
+bool absorbResize(Form &form, size_t source, ResizeOp resize, const Repetitions &repetitions) {
+  auto found = repetitions.find(resize);
+  if (found == repetitions.end() || !fitWindow(found->second))
+    return false;
+  for (auto [total, count] : llvm::zip_equal(form.sources[source].repeat, found->second))
+    total *= count;
+  bypass(form, source, found->first);
+  return fitWindow(form.sources[source].repeat);
+}
 
 bool leavesLinear(Value tensor) {
   // A channel-last port cannot be a view of padded channels, so its transpose is a copy anyway.

@@ -12,7 +12,8 @@ namespace mlir::norm {
 struct FusionFacts {
   FusionFacts(Operation *function, const CostModel &costs, ChannelRanges int8Ranges)
       : costs(costs), repetitions(findRepetitions(function)),
-        halfRanges(findHalfRanges(function, repetitions)), int8Ranges(std::move(int8Ranges)), sizes(function) {}
+        halfRanges(findHalfRanges(function, repetitions)), int8Ranges(std::move(int8Ranges)),
+        sizes(function) {}
 
   const CostModel &costs;
   Repetitions repetitions;

@@ -15,7 +15,8 @@ namespace {
 /// them, and take over their uses only at the end.
 class FusionRewriter {
 public:
-  FusionRewriter(func::FuncOp function, const FusionFacts &facts) : function(function), facts(facts), builder(function) {}
+  FusionRewriter(func::FuncOp function, const FusionFacts &facts)
+      : function(function), facts(facts), builder(function) {}
 
   void rewrite(const FusionPlan &plan) {
     for (InstanceNormOp norm : plan.splitNorms)
@@ -51,8 +52,8 @@ private:
     InstanceNormOp norm = source.norm;
     if (!norm)
       return {source.tensor};
-    return {source.tensor, coefficients.lookup(norm), norm.getActivationAttr(), nullptr,
-            norm.getResidual(), norm.getFinalActivationAttr()};
+    return {source.tensor, coefficients.lookup(norm), norm.getActivationAttr(),
+            nullptr,       norm.getResidual(),        norm.getFinalActivationAttr()};
   }
 
   void fuse(const FusionPlan::Fusion &fusion) {
@@ -60,18 +61,21 @@ private:
     FusedParts parts{.filter = convolution.filter, .nextNorm = norm};
     for (const ConvolutionForm::Source &source : form.sources)
       parts.sources.push_back(load(source));
-    SmallVector<Value> others{coefficients.lookup(norm),
-                              parts.sources[0].residual ? applied.lookup(form.sources[0].norm) : nullptr};
+    SmallVector<Value> others{coefficients.lookup(norm), parts.sources[0].residual
+                                                             ? applied.lookup(form.sources[0].norm)
+                                                             : nullptr};
     llvm::erase(others, Value());
     llvm::append_range(parts.others, ValueRange(others).getTypes());
 
     builder.setInsertionPoint(convolution.op);
     if (form.isInt8) {
-      quantizeParts(builder, convolution.op->getLoc(), parts, facts.int8Ranges.at(convolution.op->getResult(0)), extremes);
+      quantizeParts(builder, convolution.op->getLoc(), parts,
+                    facts.int8Ranges.at(convolution.op->getResult(0)), extremes);
       erasable.insert(convolution.filter.getDefiningOp());
     }
     FusedConvolutionOp fused = createFused(builder, convolution, form, parts);
-    if (Attribute reason = convolution.op->getDiscardableAttr(NormDialect::kReasonAttribute); reason && !form.isInt8)
+    if (Attribute reason = convolution.op->getDiscardableAttr(NormDialect::kReasonAttribute);
+        reason && !form.isInt8)
       fused->setDiscardableAttr(NormDialect::kReasonAttribute, reason);
 
     replacements.emplace_back(form.result(convolution), fused.getResult());
@@ -119,7 +123,8 @@ struct FuseConvolutions : impl::NormFuseConvolutionsBase<FuseConvolutions> {
     if (!target->isCuda && !isInt8)
       return;
     const CostModel costs(*target, function);
-    const FusionFacts facts(function, costs, isInt8 ? findInt8Layers(function, int8Only) : ChannelRanges());
+    const FusionFacts facts(function, costs,
+                            isInt8 ? findInt8Layers(function, int8Only) : ChannelRanges());
     FusionRewriter(function, facts).rewrite(planFusions(function, facts));
     absorbExtremes(function);
   }

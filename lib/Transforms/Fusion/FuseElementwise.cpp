@@ -48,7 +48,8 @@ public:
     OpBuilder builder(last);
     const SmallVector<Operation *> ordered = inOrder();
     const auto locations = llvm::map_to_vector(ordered, [](Operation *op) { return op->getLoc(); });
-    last->replaceAllUsesWith(spell().create(builder, builder.getFusedLoc(locations), last->getResult(0).getType()));
+    last->replaceAllUsesWith(
+        spell().create(builder, builder.getFusedLoc(locations), last->getResult(0).getType()));
   }
 
   SmallVector<Operation *> inOrder() const {
@@ -61,13 +62,15 @@ public:
     FormulaBuilder formula;
     DenseMap<Value, FormulaBuilder::Term> computed;
     for (Operation *op : inOrder()) {
-      auto terms = llvm::map_to_vector(op->getOperands(), [&](Value operand) -> FormulaBuilder::Term {
-        if (computed.contains(operand))
-          return computed.at(operand);
-        const std::optional<float> number = uniformValue(operand);
-        const bool isOne = llvm::all_of(tensorType(operand).getShape(), [](int64_t size) { return size == 1; });
-        return number && isOne ? FormulaBuilder::Term(*number) : operand;
-      });
+      auto terms =
+          llvm::map_to_vector(op->getOperands(), [&](Value operand) -> FormulaBuilder::Term {
+            if (computed.contains(operand))
+              return computed.at(operand);
+            const std::optional<float> number = uniformValue(operand);
+            const bool isOne = llvm::all_of(tensorType(operand).getShape(),
+                                            [](int64_t size) { return size == 1; });
+            return number && isOne ? FormulaBuilder::Term(*number) : operand;
+          });
       computed[op->getResult(0)] = addSteps(formula, op, terms);
     }
     return formula;
@@ -77,15 +80,17 @@ private:
   /// Rounding to a narrower type than the user's is part of what the model computes.
   bool canJoin(Operation *op) const {
     auto takesIt = [&](Operation *user) {
-      return members.contains(user) && (resultElement(op).isF32() ||
-                                        (resultElement(op) == resultElement(user) && !isa<CastOp>(user)));
+      return members.contains(user) &&
+             (resultElement(op).isF32() ||
+              (resultElement(op) == resultElement(user) && !isa<CastOp>(user)));
     };
     return canBeSteps(op) && op->getBlock() == last->getBlock() &&
            tensorType(op->getResult(0)).getShape() == tensorType(last->getResult(0)).getShape() &&
            llvm::all_of(op->getUsers(), takesIt);
   }
 
-  static FormulaBuilder::Term activated(FormulaBuilder &formula, FormulaBuilder::Term x, ActivationAttr function) {
+  static FormulaBuilder::Term activated(FormulaBuilder &formula, FormulaBuilder::Term x,
+                                        ActivationAttr function) {
     const normfunctions::StepRow *row =
         function ? normfunctions::findStep(stringifyActivationKind(function.getKind())) : nullptr;
     if (!row)
@@ -94,7 +99,8 @@ private:
     return formula.add(row->mnemonic, ArrayRef(operands).take_front(row->operands));
   }
 
-  static FormulaBuilder::Term addSteps(FormulaBuilder &formula, Operation *op, SmallVector<FormulaBuilder::Term> terms) {
+  static FormulaBuilder::Term addSteps(FormulaBuilder &formula, Operation *op,
+                                       SmallVector<FormulaBuilder::Term> terms) {
     if (isa<CastOp>(op))
       return terms[0];
     if (auto function = dyn_cast<ActivationOp>(op))
@@ -106,7 +112,8 @@ private:
     for (const NormStep &step : inner.readSteps()) {
       const normfunctions::StepRow &row = *normfunctions::findStep(step);
       const auto operands = llvm::map_to_vector(llvm::seq(row.operands), [&](int index) {
-        return step.operands[index] == NORM_NUMBER ? step.numbers[index] : terms[step.operands[index]];
+        return step.operands[index] == NORM_NUMBER ? step.numbers[index]
+                                                   : terms[step.operands[index]];
       });
       terms.push_back(formula.add(row.mnemonic, operands));
     }
@@ -120,9 +127,12 @@ private:
 /// An input that no step reads may still give the result its shape.
 bool readsEveryInput(Operation *op) {
   auto formula = dyn_cast<FormulaOp>(op);
-  return !formula || llvm::all_of(llvm::seq(int(op->getNumOperands())), [steps = formula.readSteps()](int input) {
-    return llvm::any_of(steps, [&](const NormStep &step) { return llvm::is_contained(step.operands, input); });
-  });
+  return !formula || llvm::all_of(llvm::seq(int(op->getNumOperands())),
+                                  [steps = formula.readSteps()](int input) {
+                                    return llvm::any_of(steps, [&](const NormStep &step) {
+                                      return llvm::is_contained(step.operands, input);
+                                    });
+                                  });
 }
 
 /// Brings a cast to the formula that it can join.
@@ -132,7 +142,8 @@ void castBeforeReshape(ReshapeOp view) {
       cast.getType().getShape() != view.getType().getShape())
     return;
   OpBuilder builder(view);
-  view.getInputMutable().assign(convertElements(builder, cast.getLoc(), view.getInput(), cast.getType().getElementType()));
+  view.getInputMutable().assign(
+      convertElements(builder, cast.getLoc(), view.getInput(), cast.getType().getElementType()));
   view.getResult().setType(cast.getType());
   cast.replaceAllUsesWith(view.getResult());
   cast.erase();
@@ -152,7 +163,8 @@ struct FuseElementwise : impl::NormFuseElementwiseBase<FuseElementwise> {
     for (Operation *op : llvm::reverse(ops)) {
       if (replaced.contains(op))
         continue;
-      if (const Chain chain(op); chain.pays() && chain.spell().fits() && llvm::all_of(chain.inOrder(), readsEveryInput)) {
+      if (const Chain chain(op);
+          chain.pays() && chain.spell().fits() && llvm::all_of(chain.inOrder(), readsEveryInput)) {
         chain.replace();
         for (Operation *member : chain.inOrder()) {
           member->dropAllReferences();

@@ -97,14 +97,15 @@ private:
     candidates.insert({convolution.op, {convolution, std::move(forms), variable, nullptr}});
   }
 
-  /// A convolution whose columns are its channels can sum the statistics of the first norm that reads it.
+  /// A convolution whose columns are its channels can sum the statistics of the first norm that
+  /// reads it.
   void offerToProducer(InstanceNormOp norm) {
     auto *found = candidates.find(producers.lookup(norm.getInput()));
     if (found == candidates.end())
       return;
     auto &[producer, candidate] = *found;
-    if ((candidate.convolution.isTransposed && !candidate.convolution.spreads) || candidate.nextNorm ||
-        producer->getBlock() != norm->getBlock() ||
+    if ((candidate.convolution.isTransposed && !candidate.convolution.spreads) ||
+        candidate.nextNorm || producer->getBlock() != norm->getBlock() ||
         !facts.dominance.properlyDominates(norm.getScale(), producer) ||
         !facts.dominance.properlyDominates(norm.getBias(), producer))
       return;

@@ -54,7 +54,8 @@ Int8Filter Int8Filter::quantize(Value filter, ArrayRef<float> ranges) {
     for (float &weight : MutableArrayRef(weights).slice(pair * taps, taps))
       weight *= ranges[pair % ranges.size()];
   for (ArrayRef<float> rest = weights; !rest.empty(); rest = rest.drop_front(perOutput))
-    result.appendChannel(rest.take_front(perOutput), largestOf(rest.take_front(perOutput)) / INT8_MAX);
+    result.appendChannel(rest.take_front(perOutput),
+                         largestOf(rest.take_front(perOutput)) / INT8_MAX);
   return result;
 }
 

@@ -15,7 +15,8 @@ constexpr StringLiteral kNoGain = "it would be no faster";
 bool givesOutput(Value result) {
   return llvm::all_of(result.getUsers(), [](Operation *user) {
     return !isa<ComputeOp>(user) ||
-           (isa<CastOp, SoftmaxOp, TransposeOp, ReshapeOp, ActivationOp>(user) && givesOutput(user->getResult(0)));
+           (isa<CastOp, SoftmaxOp, TransposeOp, ReshapeOp, ActivationOp>(user) &&
+            givesOutput(user->getResult(0)));
   });
 }
 
@@ -39,7 +40,9 @@ StringRef findObstacle(Operation *op, const ChannelRanges &ranges) {
   if (std::min(shape[0], shape[1]) < kLeastChannels ||
       std::ssize(weights) < kLeastProductsPerValue * (shape[0] + shape[1]))
     return kNoGain;
-  return std::ssize(weights) / shape[0] > normtarget::kMostIntegerProducts ? "its sums could overflow" : "";
+  return std::ssize(weights) / shape[0] > normtarget::kMostIntegerProducts
+             ? "its sums could overflow"
+             : "";
 }
 
 } // namespace
@@ -75,7 +78,8 @@ void quantizeParts(OpBuilder &builder, Location location, FusedParts &parts, Arr
     if (!own) {
       const OpBuilder::InsertionGuard guard(builder);
       builder.setInsertionPointAfterValue(source.tensor);
-      own = ExtremesOp::create(builder, source.tensor.getLoc(), extremesType(tensorType(source.tensor)), source.tensor);
+      own = ExtremesOp::create(builder, source.tensor.getLoc(),
+                               extremesType(tensorType(source.tensor)), source.tensor);
     }
     measures.push_back(own);
     if (source.coefficients)
@@ -85,8 +89,9 @@ void quantizeParts(OpBuilder &builder, Location location, FusedParts &parts, Arr
   }
   const int64_t outputs = std::ssize(filter.steps), batch = tensorType(measures[0]).getDimSize(0);
   const Value rangeTable = createFloats(builder, location, {std::ssize(ranges)}, ranges);
-  auto fit = FitInt8Op::create(builder, location, RankedTensorType::get({batch, outputs}, builder.getF32Type()), fitted,
-                               rangeTable, createFloats(builder, location, {outputs}, filter.steps), measures, slopes);
+  auto fit = FitInt8Op::create(
+      builder, location, RankedTensorType::get({batch, outputs}, builder.getF32Type()), fitted,
+      rangeTable, createFloats(builder, location, {outputs}, filter.steps), measures, slopes);
   parts.filter = filter.createCodes(builder);
   parts.scale = fit.getScale();
   for (auto [source, coefficients] : llvm::zip_equal(parts.sources, fit.getCoefficients()))
@@ -106,7 +111,8 @@ void absorbExtremes(Operation *function) {
     SmallVector<Value> replaced(producer->getResults());
     replaced.insert(replaced.begin() + index, op);
     OpBuilder builder(producer);
-    auto wider = FusedConvolutionOp::create(builder, producer.getLoc(), types, producer->getOperands(), producer.getProperties(),
+    auto wider = FusedConvolutionOp::create(builder, producer.getLoc(), types,
+                                            producer->getOperands(), producer.getProperties(),
                                             producer->getDiscardableAttrDictionary().getValue());
     for (auto [original, replacement] : llvm::zip_equal(replaced, wider->getResults()))
       original.replaceAllUsesWith(replacement);

@@ -38,7 +38,8 @@ LogicalResult recognizePower(PowOp op, PatternRewriter &rewriter) {
 
 LogicalResult dropMagnitude(MulOp square, PatternRewriter &rewriter) {
   Value x = argumentOfStep(rootOfSquare(square), NORM_ABS);
-  if (auto larger = plainOp<MaxOp>(rootOfSquare(square)); larger && negatedTensor(larger.getRhs()) == larger.getLhs())
+  if (auto larger = plainOp<MaxOp>(rootOfSquare(square));
+      larger && negatedTensor(larger.getRhs()) == larger.getLhs())
     x = larger.getLhs();
   if (!x)
     return rewriter.notifyMatchFailure(square, "it is not the square of a magnitude");

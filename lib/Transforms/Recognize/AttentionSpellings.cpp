@@ -17,13 +17,15 @@ public:
 
   bool match() {
     auto softmax = plainOp<SoftmaxOp>(beforeViews(last.getLhs()));
-    if (!softmax || !softmax->hasOneUse() || int64_t(softmax.getAxis()) != softmax.getType().getRank() - 1 ||
+    if (!softmax || !softmax->hasOneUse() ||
+        int64_t(softmax.getAxis()) != softmax.getType().getRank() - 1 ||
         !findScores(softmax.getInput()))
       return false;
     queries = withoutFactor(first.getLhs());
     keys = withoutFactor(first.getRhs());
-    return std::isnormal(float(scale)) && haveSameBatch(queries, first) && haveSameBatch(keys, first) &&
-           haveSameBatch(last.getRhs(), last) && haveSameBatch(last.getLhs(), last) && chooseView();
+    return std::isnormal(float(scale)) && haveSameBatch(queries, first) &&
+           haveSameBatch(keys, first) && haveSameBatch(last.getRhs(), last) &&
+           haveSameBatch(last.getLhs(), last) && chooseView();
   }
 
   void replace(PatternRewriter &rewriter) {
@@ -36,12 +38,15 @@ public:
       return ReshapeOp::create(builder, tensorType(tensor).clone(shape), tensor, ValueRange());
     };
     const Value rows = first.getTransposeRhs() ? keys : swapLastAxes(builder, keys);
-    const Value q = reshaped(queries, view), k = reshaped(rows, view), v = reshaped(last.getRhs(), view);
-    const auto added = llvm::map_to_vector(biases, [&](const Bias &bias) { return reshaped(bias.tensor, bias.leading); });
+    const Value q = reshaped(queries, view), k = reshaped(rows, view),
+                v = reshaped(last.getRhs(), view);
+    const auto added = llvm::map_to_vector(
+        biases, [&](const Bias &bias) { return reshaped(bias.tensor, bias.leading); });
     SmallVector<int64_t> shape = view;
     llvm::append_range(shape, last.getType().getShape().take_back(2));
-    const Value result = AttentionOp::create(builder, hasViews ? last.getType().clone(shape) : last.getType(), q, k, v,
-                                             added, APFloat(float(scale)), last.getTf32());
+    const Value result =
+        AttentionOp::create(builder, hasViews ? last.getType().clone(shape) : last.getType(), q, k,
+                            v, added, APFloat(float(scale)), last.getTf32());
     rewriter.replaceOp(last, reshaped(result, leadingOf(last)));
   }
 
@@ -51,14 +56,17 @@ private:
     SmallVector<int64_t> leading;
   };
 
-  static ArrayRef<int64_t> leadingOf(Value tensor) { return tensorType(tensor).getShape().drop_back(2); }
+  static ArrayRef<int64_t> leadingOf(Value tensor) {
+    return tensorType(tensor).getShape().drop_back(2);
+  }
 
   /// Whether a reshape only numbers the same matrices otherwise.
   static bool keepsMatrices(ReshapeOp op) {
     if (!op)
       return false;
     const RankedTensorType from = op.getInput().getType(), to = op.getType();
-    return from.hasStaticShape() && to.hasStaticShape() && std::min(from.getRank(), to.getRank()) >= 2 &&
+    return from.hasStaticShape() && to.hasStaticShape() &&
+           std::min(from.getRank(), to.getRank()) >= 2 &&
            from.getShape().take_back(2) == to.getShape().take_back(2);
   }
 
@@ -138,11 +146,13 @@ private:
   Value swapLastAxes(ImplicitLocOpBuilder &builder, Value tensor) {
     auto axes = llvm::to_vector(llvm::seq(tensorType(tensor).getRank()));
     std::swap(axes.end()[-2], axes.back());
-    const RankedTensorType type = tensorType(tensor).clone(applyPermutation(tensorType(tensor).getShape(), axes));
+    const RankedTensorType type =
+        tensorType(tensor).clone(applyPermutation(tensorType(tensor).getShape(), axes));
     auto outer = plainOp<ReshapeOp>(tensor);
     if (!keepsMatrices(outer))
       return builder.createOrFold<TransposeOp>(type, tensor, axes);
-    return builder.createOrFold<ReshapeOp>(type, swapLastAxes(builder, outer.getInput()), ValueRange());
+    return builder.createOrFold<ReshapeOp>(type, swapLastAxes(builder, outer.getInput()),
+                                           ValueRange());
   }
 
   MatmulOp first, last;

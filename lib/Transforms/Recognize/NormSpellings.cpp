@@ -1,5 +1,6 @@
-// Instance, group and layer norm, and L2 normalisation. Each has a root of a reduction, so the search
-// starts there: back to the tensor that was measured, and on to the op that completes its norm.
+// Instance, group and layer norm, and L2 normalisation. Each has a root of a reduction, so the
+// search starts there: back to the tensor that was measured, and on to the op that completes its
+// norm.
 #include "Transforms/Recognize/AffineFolding.h"
 #include "Transforms/Recognize/NormAlgebra.h"
 #include "Transforms/Recognize/Spellings.h"
@@ -90,13 +91,15 @@ public:
 
   void replace(const Match &found, PatternRewriter &rewriter, KnownSizes &sizes) {
     rewriter.setInsertionPoint(found.last);
-    rewriter.replaceOp(found.last, emit(found.form, found.last->getResult(0), rewriter.getFusedLoc(found.locations), rewriter, sizes));
+    rewriter.replaceOp(found.last, emit(found.form, found.last->getResult(0),
+                                        rewriter.getFusedLoc(found.locations), rewriter, sizes));
   }
 
 private:
   std::optional<NormForm> formOf(Operation *op) {
     std::optional<NormForm> form = algebra.formOf(op->getResult(0));
-    const bool isOfPixels = isAcrossSpatial == false && channels >= 1 && channels <= kMostConstantChannels;
+    const bool isOfPixels =
+        isAcrossSpatial == false && channels >= 1 && channels <= kMostConstantChannels;
     return form && (form->divisor.isCentred ? groups || isOfPixels : isAcrossSpatial.has_value())
                ? form
                : std::nullopt;
@@ -148,7 +151,8 @@ private:
       const FloatAttr epsilon = builder.getF32FloatAttr(form.divisor.epsilon);
       if (groups)
         result = InstanceNormOp::create(builder, imageType, image, scale, bias, Value(), epsilon,
-                                        groups == channels ? IntegerAttr() : builder.getI64IntegerAttr(*groups),
+                                        groups == channels ? IntegerAttr()
+                                                           : builder.getI64IntegerAttr(*groups),
                                         ActivationAttr(), ActivationAttr());
       else
         result = LayerNormOp::create(builder, imageType, image, scale, bias, epsilon);
@@ -211,11 +215,14 @@ LogicalResult recognizeNorm(Op root, PatternRewriter &rewriter, KnownSizes &size
     if (reduced.size() == 1 && reduced[0].axis > 0)
       channelAxes.insert(reduced[0].axis);
     // At rank 3 a layer norm is an instance norm along the other axis. Its scale tells which.
-    auto rank = [](const NormMatcher::Match &match) { return 2 * match.locations.size() + (match.isLayerNorm ? 0 : 1); };
+    auto rank = [](const NormMatcher::Match &match) {
+      return 2 * match.locations.size() + (match.isLayerNorm ? 0 : 1);
+    };
     std::optional<std::pair<NormMatcher, NormMatcher::Match>> best;
     for (int64_t axis : channelAxes) {
       NormMatcher matcher(x, axis, reduced, tracer);
-      if (const auto match = matcher.match(after); match && (!best || rank(*match) > rank(best->second)))
+      if (const auto match = matcher.match(after);
+          match && (!best || rank(*match) > rank(best->second)))
         best.emplace(matcher, *match);
     }
     if (best) {

@@ -69,7 +69,8 @@ inline Value argumentOfStep(Value value, int32_t kind) {
   if (!op || op.getInputs().size() != 1 || op.getSteps().size() != 1)
     return nullptr;
   const NormStep step = op.readSteps().front();
-  return step.kind == kind && step.isBinary == 0 && step.operands[0] == 0 ? op.getInputs().front() : Value();
+  return step.kind == kind && step.isBinary == 0 && step.operands[0] == 0 ? op.getInputs().front()
+                                                                          : Value();
 }
 
 /// `value` as a number times x. The number is 1 if it is no such product.

@@ -41,7 +41,9 @@ class Task:
 
 
 class Stages:
-    def __init__(self, engine: Engine, outputs: Outputs, previous: Path | None, compare: str | None) -> None:
+    def __init__(
+        self, engine: Engine, outputs: Outputs, previous: Path | None, compare: str | None
+    ) -> None:
         self._compare = compare
         self._engine, self.outputs, self._previous = engine, outputs, previous
         self._format = engine.model.file_format()

@@ -60,6 +60,14 @@ def _expm1(op: Any, x: Tensor, *, out: Tensor | None = None) -> Tensor:
     return (x if out is None else out).copy_(result) if op._schema.is_mutable else result
 
 
+def _log1p(op: Any, x: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """It adds 1 before Log, which loses a small operand. The quotient undoes that rounding."""
+    total = x + 1
+    result = torch.where(x.abs() < 1, total.log() * (x / (total - 1)), total.log())
+    result = torch.where(total == 1, x, result)
+    return (x if out is None else out).copy_(result) if op._schema.is_mutable else result
+
+
 _PADS = [f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)]
 _NAMES: dict[Callable[..., Any], list[str]] = {
     _cast_first: ["sum", "mean", "softmax", "special_softmax", "linalg_vector_norm"],
@@ -67,6 +75,7 @@ _NAMES: dict[Callable[..., Any], list[str]] = {
     _crop_last: ["pad", *_PADS],
     _scale_in_f32: ["mul", "div", "multiply", "divide", "true_divide"],
     _positive_scale: ["scaled_dot_product_attention"],
+    _log1p: ["log1p", "special_log1p"],
     _expm1: ["expm1", "special_expm1"],
 }
 _REWRITES = {f"aten::{name}": rewrite for rewrite, names in _NAMES.items() for name in names}

@@ -134,7 +134,8 @@ bool isLibraryFaster([[maybe_unused]] const Convolution &convolution) {
 void addPairProducts(Recipe &recipe, const ConvolutionWindow &window, const Operand &input,
                      const Operand &filter, const Operand &sums) {
   const PackedFilter packed(window, filter.tensor, /*holdsPairs=*/true);
-  const Convolution products{.sources = {{input}}, .filter = filter, .window = window, .epilogue = {.output = sums}};
+  const Convolution products{
+      .sources = {{input}}, .filter = filter, .window = window, .epilogue = {.output = sums}};
   recipe.add({"direct_int8", DirectConvolution(products, packed)},
              {input, packed.pack(recipe, filter)}, {sums});
 }

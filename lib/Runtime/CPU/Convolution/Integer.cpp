@@ -180,7 +180,8 @@ void addIntegerConvolution(Recipe &recipe, const Convolution &call, Staging how)
   }
   ConvolutionWindow window = call.window;
   std::vector<int64_t> shape = call.output().tensor.shape();
-  shape[1] = how == Staging::Wide ? ceilDiv(std::ssize(added), 2) : std::ssize(added) * copiesOf(how);
+  shape[1] =
+      how == Staging::Wide ? ceilDiv(std::ssize(added), 2) : std::ssize(added) * copiesOf(how);
   for (int index = 0; index < window.spatialRank; ++index) {
     WindowAxis &axis = window.spatialAxis(index);
     shape[2 + index] = axis.inputSize = (axis.outputSize - 1) * axis.stride + axis.span();
@@ -192,8 +193,10 @@ void addIntegerConvolution(Recipe &recipe, const Convolution &call, Staging how)
 
   const Epilogue &epilogue = call.epilogue;
   const Tensor y = epilogue.output.tensor.withLayout(NORM_CHANNEL_LAST);
-  const Operand values = epilogue.residual ? recipe.temporary(y.withType(NORM_F32)) : staging(recipe, epilogue.output, y);
-  const Operand sums = values.tensor.type == NORM_F32 ? values : recipe.temporary(y.withType(NORM_F32));
+  const Operand values = epilogue.residual ? recipe.temporary(y.withType(NORM_F32))
+                                           : staging(recipe, epilogue.output, y);
+  const Operand sums =
+      values.tensor.type == NORM_F32 ? values : recipe.temporary(y.withType(NORM_F32));
   const Operand filter = stagedFilter(recipe, call.filter, how, staged.tensor);
   if (how == Staging::Wide)
     addPairProducts(recipe, window, staged, filter, sums);
@@ -206,8 +209,12 @@ void addIntegerConvolution(Recipe &recipe, const Convolution &call, Staging how)
   if (epilogue.bias)
     inputs.push_back(converted(recipe, *epilogue.bias, epilogue.bias->tensor.withType(NORM_F32)));
   recipe.add(finishSums(values.tensor, epilogue), inputs, {values});
-  addEpilogue(recipe, values, {.residual = epilogue.residual, .finalActivation = epilogue.finalActivation,
-                               .output = epilogue.output, .statistics = epilogue.statistics, .extremes = epilogue.extremes});
+  addEpilogue(recipe, values,
+              {.residual = epilogue.residual,
+               .finalActivation = epilogue.finalActivation,
+               .output = epilogue.output,
+               .statistics = epilogue.statistics,
+               .extremes = epilogue.extremes});
 }
 
 std::optional<Staging> chooseStaging(const ConvolutionWindow &window,

@@ -1,5 +1,5 @@
-// The CPU's convolution in int8. Its input is staged with the padding in place, then multiplied, and
-// the sums are finished in one more pass.
+// The CPU's convolution in int8. Its input is staged with the padding in place, then multiplied,
+// and the sums are finished in one more pass.
 #pragma once
 
 #include "Core/Convolution.h"

@@ -28,7 +28,9 @@ DataType weightType(const Tensor &filter) {
 Desc channelLast(const Tensor &tensor) {
   using Tag = dnnl::memory::format_tag;
   return {tensor.shape(),
- tensor.type == NORM_I8 ? DataType::u8 : tensor.type == NORM_I32 ? DataType::s32 : DataType::f32,
+          tensor.type == NORM_I8    ? DataType::u8
+          : tensor.type == NORM_I32 ? DataType::s32
+                                    : DataType::f32,
           tensor.rank == 3   ? Tag::nwc
           : tensor.rank == 4 ? Tag::nhwc
                              : Tag::ndhwc};
@@ -110,11 +112,10 @@ dnnl::primitive_attr callerOwnsScratch() {
 Operand packFilter(Recipe &recipe, const Operand &filter, const Dims &dims, const Desc &packed) {
   const Desc given = rowMajor(dims, weightType(filter.tensor));
   auto make = [=] {
-    return Primitive(dnnl::reorder::primitive_desc(engine(), given, engine(), packed,
-                                                   callerOwnsScratch()));
+    return Primitive(
+        dnnl::reorder::primitive_desc(engine(), given, engine(), packed, callerOwnsScratch()));
   };
-  Kernel kernel =
-      wrap("onednn_reorder", make, {{DNNL_ARG_FROM, given}}, {DNNL_ARG_TO, packed});
+  Kernel kernel = wrap("onednn_reorder", make, {{DNNL_ARG_FROM, given}}, {DNNL_ARG_TO, packed});
   const Tensor storage(NORM_I8, {int64_t(packed.get_size())});
   std::string format(reinterpret_cast<const char *>(&packed.data), sizeof packed.data);
   return recipe.derive(kernel, filter, storage, format);
@@ -239,8 +240,9 @@ Operand CpuBackend::addLibraryConvolution(Recipe &recipe, const ConvolutionWindo
   const Operand result = staging(recipe, output, form(output.tensor));
   addChecked(input, filter, output, [&] {
     ConvolutionWindow window = problem;
-    const Operand source = padWidthIfNeeded(
-        recipe, window, converted(recipe, input, form(input.tensor)), filter.tensor.withType(NORM_F32), result.tensor);
+    const Operand source =
+        padWidthIfNeeded(recipe, window, converted(recipe, input, form(input.tensor)),
+                         filter.tensor.withType(NORM_F32), result.tensor);
     addPrimitive(recipe, window, source,
                  converted(recipe, filter, filter.tensor.withType(NORM_F32)), result);
   });

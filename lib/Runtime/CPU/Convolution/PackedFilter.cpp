@@ -74,7 +74,8 @@ Operand PackedFilter::pack(Recipe &recipe, const Operand &filter) const {
   };
   return recipe.derive(
       {"pack_filter", run}, converted(recipe, filter, filter.tensor.withType(NORM_F32)),
-      {NORM_F32, {floats}}, join(int(lanes), isTransposed, ',', groups, ',', inputs, ',', outputs, ',', taps));
+      {NORM_F32, {floats}},
+      join(int(lanes), isTransposed, ',', groups, ',', inputs, ',', outputs, ',', taps));
 }
 
 } // namespace normrt::cpu

@@ -33,8 +33,8 @@ HWY_INLINE Vector addPairProducts(Vector a, Vector b, Vector sums) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   const hn::Repartition<int16_t, Floats> halves;
   auto unused = hn::Zero(words);
-  total = hn::ReorderWidenMulAccumulate(words, hn::BitCast(halves, a), hn::BitCast(halves, b), total,
-                                        unused);
+  total = hn::ReorderWidenMulAccumulate(words, hn::BitCast(halves, a), hn::BitCast(halves, b),
+                                        total, unused);
 #else
   // Elsewhere that call may put a product into any lane.
   auto upper = [&](Vector pairs) { return hn::ShiftRight<16>(hn::BitCast(words, pairs)); };

@@ -130,8 +130,7 @@ std::string describe(const Convolution &convolution) {
       text, " -> ", epilogue.output.tensor, remark(epilogue.bias.has_value(), " bias"),
       remark(epilogue.activation.kind != NORM_IDENTITY, " act", int(epilogue.activation.kind)),
       epilogue.residual ? join(" + ", epilogue.residual->tensor) : "",
-      epilogue.statistics ? join(" statistics", epilogue.statistics->problem.channelsPerGroup)
-                          : "",
+      epilogue.statistics ? join(" statistics", epilogue.statistics->problem.channelsPerGroup) : "",
       remark(epilogue.extremes.has_value(), " extremes"));
 }
 

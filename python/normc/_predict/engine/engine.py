@@ -86,7 +86,13 @@ class Engine:
                 with prepare_folds(models, job, (batch, channels, *job.patch)):
                     pass
 
-    def predict(self, scan: Scan, probabilities: bool, progress: Progress | None, precision: str | None = None) -> Prediction:
+    def predict(
+        self,
+        scan: Scan,
+        probabilities: bool,
+        progress: Progress | None,
+        precision: str | None = None,
+    ) -> Prediction:
         """By default in the engine's own precision."""
         wanted = precision or self.precision
 

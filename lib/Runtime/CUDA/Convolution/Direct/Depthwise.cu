@@ -129,6 +129,57 @@ __global__ __launch_bounds__(kThreads,
   }
 }
 
+/// Transposed and without dilation. A thread adds the inputs whose windows cover its pixel.
+template <NormType Type>
+__global__
+__launch_bounds__(kThreads) void spreadingKernel(const __grid_constant__ DepthwiseParameters p,
+                                                 const void *input, const void *filter,
+                                                 const void *bias, void *output) {
+  constexpr int kSize = vectorSize(Type);
+  using Vector = Pack<Type, kSize>;
+  /// From the last such input backwards.
+  struct Cover {
+    __device__ Cover(const DepthwiseParameters::Axis &axis, int64_t &index)
+        : stride(axis.stride), taps(axis.taps) {
+      const int position = int(axis.outputs.peel(index)) + axis.before;
+      input = min(position / stride, axis.inputSize - 1);
+      tap = position - input * stride;
+    }
+    __device__ bool isLeft() const { return input >= 0 && tap < taps; }
+    __device__ void advance() {
+      --input;
+      tap += stride;
+    }
+    int stride, taps, input, tap;
+  };
+  letNextKernelStart();
+  int64_t pixel = int64_t(blockIdx.x) * kThreads + threadIdx.x;
+  const int64_t channel = p.vectorsPerPixel.peel(pixel) * kSize;
+  int64_t sample = pixel;
+  const Cover across(p.width, sample), down(p.height, sample), through(p.depth, sample);
+  awaitEarlierKernels();
+  if (sample >= p.batch)
+    return;
+  float sums[kSize]{};
+  if (bias)
+    loadValues({NORM_F32}, bias, channel, sums);
+  for (Cover z = through; z.isLeft(); z.advance())
+    for (Cover y = down; y.isLeft(); y.advance()) {
+      const int64_t line = ((sample * p.depth.inputSize + z.input) * p.height.inputSize + y.input) *
+                           p.width.inputSize;
+      for (Cover x = across; x.isLeft(); x.advance()) {
+        const Vector values = Vector::load(input, (line + x.input) * p.inputPitch + channel);
+        const Vector weights = Vector::load(
+            filter, ((z.tap * y.taps + y.tap) * x.taps + x.tap) * p.channels + channel);
+#pragma unroll
+        for (int index = 0; index < kSize; ++index)
+          sums[index] += values.number(index) * weights.number(index);
+      }
+    }
+  activate(p.activation, sums);
+  Vector::round({Type}, sums).store(output, pixel * p.outputPitch + channel);
+}
+
 DepthwiseParameters::Axis describeAxis(const WindowAxis &axis, int pixels = 1) {
   return {Divisor(ceilDiv(axis.outputSize, pixels)),
           int(axis.inputSize),
@@ -156,7 +207,9 @@ template <NormType Type> auto findKernel(int taps, int64_t stride, int pixels) {
 Kernel depthwiseConvolution(const DirectProblem &problem, int multiprocessors) {
   const auto &[depth, height, width] = problem.axes;
   const int taps =
-      height.taps == width.taps && (width.taps == 3 || width.taps == 5) ? int(width.taps) : 0;
+      !problem.transposed && height.taps == width.taps && (width.taps == 3 || width.taps == 5)
+          ? int(width.taps)
+          : 0;
   const int64_t vectorsPerPixel = problem.outputChannels / vectorSize(problem.type);
   // Sharing saves instructions, but must leave each multiprocessor a block.
   const bool shares = taps > 0 && width.stride <= 2 && width.dilation == 1 &&
@@ -169,7 +222,8 @@ Kernel depthwiseConvolution(const DirectProblem &problem, int multiprocessors) {
                               problem.outputChannels,      problem.inputPitch,
                               problem.outputPitch,         problem.activation};
   auto *kernel = withFloatType(problem.type, [&, stride = width.stride](auto type) {
-    return findKernel<decltype(type)::value>(taps, stride, pixels);
+    constexpr NormType kType = decltype(type)::value;
+    return problem.transposed ? spreadingKernel<kType> : findKernel<kType>(taps, stride, pixels);
   });
   const int64_t threads =
       problem.outputPixels() / width.outputSize * p.width.outputs.value * vectorsPerPixel;
@@ -178,8 +232,9 @@ Kernel depthwiseConvolution(const DirectProblem &problem, int multiprocessors) {
     launch(kernel, shape.early(), arguments.stream, p, arguments.inputs[0], arguments.inputs[1],
            hasBias ? arguments.inputs[2] : nullptr, arguments.outputs[0]);
   };
-  return {taps == 0 ? "depthwise_any"
-                    : join("depthwise_", taps, 'x', taps, shares ? "_shared" : ""),
+  return {problem.transposed ? "depthwise_transposed"
+          : taps == 0        ? "depthwise_any"
+                             : join("depthwise_", taps, 'x', taps, shares ? "_shared" : ""),
           run};
 }
 

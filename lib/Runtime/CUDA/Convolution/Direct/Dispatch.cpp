@@ -21,10 +21,9 @@ bool readsSlice(const Convolution &call) {
 std::optional<DirectProblem> describeDirect(const Convolution &call) {
   const Tensor &x = call.sources[0].tensor.tensor, &y = call.output().tensor;
   const Epilogue &epilogue = call.epilogue;
-  if (!call.hasPlainInput() || call.window.transposed || !epilogue.suitsKernels() ||
-      epilogue.statistics || epilogue.extremes || y.type != call.type ||
-      !y.dense().sameOffsets(channelLast(y, y.type)) || x.channels() % wholeVector(y.type) != 0 ||
-      y.channels() % wholeVector(y.type) != 0 ||
+  if (!call.hasPlainInput() || !epilogue.suitsKernels() || epilogue.statistics ||
+      epilogue.extremes || y.type != call.type || !y.dense().sameOffsets(channelLast(y, y.type)) ||
+      x.channels() % wholeVector(y.type) != 0 || y.channels() % wholeVector(y.type) != 0 ||
       (epilogue.residual && epilogue.residual->tensor.type != y.type))
     return std::nullopt;
   DirectProblem problem{.type = y.type,
@@ -36,8 +35,12 @@ std::optional<DirectProblem> describeDirect(const Convolution &call) {
                         .activation = epilogue.activation,
                         .hasBias = epilogue.bias.has_value(),
                         .hasResidual = epilogue.residual.has_value(),
-                        .finalSlope = negativeSlope(epilogue.finalActivation)};
+                        .finalSlope = negativeSlope(epilogue.finalActivation),
+                        .transposed = call.window.transposed};
   std::ranges::copy(call.window.axes, problem.axes);
+  if (problem.transposed)
+    for (WindowAxis &axis : problem.axes)
+      std::swap(axis.inputSize, axis.outputSize);
   return problem;
 }
 
@@ -64,15 +67,19 @@ void addDirect(Recipe &recipe, const Convolution &call, Kernel kernel) {
 } // namespace
 
 Offers offerDepthwise(const ConvolutionRequest &request) {
-  // With larger windows the library's reuse of what it has loaded counts for more.
-  constexpr int64_t kMostTaps = 49;
+  // With larger windows in a plane the library's reuse of what it has loaded counts for more. It
+  // has no such kernels for volumes.
+  constexpr int64_t kMostTapsInPlane = 49, kDeepestWindow = 7;
   const Convolution &call = request.convolution;
   const std::optional<DirectProblem> problem = describeDirect(call);
   if (!problem || problem->hasResidual || call.window.groups != problem->inputChannels ||
       call.window.groups != problem->outputChannels ||
-      call.filter.tensor.geometry().plane > kMostTaps ||
-      std::ranges::any_of(problem->axes, [](const WindowAxis &axis) {
-        return axis.inputSize + axis.before + axis.after > INT32_MAX / 2;
+      problem->axes[1].taps * problem->axes[2].taps > kMostTapsInPlane ||
+      problem->axes[0].taps > kDeepestWindow ||
+      std::ranges::any_of(problem->axes, [&](const WindowAxis &axis) {
+        return std::max(axis.inputSize, axis.outputSize) + axis.before + axis.after >
+                   INT32_MAX / 2 ||
+               (problem->transposed && axis.dilation > 1);
       }))
     return {};
   return {{"depthwise", normtarget::depthwiseMicroseconds(request.gpu, request.shape),
@@ -86,8 +93,8 @@ Offers offerPointwise(const ConvolutionRequest &request) {
   constexpr int64_t kMostInputs = 4096;
   const Convolution &call = request.convolution;
   const std::optional<DirectProblem> problem = describeDirect(call);
-  if (!problem || !request.shape.hasProducts(request.gpu) || call.mayUseF16 ||
-      call.window.groups != 1 || !request.shape.isPointwise() ||
+  if (!problem || problem->transposed || !request.shape.hasProducts(request.gpu) ||
+      call.mayUseF16 || call.window.groups != 1 || !request.shape.isPointwise() ||
       problem->inputChannels > kMostInputs || problem->outputChannels > INT32_MAX / 2)
     return {};
   return {{"pointwise", normtarget::pointwiseMicroseconds(request.gpu, request.shape),

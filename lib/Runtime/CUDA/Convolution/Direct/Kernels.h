@@ -19,6 +19,8 @@ struct DirectProblem {
   /// it.
   bool hasResidual;
   float finalSlope;
+  /// For the depthwise kernel, without dilation. The axes still have the sizes of x and then of y.
+  bool transposed;
 
   int64_t outputPixels() const {
     return batch * axes[0].outputSize * axes[1].outputSize * axes[2].outputSize;

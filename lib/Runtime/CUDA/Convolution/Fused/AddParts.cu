@@ -186,7 +186,8 @@ Kernel addParts(const SplitProblem &problem) {
         nextIf(problem.hasStatistics),
         arguments.outputs[0],
         static_cast<ChannelAffine *>(problem.hasStatistics ? arguments.outputs[1] : nullptr),
- static_cast<Extremes *>(problem.findsExtremes ? arguments.outputs[problem.hasStatistics ? 2 : 1] : nullptr)};
+        static_cast<Extremes *>(
+            problem.findsExtremes ? arguments.outputs[problem.hasStatistics ? 2 : 1] : nullptr)};
     launch(kernel, shape.early(), arguments.stream, p);
   };
   return {"add_parts", run};

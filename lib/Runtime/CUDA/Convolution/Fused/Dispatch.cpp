@@ -34,7 +34,7 @@ public:
             const ConvolutionTiling &tiling)
       : recipe(recipe), call(call), epilogue(call.epilogue), shape(shape), tiling(tiling),
         loop(call.isInt8() ? loopOf<true>(tiling) : loopOf<false>(tiling)),
- type(call.productType()), halfType(halfTypeOf(type)),
+        type(call.productType()), halfType(halfTypeOf(type)),
         isFlattened(tiling.isLine() && shape.isPointwise()) {}
 
   void add() {
@@ -73,7 +73,8 @@ private:
     auto addPartials = [&](bool areWanted, int64_t rows, size_t bytes, size_t field) {
       std::optional<Operand> partials;
       if (areWanted) {
-        const Tensor entries(NORM_F32, {rows, output.statisticsPitch, int64_t(bytes / sizeof(float))});
+        const Tensor entries(NORM_F32,
+                             {rows, output.statisticsPitch, int64_t(bytes / sizeof(float))});
         write(partials.emplace(recipe.temporary(entries)), field);
       }
       return partials;
@@ -95,11 +96,16 @@ private:
       to.push_back(*std::exchange(unmeasured.extremes, {}));
     }
     if (statistics)
-      recipe.add(mergeStatistics(tiling, loop, epilogue.statistics->problem, extremes ? std::optional(pieces()) : std::nullopt), from, to);
+      recipe.add(mergeStatistics(tiling, loop, epilogue.statistics->problem,
+                                 extremes ? std::optional(pieces()) : std::nullopt),
+                 from, to);
     else if (extremes)
-      recipe.add({"merge_extremes", [pieces = pieces()](const KernelArguments &arguments) {
-                    mergeExtremes(pieces, arguments.inputs[0], arguments.outputs[0], arguments.stream);
-                  }}, from, to);
+      recipe.add({"merge_extremes",
+                  [pieces = pieces()](const KernelArguments &arguments) {
+                    mergeExtremes(pieces, arguments.inputs[0], arguments.outputs[0],
+                                  arguments.stream);
+                  }},
+                 from, to);
   }
 
   int columns() const { return tiling.slices * tiling.variant.width; }
@@ -112,13 +118,13 @@ private:
 
   ExtremesPieces pieces() const {
     return {shape.batch,
-                                int(shape.output.channels),
-                                parameters.output.paddedChannels.value,
-                                shape.transposed ? int(call.filter.tensor.geometry().plane) : 1,
-                                int(tiling.units / shape.batch),
-                                int(tiling.unitsPerBlock),
-                                loop.warps,
-                                parameters.output.statisticsPitch};
+            int(shape.output.channels),
+            parameters.output.paddedChannels.value,
+            shape.transposed ? int(call.filter.tensor.geometry().plane) : 1,
+            int(tiling.units / shape.batch),
+            int(tiling.unitsPerBlock),
+            loop.warps,
+            parameters.output.statisticsPitch};
   }
 
   void addSplit(const Operand &result, bool canMeasure) {
@@ -245,25 +251,29 @@ private:
 
   FilterForm filterForm() const {
     const Extent sizes = taps(), strides = stridesOf(sizes, 1);
-    return {type, shape.transposed, shape.spreads,
-                          shape.isNarrow(),
-                          shape.inputChannels(),
-                          shape.output.channels,
-                          sizes[0] * sizes[1] * sizes[2],
-                          {strides[0], strides[1], strides[2]}};
+    return {type,
+            shape.transposed,
+            shape.spreads,
+            shape.isNarrow(),
+            shape.inputChannels(),
+            shape.output.channels,
+            sizes[0] * sizes[1] * sizes[2],
+            {strides[0], strides[1], strides[2]}};
   }
 
   Operand packedFilter() {
     std::string order =
         join(loop.name, ' ', tiling.variant.marchTaps, ',', tiling.variant.width, ' ',
-             tiling.isLine(), ' ', tiling.parts * tiling.rounds, ' ', shape.transposed, shape.spreads, ' ',
-             shape.isNarrow(), ' ', shape.sources[0].channels);
+             tiling.isLine(), ' ', tiling.parts * tiling.rounds, ' ', shape.transposed,
+             shape.spreads, ' ', shape.isNarrow(), ' ', shape.sources[0].channels);
     for (const ConvolutionShape::Axis &axis : shape.axes)
       order += join(' ', axis.stride, '/', axis.dilation);
     const int64_t bytes =
         int64_t{tiling.slices} * tiling.parts * tiling.weightBytes + kFilterSlackBytes;
     return recipe.derive(packFilter(tiling, loop, filterForm()),
-                         call.isInt8() ? call.filter : converted(recipe, call.filter, call.filter.tensor.withType(type)),
+                         call.isInt8()
+                             ? call.filter
+                             : converted(recipe, call.filter, call.filter.tensor.withType(type)),
                          {type, {bytes / elementBytes(type)}}, order);
   }
 
@@ -321,23 +331,23 @@ private:
         shape.spreads ? Extent{depth.stride, height.stride, width.stride} : source.upsampling);
     // A stage of blocked codes is one block.
     const bool isInBlocks = x.tensor.type == NORM_I8 && geometry.blocks > 1;
-    parameters.sources[index] = {.sampleBytes = geometry.blocks * geometry.plane * pixelBytes,
-                                 .planeBytes = stridesOf(x.tensor.extent(), pixelBytes)[0],
-                                 .channelBytes = (geometry.lanes == 1 ? geometry.plane : 1) * bytes,
-                                 .pixelBytes = int(pixelBytes),
-                                 .chunkBytes = int(shape.chunkChannels() * bytes * (isInBlocks ? geometry.plane : 1)),
-                                 .depth = int(alongTiling(x.tensor.extent())[0]),
-                                 .height = int(x.tensor.extent()[1]),
-                                 .width = int(x.tensor.extent()[2]),
-                                 .channels = int(geometry.channels),
-                                 .chunks = int(ceilDiv(geometry.channels, shape.chunkChannels())),
-                                 .roundChunks = tiling.roundChunks.at(index),
-                                 .type = x.tensor.type,
-                                 .hasSilu = shape.sources[index].hasSilu,
-                                 .slope = normalizes ? negativeSlope(source.lastActivation()) : 1,
-                                 .upsampling{SmallDivisor(upsampling[0]),
-                                             SmallDivisor(upsampling[1]),
-                                             SmallDivisor(upsampling[2])}};
+    parameters.sources[index] = {
+        .sampleBytes = geometry.blocks * geometry.plane * pixelBytes,
+        .planeBytes = stridesOf(x.tensor.extent(), pixelBytes)[0],
+        .channelBytes = (geometry.lanes == 1 ? geometry.plane : 1) * bytes,
+        .pixelBytes = int(pixelBytes),
+        .chunkBytes = int(shape.chunkChannels() * bytes * (isInBlocks ? geometry.plane : 1)),
+        .depth = int(alongTiling(x.tensor.extent())[0]),
+        .height = int(x.tensor.extent()[1]),
+        .width = int(x.tensor.extent()[2]),
+        .channels = int(geometry.channels),
+        .chunks = int(ceilDiv(geometry.channels, shape.chunkChannels())),
+        .roundChunks = tiling.roundChunks.at(index),
+        .type = x.tensor.type,
+        .hasSilu = shape.sources[index].hasSilu,
+        .slope = normalizes ? negativeSlope(source.lastActivation()) : 1,
+        .upsampling{SmallDivisor(upsampling[0]), SmallDivisor(upsampling[1]),
+                    SmallDivisor(upsampling[2])}};
   }
 
   Tensor outputForm() const {
@@ -374,7 +384,8 @@ private:
               .slope = 1,
               .finalSlope = 1,
               .encoding = form.encoding(),
-              .blockGapBytes = form.layout == NORM_BLOCKED_32 ? (geometry.plane - 1) * pixelBytes : 0};
+              .blockGapBytes =
+                  form.layout == NORM_BLOCKED_32 ? (geometry.plane - 1) * pixelBytes : 0};
     const Extent strides = stridesOf(form.extent(), pixelBytes), sizes = alongTiling(taps());
     for (int axis = 0; axis < 3; ++axis) {
       output.taps[axis] = SmallDivisor(shape.transposed ? sizes[axis] : 1);
@@ -401,8 +412,8 @@ private:
       launch(bound, arguments.stream);
     };
     recipe.add({join("fused_convolution(", tiling.name(), shape.isNarrow() ? ",narrow)" : ")",
-                     call.isInt8() ? "_int8" : "", tiling.usesWarpgroups ? "" : "_mma", tiling.isGeneral ? "_general" : "",
-                     tiling.streamsFilter() ? "_streamed" : ""),
+                     call.isInt8() ? "_int8" : "", tiling.usesWarpgroups ? "" : "_mma",
+                     tiling.isGeneral ? "_general" : "", tiling.streamsFilter() ? "_streamed" : ""),
                 run},
                inputs, outputs);
   }

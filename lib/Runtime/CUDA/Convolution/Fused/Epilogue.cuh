@@ -31,7 +31,8 @@ public:
       withConstant<1, 0>(__all_sync(~0U, inside == kAllPixels), [&](auto whole) {
 #pragma unroll
         for (int run = 0; run < kRuns; ++run)
-          this->template addExtremes<whole.value>(run, [&](int pixel, int index) { return sums.at(0, pixel, run * kRun + index); });
+          this->template addExtremes<whole.value>(
+              run, [&](int pixel, int index) { return sums.at(0, pixel, run * kRun + index); });
       });
     // One warp's path through this bounds a narrow layer, so the usual cases have short ones.
     const bool isPlain = out.activation.kind == NORM_IDENTITY && inside == kAllPixels;
@@ -198,7 +199,8 @@ private:
       if (out.statistics)
         statistics[run].add(values, Whole ? Tile::kAllPixels : inside, isFirst);
       if (Stored == NORM_F16 && out.extremes)
-        this->template addExtremes<Whole>(run, [&](int pixel, int index) { return values[pixel][index]; });
+        this->template addExtremes<Whole>(
+            run, [&](int pixel, int index) { return values[pixel][index]; });
     });
   }
 
@@ -327,7 +329,8 @@ public:
       // There are no registers for the factors of several runs.
       asm volatile("" ::: "memory");
       const int column = this->column(run);
-      const auto scales = Pack<NORM_F32, kRun>::load(out.scales, this->Tile::sample * out.scalesPitch + column);
+      const auto scales =
+          Pack<NORM_F32, kRun>::load(out.scales, this->Tile::sample * out.scalesPitch + column);
       const auto biases = Pack<NORM_F32, kRun>::load(this->bias, column % Sums::kWidth);
       Pack<NORM_I32, kRun> offsets{};
       if (General && out.offsets && this->part == 0)

@@ -153,7 +153,8 @@ inline int statisticsPitch(const normtarget::ConvolutionTiling &tiling, const Pr
 /// From the partial statistics, the scale and the bias to the coefficients. With `pieces`, also
 /// from the partial extremes to the extremes.
 Kernel mergeStatistics(const normtarget::ConvolutionTiling &tiling, const ProductLoop &loop,
-                       const InstanceNormProblem &problem, const std::optional<ExtremesPieces> &pieces);
+                       const InstanceNormProblem &problem,
+                       const std::optional<ExtremesPieces> &pieces);
 
 /// What is left of an epilogue after the parts of a split. The output is channel-last.
 struct SplitProblem {

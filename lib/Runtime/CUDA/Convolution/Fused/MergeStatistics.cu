@@ -37,7 +37,9 @@ template <int Ahead>
 __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant__ MergeParameters p,
                                                           const PartialStatistics *partials,
                                                           const void *scales, const void *biases,
-                                                          ChannelAffine *affines, const Extremes *partialExtremes, Extremes *extremes) {
+                                                          ChannelAffine *affines,
+                                                          const Extremes *partialExtremes,
+                                                          Extremes *extremes) {
   if (blockIdx.x >= p.blocks)
     return mergePieces(p.pieces, blockIdx.x - p.blocks, partialExtremes, extremes);
   const InstanceNormProblem &problem = p.problem;
@@ -91,7 +93,8 @@ __global__ __launch_bounds__(kBlockSize) void mergeKernel(const __grid_constant_
 } // namespace
 
 Kernel mergeStatistics(const normtarget::ConvolutionTiling &tiling, const ProductLoop &loop,
-                       const InstanceNormProblem &problem, const std::optional<ExtremesPieces> &pieces) {
+                       const InstanceNormProblem &problem,
+                       const std::optional<ExtremesPieces> &pieces) {
   const Geometry &geometry = problem.geometry;
   const int64_t groups = geometry.channels / problem.channelsPerGroup;
   const int threadBits =
@@ -104,12 +107,16 @@ Kernel mergeStatistics(const normtarget::ConvolutionTiling &tiling, const Produc
                                    statisticsPitch(tiling, loop, geometry.batch),
                                    loop.warps,
                                    threadBits,
-                                   1 / double(problem.channelsPerGroup * geometry.plane), int(geometry.batch * groups), pieces.value_or(ExtremesPieces{})};
-  auto run = [=, blocks = geometry.batch * (groups + parameters.pieces.channels)](const KernelArguments &arguments) {
+                                   1 / double(problem.channelsPerGroup * geometry.plane),
+                                   int(geometry.batch * groups),
+                                   pieces.value_or(ExtremesPieces{})};
+  auto run = [=, blocks = geometry.batch *
+                          (groups + parameters.pieces.channels)](const KernelArguments &arguments) {
     launch(kernel, LaunchShape{blocks}.early(), arguments.stream, parameters,
            static_cast<const PartialStatistics *>(arguments.inputs[0]), arguments.inputs[1],
            arguments.inputs[2], static_cast<ChannelAffine *>(arguments.outputs[0]),
- static_cast<const Extremes *>(pieces ? arguments.inputs[3] : nullptr), static_cast<Extremes *>(pieces ? arguments.outputs[1] : nullptr));
+           static_cast<const Extremes *>(pieces ? arguments.inputs[3] : nullptr),
+           static_cast<Extremes *>(pieces ? arguments.outputs[1] : nullptr));
   };
   return {"merge_statistics", run};
 }

@@ -15,19 +15,18 @@ public:
   __device__ __forceinline__ void add(uint32_t inside, ValueAt valueAt) {
     __half2 ends[Run];
 #pragma unroll
-      for (int pair = 0; pair < kPairs; ++pair) {
-        __half2 &highest = ends[pair], &negatedLowest = ends[kPairs + pair];
-        highest = negatedLowest = none();
+    for (int pair = 0; pair < kPairs; ++pair) {
+      __half2 &highest = ends[pair], &negatedLowest = ends[kPairs + pair];
+      highest = negatedLowest = none();
 #pragma unroll
-        for (int pixel = 0; pixel < Pixels; ++pixel) {
-          const __half2 x =
-              __floats2half2_rn(valueAt(pixel, 2 * pair), valueAt(pixel, 2 * pair + 1));
-          if ((inside >> pixel & 1) != 0) {
-            highest = pixel == 0 ? x : greater(highest, x);
-            negatedLowest = pixel == 0 ? __hneg2(x) : greater(negatedLowest, __hneg2(x));
-          }
+      for (int pixel = 0; pixel < Pixels; ++pixel) {
+        const __half2 x = __floats2half2_rn(valueAt(pixel, 2 * pair), valueAt(pixel, 2 * pair + 1));
+        if ((inside >> pixel & 1) != 0) {
+          highest = pixel == 0 ? x : greater(highest, x);
+          negatedLowest = pixel == 0 ? __hneg2(x) : greater(negatedLowest, __hneg2(x));
         }
       }
+    }
     own = greater(own, combineOwn(ends, [](__half2 a, __half2 b) { return greater(a, b); }));
   }
 

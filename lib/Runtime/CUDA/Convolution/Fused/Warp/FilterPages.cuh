@@ -3,8 +3,8 @@
 // the other.
 #pragma once
 
-#include "CUDA/Convolution/Fused/Warp/Instructions.cuh"
 #include "CUDA/Convolution/Fused/Warp/Signals.cuh"
+#include "CUDA/WarpProduct.cuh"
 
 namespace normrt::cuda {
 

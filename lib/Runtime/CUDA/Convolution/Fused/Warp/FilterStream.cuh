@@ -2,7 +2,7 @@
 // reads its columns through L1 straight into registers, one product ahead of their use.
 #pragma once
 
-#include "CUDA/Convolution/Fused/Warp/Instructions.cuh"
+#include "CUDA/WarpProduct.cuh"
 
 namespace normrt::cuda {
 

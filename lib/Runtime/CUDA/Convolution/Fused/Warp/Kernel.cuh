@@ -8,7 +8,7 @@
 #include "CUDA/Convolution/Fused/Warp/FilterPages.cuh"
 #include "CUDA/Convolution/Fused/Warp/FilterStream.cuh"
 #include "CUDA/Convolution/Fused/Warp/Fragments.cuh"
-#include "CUDA/Convolution/Fused/Warp/Instructions.cuh"
+#include "CUDA/WarpProduct.cuh"
 
 namespace normrt::cuda {
 
@@ -225,7 +225,8 @@ ProductLoop::Launcher prepareWarps(const normtarget::ConvolutionTiling &tiling, 
 
 template <bool General, bool Int8> ProductLoop warpLoop(normtarget::Variant variant) {
   const int teams = countTeams(variant.width);
-  return {"mma", kProductThreads / kWarpSize / teams, variant.width / teams, prepareWarps<General, Int8>};
+  return {"mma", kProductThreads / kWarpSize / teams, variant.width / teams,
+          prepareWarps<General, Int8>};
 }
 
 } // namespace normrt::cuda

@@ -32,7 +32,8 @@ struct MatrixOperand {
 #define NORM_SUMS_32(as) NORM_SUMS_28(as), NORM_FOUR(as, 28)
 #define NORM_SUMS_36(as) NORM_SUMS_32(as), NORM_FOUR(as, 32)
 #define NORM_SUMS_48(as) NORM_SUMS_36(as), NORM_FOUR(as, 36), NORM_FOUR(as, 40), NORM_FOUR(as, 44)
-#define NORM_SUMS_64(as) NORM_SUMS_48(as), NORM_FOUR(as, 48), NORM_FOUR(as, 52), NORM_FOUR(as, 56), NORM_FOUR(as, 60)
+#define NORM_SUMS_64(as)                                                                           \
+  NORM_SUMS_48(as), NORM_FOUR(as, 48), NORM_FOUR(as, 52), NORM_FOUR(as, 56), NORM_FOUR(as, 60)
 // The operands count as outputs so that they come first, and have the same numbers for every N.
 #define NORM_PRODUCT(count, shape, types)                                                          \
   asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." types " {" NORM_NAMES_##count         \
@@ -58,13 +59,13 @@ NORM_DEFINE_PRODUCT(48, "m64n96k16")
 NORM_DEFINE_PRODUCT(64, "m64n128k16")
 // NOLINTEND(bugprone-branch-clone)
 
-#define NORM_DEFINE_INT8_PRODUCT(count, shape) \
-  template <NormType Type> \
-  __device__ __forceinline__ void addProduct(int32_t (&sums)[count], uint64_t pixels, \
-                                             uint64_t weights) { \
-    asm volatile("wgmma.mma_async.sync.aligned." shape ".s32.s8.s8 {" NORM_NAMES_##count \
-                 "}, %0, %1, 1;" \
-                 : "+l"(pixels), "+l"(weights), NORM_SUMS_##count("+r")); \
+#define NORM_DEFINE_INT8_PRODUCT(count, shape)                                                     \
+  template <NormType Type>                                                                         \
+  __device__ __forceinline__ void addProduct(int32_t (&sums)[count], uint64_t pixels,              \
+                                             uint64_t weights) {                                   \
+    asm volatile("wgmma.mma_async.sync.aligned." shape ".s32.s8.s8 {" NORM_NAMES_##count           \
+                 "}, %0, %1, 1;"                                                                   \
+                 : "+l"(pixels), "+l"(weights), NORM_SUMS_##count("+r"));                          \
   }
 
 NORM_DEFINE_INT8_PRODUCT(16, "m64n32k32")

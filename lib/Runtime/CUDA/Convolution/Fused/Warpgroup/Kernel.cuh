@@ -213,7 +213,7 @@ template <NormType Type, int MarchTaps, int Width, bool General> struct Warpgrou
   static auto get(const normtarget::ConvolutionTiling & /*tiling*/)
       -> void (*)(WarpgroupParameters) {
     if constexpr ((General || Width < normtarget::kMaxWidth) &&
- kHasType<Type, MarchTaps, Width, General>)
+                  kHasType<Type, MarchTaps, Width, General>)
       return &fusedConvolutionKernel<Type, MarchTaps, Width, General,
                                      normtarget::countWarpgroupLoaders({MarchTaps, Width})>;
     else
