@@ -7,7 +7,7 @@ config.name = "normc"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir"]
 # v1 and v2 hold frozen fixtures.
-config.excludes = ["EndToEnd", "Runtime", "Unit", "v1", "v2"]
+config.excludes = ["EndToEnd", "Runtime", "Unit", "v1", "v2", "v3"]
 config.test_source_root = os.path.dirname(__file__)
 config.environment["PATH"] = os.pathsep.join(
     [config.norm_tools_dir, config.llvm_tools_dir, config.environment["PATH"]]

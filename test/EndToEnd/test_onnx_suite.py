@@ -9,7 +9,7 @@ import onnx
 import pytest
 from command import BUILD, ROOT, RefusedError
 from graphs import run_onnxruntime
-from onnx import TensorProto, helper, numpy_helper, version_converter
+from onnx import TensorProto, numpy_helper, version_converter
 
 DATA = Path("/usr/share/libonnx-testdata/data")
 TABLE = (ROOT / "docs" / "onnx-ops.md").read_text()
@@ -37,12 +37,12 @@ REFUSALS = {
 # The suite aligns corners with the size before it is rounded down. PyTorch and ONNX Runtime do not.
 DISPUTED = "test_resize_downsample_scales_(linear|cubic)_align_corners"
 # The ops whose integers are data, and not sizes or axes, and how many of their inputs are that.
-INTEGER_DATA = dict.fromkeys(
-    """Abs Add And ArgMax ArgMin Cast Clip ConvInteger DequantizeLinear Div Equal Gather GatherElements
-    GatherND Greater GreaterOrEqual Less LessOrEqual MatMulInteger Max Min Mod Neg Not Or Pow
-    QuantizeLinear RoiAlign Sign Sub Trilu Where Xor""".split(),  # noqa: SIM905
-    3,
-) | {"QLinearConv": 1, "QLinearMatMul": 1, "MaxPool": 1, "Mul": 2}
+OPS_OF_INTEGERS = """
+Abs Add And ArgMax ArgMin Cast Clip ConvInteger DequantizeLinear Div Equal Gather GatherElements
+GatherND Greater GreaterOrEqual Less LessOrEqual MatMulInteger Max MaxPool Min Mod Mul Neg Not Or
+Pow QuantizeLinear RoiAlign Sign Sub Trilu Where Xor
+"""
+INTEGER_DATA = dict.fromkeys(OPS_OF_INTEGERS.split(), 3) | {"QLinearConv": 1, "QLinearMatMul": 1}
 
 
 def read_tensors(folder, kind):

@@ -67,10 +67,10 @@ def test_branches_and_loops_are_resolved(normc):
            fits = Equal (columns, four)
            y = If (fits) <
              then_branch = taken () => (float[N, 4] a) { a = own.Thrice <leak = 0.5> (x) },
-             else_branch = other () => (float[N, 4] b) { c = NonZero (x) b = Cast <to = 1> (c) }>""",
+             else_branch = other () => (float[N, 4] b) { b = Det (x) }>""",
         """Thrice <leak> (x) => (y) {
              count = Constant <value = int64 {3}> ()
-             y = Loop (count, , x) <body = step (int64 i, bool on, float[N, 4] z) => (bool next, float[N, 4] w) {
+             y = Loop (count, , x) <body = step (i, on, z) => (next, w) {
                next = Identity (on)
                real = Cast <to = 1> (i)
                sum = Sum (z, x, real)

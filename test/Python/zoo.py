@@ -170,13 +170,12 @@ def _proposal_head(detector, picture):
 
 
 CLIP, UNTRAINED = (1, 3, 8, 32, 32), {"weights_backbone": None, "num_classes": 3}
+CLASSIFIERS = """
+alexnet convnext_tiny densenet121 efficientnet_b0 efficientnet_v2_s mnasnet0_5 mobilenet_v2
+mobilenet_v3_small regnet_y_400mf resnet18 resnext50_32x4d shufflenet_v2_x0_5 squeezenet1_1 vgg11_bn
+"""
 TORCHVISION = {
-    **{
-        name: vision(name, num_classes=10)
-        for name in """alexnet convnext_tiny densenet121 efficientnet_b0 efficientnet_v2_s
-        mnasnet0_5 mobilenet_v2 mobilenet_v3_small regnet_y_400mf resnet18 resnext50_32x4d
-        shufflenet_v2_x0_5 squeezenet1_1 vgg11_bn""".split()
-    },
+    **{name: vision(name, num_classes=10) for name in CLASSIFIERS.split()},
     "googlenet": vision("googlenet", init_weights=False, aux_logits=False),
     "inception_v3": vision("inception_v3", (1, 3, 99, 99), init_weights=False, aux_logits=False),
     **{

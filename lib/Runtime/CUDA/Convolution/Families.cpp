@@ -1,7 +1,6 @@
 #include "CUDA/Convolution/Families.h"
 
 #include "CUDA/Convolution/Contest.h"
-#include "CUDA/Convolution/Fused/Kernels.h"
 #include "Core/Error.h"
 
 #include <algorithm>
@@ -50,7 +49,8 @@ ConvolutionRequest::ConvolutionRequest(const Convolution &convolution, const nor
   shape = {.batch = y.sizes[0],
            .output = shapeOf(y, y.layout == NORM_LINEAR && y.geometry().plane > 1),
            .groups = window.groups,
-           .elementBytes = int(elementBytes(halfTypeOf(convolution.productType()))),
+           .elementBytes =
+               int(elementBytes(convolution.isInt8() ? NORM_F16 : convolution.productType())),
            .isBf16 = convolution.type == NORM_BF16,
            .isInt8 = convolution.isInt8(),
            .storesF32 = convolution.mayUseF16,
