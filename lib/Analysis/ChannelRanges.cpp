@@ -145,6 +145,7 @@ ChannelRanges findChannelRanges(Operation *function) {
   ChannelRanges found;
   for (const auto &[tensor, spreads] : finder.known) {
     std::vector<float> ranges;
+    ranges.reserve(spreads.size());
     for (const Spread &spread : spreads)
       ranges.push_back(float(spread.range()));
     const float widest = *llvm::max_element(ranges);

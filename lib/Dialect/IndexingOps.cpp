@@ -9,7 +9,7 @@ LogicalResult GatherOp::verify() {
     return emitOpError() << "axis " << int64_t(getAxis()) << " is not one of " << input;
   bool fits = input.getRank() == indices.getRank(); // C1
   for (int64_t axis = 0; fits && axis < input.getRank(); ++axis)
-    fits = axis == int64_t(getAxis()) || input.getDimSize(axis) == 1 ||
+    fits = std::cmp_equal(axis, getAxis()) || input.getDimSize(axis) == 1 ||
            indices.getDimSize(axis) == 1 ||
            !conflict(input.getDimSize(axis), indices.getDimSize(axis));
   return fits ? success() : emitOpError() << "cannot index " << input << " with " << indices;

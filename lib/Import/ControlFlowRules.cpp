@@ -69,8 +69,9 @@ Item importLoop(Node &node) {
   const int64_t trips =
       node.has(0) ? node.constant(0, "trip count").reshaped({})[0].integer : INT64_MAX;
   Items values = inputsFrom(node, 2);
-  const int64_t carried = std::ssize(values) - node.integer(kCapturedAttribute);
-  require(carried >= 0 && body.output_size() > carried, "its body has too few outputs");
+  const int64_t carried = std::ssize(values) - std::clamp<int64_t>(node.integer(kCapturedAttribute),
+                                                                   0, std::ssize(values));
+  require(body.output_size() > carried, "its body has too few outputs");
   Item goesOn = node.has(1) ? node.input(1) : Item(hostNumber(node, TensorProto::BOOL, 1));
   SmallVector<Items, 0> scans(body.output_size() - 1 - carried);
   for (int trip = 0; trip < trips && (!node.has(1) || holds(goesOn)); ++trip) {

@@ -166,7 +166,7 @@ Item moveElements(Node &node, Item (*build)(Node &), unsigned count) {
         codes ? node.rounded(given.tensor, node.builder.getF32Type()) : exactNumbers(node, given);
     node.replaceInput(index, item);
   }
-  auto restore = [&](Item item) {
+  auto restore = [&](const Item &item) {
     return isReal(item.type())
                ? Item(codes ? node.rounded(item.tensor, codes) : item.tensor, first.type())
                : item;

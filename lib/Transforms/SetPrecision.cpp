@@ -114,6 +114,12 @@ private:
   DenseMap<Value, Value> casts;
 };
 
+Type floatTypeOf(const Target &target, Builder builder) {
+  if (target.precision == Precision::F16 || (target.precision == Precision::Int8 && target.isCuda))
+    return builder.getF16Type();
+  return target.precision == Precision::BF16 ? builder.getBF16Type() : builder.getF32Type();
+}
+
 struct SetPrecision : impl::NormSetPrecisionBase<SetPrecision> {
   using Base::Base;
 
@@ -130,12 +136,7 @@ struct SetPrecision : impl::NormSetPrecisionBase<SetPrecision> {
       });
       return;
     }
-    Builder builder(&getContext());
-    const bool isF16 = target->precision == Precision::F16 ||
-                       (target->precision == Precision::Int8 && target->isCuda);
-    Type element = isF16                                  ? builder.getF16Type()
-                   : target->precision == Precision::BF16 ? builder.getBF16Type()
-                                                          : builder.getF32Type();
+    const Type element = floatTypeOf(*target, Builder(&getContext()));
     SmallVector<ComputeOp> ops;
     getOperation().walk([&](ComputeOp op) { ops.push_back(op); });
     DenseSet<Operation *> exempt = findParameterOps(ops);

@@ -182,8 +182,11 @@ TEST_P(BadArguments, StructsOfEveryShorterSize) {
 TEST_P(BadArguments, Operands) {
   for (const OpEntryPoint &op : ops) {
     const char *name = op.entry.name.c_str();
-    expectCheckedPointer(name, 2, &NormOperands::inputs);
     expectCheckedPointer(name, 2, &NormOperands::outputs);
+    // An empty list is never read.
+    if (op.test.inputs.empty())
+      continue;
+    expectCheckedPointer(name, 2, &NormOperands::inputs);
     expectRefusalOf<NormOperands>(name, 2, "not aligned", [](NormOperands &copy) {
       copy.constants = as<const void *>(uintptr_t(copy.constants) + 1);
     });

@@ -157,6 +157,7 @@ Case randomInt8Case(Random &random, const FusedLayer &layer) {
   const int64_t channels = layer.outputChannels, rows = random.oneIn(3) ? 1 : layer.batch;
   std::vector<Tensor> sources;
   std::vector<Array> numbers;
+  numbers.reserve(layer.sources.size());
   for (const FusedLayer::Source &source : layer.sources)
     numbers.push_back(addInt8Source(random, source, addSource(desc, layer, source), sources));
   const Tensor filter(

@@ -13,6 +13,22 @@ NORM_TEST_ON(Indexing, NORM_CPU, NORM_CUDA);
 /// f32 coordinates move a sample by a few of their ulps, in a map whose values span 7.
 constexpr Tolerance kSampling{0.5, 1e-5, 0};
 
+Expected gathered(const Array &x, const Array &indices, int axis, const Shape &shape) {
+  const int64_t length = x.shape[axis], inner = countElements(shape, axis + 1);
+  Expected expected{shape};
+  Shape whole = shape;
+  whole[axis] = length;
+  for (int64_t at = 0; at < countElements(shape); ++at) {
+    const double given = indices.values[broadcastOffset(indices.shape, shape, at)],
+                 pick = given + (given < 0 ? double(length) : 0);
+    const bool isInside = pick >= 0 && pick < double(length);
+    const int64_t source =
+        (at / inner / shape[axis] * length + (isInside ? int64_t(pick) : 0)) * inner + at % inner;
+    expected.values.push_back(isInside ? x.values[broadcastOffset(x.shape, whole, source)] : NAN);
+  }
+  return expected;
+}
+
 TEST_P(Indexing, GatherAlongAnyAxisAlsoOutsideIt) {
   for (int round = 0; round < 60; ++round) {
     Shape shape = random.shape(30), own = shape, picks = shape;
@@ -21,21 +37,11 @@ TEST_P(Indexing, GatherAlongAnyAxisAlsoOutsideIt) {
       (random.oneIn(2) ? own : picks)[each] = random.oneIn(3) ? 1 : shape[each];
     shape[axis] = picks[axis] = random.integer(1, 9);
     const Tensor x = random.tensor(own, random.floatFormat());
-    const int64_t length = own[axis], inner = countElements(shape, axis + 1);
+    const int64_t length = own[axis];
     Array indices = filled(picks, 0);
     for (double &index : indices.values)
       index = random.oneIn(50) ? NAN : double(random.integer(-length - 1, length));
-    Expected expected{shape};
-    Shape whole = shape;
-    whole[axis] = length;
-    for (int64_t at = 0; at < countElements(shape); ++at) {
-      const double given = indices.values[broadcastOffset(picks, shape, at)],
-                   pick = given + (given < 0 ? double(length) : 0);
-      const bool isInside = pick >= 0 && pick < double(length);
-      const int64_t source =
-          (at / inner / shape[axis] * length + (isInside ? int64_t(pick) : 0)) * inner + at % inner;
-      expected.values.push_back(isInside ? x.values[broadcastOffset(own, whole, source)] : NAN);
-    }
+    const Expected expected = gathered(x, indices, axis, shape);
     check({"gather",
            creator(normCreateGather, {.axis = axis}),
            expected,

@@ -35,7 +35,7 @@ public:
   Checker(std::string path, InputShapes shapes, Device device, CompileOptions options,
           const Model &model, llvm::ArrayRef<Array> inputs)
       : path(std::move(path)), shapes(std::move(shapes)), device(std::move(device)),
-        options(options), model(model), inputs(inputs) {}
+        options(std::move(options)), model(model), inputs(inputs) {}
 
   std::vector<Difference> compareOutputs();
   /// For each layer that the model runs in int8, the worst output's difference with that layer

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -68,6 +69,23 @@ def _log1p(op: Any, x: Tensor, *, out: Tensor | None = None) -> Tensor:
     return (x if out is None else out).copy_(result) if op._schema.is_mutable else result
 
 
+def _scatter_mean(
+    op: Any, x: Tensor, dim: int, index: Tensor, source: Tensor, kind: str, **kwargs: Any
+) -> Any:
+    """It overwrites, where PyTorch averages."""
+    if kind != "mean":
+        return op(x, dim, index, source, kind, **kwargs)
+    add = partial(
+        torch.scatter_reduce,
+        dim=dim,
+        index=index,
+        reduce="sum",
+        include_self=kwargs.get("include_self", True),
+    )
+    result = add(x, src=source) / add(torch.ones_like(x), src=torch.ones_like(source))
+    return kwargs.get("out", x).copy_(result) if op._schema.is_mutable else result
+
+
 _PADS = [f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)]
 _NAMES: dict[Callable[..., Any], list[str]] = {
     _cast_first: ["sum", "mean", "softmax", "special_softmax", "linalg_vector_norm"],
@@ -76,6 +94,7 @@ _NAMES: dict[Callable[..., Any], list[str]] = {
     _scale_in_f32: ["mul", "div", "multiply", "divide", "true_divide"],
     _positive_scale: ["scaled_dot_product_attention"],
     _log1p: ["log1p", "special_log1p"],
+    _scatter_mean: ["scatter_reduce"],
     _expm1: ["expm1", "special_expm1"],
 }
 _REWRITES = {f"aten::{name}": rewrite for rewrite, names in _NAMES.items() for name in names}

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from onnxscript.function_libs.torch_lib.ops import nn as their_nn
 
-from normc._torch import interpolation, roi_pool
+from normc._torch import filters, interpolation, roi_pool
 from normc._torch.onnx_ops import ops
 
 aten = torch.ops.aten
@@ -91,6 +91,7 @@ def translations(device: torch.device) -> dict[Any, Callable[..., Any]]:
         aten.avg_pool2d.default: _average_pool(2),
         aten.avg_pool3d.default: _average_pool(3),
         aten.copy.default: _copy,
+        **filters.translations(device),
         **interpolation.translations(device),
         **roi_pool.translations(),
     }

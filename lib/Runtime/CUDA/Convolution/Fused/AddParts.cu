@@ -100,6 +100,13 @@ __device__ __forceinline__ PartialStatistics mergeBlock(const RunningStatistics<
   return mergeLanes(aboutMean(int(count), entries[0].mean, sum, squares));
 }
 
+__device__ __forceinline__ void storeExtremes(const SplitParameters &p, int64_t sample,
+                                              int firstChannel, Extremes (&own)[kChannels]) {
+  const Extremes total = includeBlock(own);
+  if (threadIdx.x < min(kChannels, p.channels - firstChannel) && firstChannel < p.channels)
+    p.extremes[sample * p.channels + firstChannel + threadIdx.x] = total;
+}
+
 template <NormType Type, int Pixels>
 __global__
 __launch_bounds__(kMostThreads) void addPartsKernel(const __grid_constant__ SplitParameters p) {
@@ -149,11 +156,8 @@ __launch_bounds__(kMostThreads) void addPartsKernel(const __grid_constant__ Spli
         extremes[index].include({values[index], values[index]});
     }
   }
-  if (p.extremes) {
-    const Extremes total = includeBlock(extremes);
-    if (threadIdx.x < min(kChannels, p.channels - firstChannel) && firstChannel < p.channels)
-      p.extremes[sample * p.channels + firstChannel + threadIdx.x] = total;
-  }
+  if (p.extremes)
+    storeExtremes(p, sample, firstChannel, extremes);
   if (!p.affines)
     return;
   const PartialStatistics total = mergeBlock(statistics);

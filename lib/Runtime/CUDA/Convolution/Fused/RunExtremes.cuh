@@ -27,7 +27,8 @@ public:
         }
       }
     }
-    own = greater(own, combineOwn(ends, [](__half2 a, __half2 b) { return greater(a, b); }));
+    own = greater(
+        own, combineOwn(ends, [](const __half2 &a, const __half2 &b) { return greater(a, b); }));
   }
 
   /// `entry` is that of the run's first channel. Starts afresh.
