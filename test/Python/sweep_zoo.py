@@ -1,6 +1,6 @@
 """Gives each network of zoo.py, or those named, to normc.compile, and compares it with PyTorch.
 
-It fails if any is wrong, or if fewer than nine in ten compile whole. It takes half an hour:
+It fails if any is wrong, or if fewer than nine in ten compile whole. It takes about ten minutes:
 
     PYTHONPATH=.:build/python .venv/bin/python test/Python/sweep_zoo.py [NAME ...]
 """

@@ -132,7 +132,7 @@ def _run_shape_checks_while_tracing() -> None:
     """SwinUNETR checks its input's shape in NumPy, which Dynamo takes for a branch on data."""
     network = getattr(sys.modules.get("monai.networks.nets.swin_unetr"), "SwinUNETR", None)
     if check := getattr(network, "_check_input_size", None):
-        torch.compiler.assume_constant_result(check)  # type: ignore[no-untyped-call]
+        torch.compiler.assume_constant_result(check)
 
 
 def _global_hooks() -> list[int]:
