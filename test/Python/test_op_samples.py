@@ -115,6 +115,13 @@ def test_what_the_exporter_once_changed(way, device):
         assert_right(samples, way)
 
 
+@pytest.mark.parametrize("function", [torch.erfc, torch.special.erfcx, torch.special.log_ndtr])
+def test_a_tail_that_the_exporter_would_lose_stays_in_pytorch(function):
+    samples = [call(lambda a: function(a * 2).abs().log(), torch.tensor([-2.5, 2.5]))]
+    assert "no accurate" in run(samples, "stand-in").refused[0][1]
+    assert_right(samples, "backend")
+
+
 @pytest.fixture(scope="module")
 def one_of_each():
     ops, chosen = all_ops(), []

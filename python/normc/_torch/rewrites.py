@@ -86,6 +86,11 @@ def _scatter_mean(
     return kwargs.get("out", x).copy_(result) if op._schema.is_mutable else result
 
 
+def _refuse_tail(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """It subtracts Erf from 1, which loses the tail that these functions exist for."""
+    raise ValueError(f"ONNX has no accurate {op._schema.name.removeprefix('aten::')}")
+
+
 _PADS = [f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)]
 _NAMES: dict[Callable[..., Any], list[str]] = {
     _cast_first: ["sum", "mean", "softmax", "special_softmax", "linalg_vector_norm"],
@@ -95,6 +100,7 @@ _NAMES: dict[Callable[..., Any], list[str]] = {
     _positive_scale: ["scaled_dot_product_attention"],
     _log1p: ["log1p", "special_log1p"],
     _scatter_mean: ["scatter_reduce"],
+    _refuse_tail: ["erfc", "special_erfc", "special_erfcx", "special_log_ndtr"],
     _expm1: ["expm1", "special_expm1"],
 }
 _REWRITES = {f"aten::{name}": rewrite for rewrite, names in _NAMES.items() for name in names}
