@@ -65,6 +65,12 @@ Item evaluateStep(Node &node) {
   });
 }
 
+/// It bounds counts that are computed from shapes.
+Item evaluateRelu(Node &node) {
+  const HostTensor &input = node.host(0);
+  return evaluateArithmetic(node, Arithmetic::Max, input, hostNumber(node, input.type, 0));
+}
+
 /// `Compute` gives the result in f32.
 template <Value (*Compute)(Node &, Value)> Item buildFromSteps(Node &node) {
   const Value input = node.tensor(0);
@@ -131,7 +137,7 @@ ArrayRef<Rule> functionRules() {
     for (const normfunctions::FunctionRow &row : normfunctions::kFunctions)
       if (const StringRef type = row.onnx.type;
           !type.empty() && (listed.empty() || listed.back().type != type))
-        listed.push_back({type, buildFunction});
+        listed.push_back({type, buildFunction, row.kind == NORM_RELU ? evaluateRelu : nullptr});
     for (const normfunctions::StepRow &row : normfunctions::kSteps)
       if (!row.onnx.empty())
         listed.push_back({row.onnx, buildStep, evaluateStep});

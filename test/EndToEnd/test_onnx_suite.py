@@ -29,8 +29,6 @@ FIRST_CONSTANT = {
 REFUSALS = {
     # They are random.
     "training_dropout(?!_zero)": "training mode",
-    # They compute the count with ops that run only in the model.
-    "range_.*_expanded": "trip count",
     # Opset 6 lined slopes up with the channels, which the version converter overlooks.
     "PReLU_.d_multiparam": "cannot broadcast",
 }
