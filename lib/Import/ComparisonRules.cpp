@@ -8,15 +8,9 @@ namespace {
 
 constexpr DataType kBool = onnx::TensorProto::BOOL;
 
-DataType sharedType(Node &node, unsigned first) {
-  const DataType type = node.input(first).type(), other = node.input(first + 1).type();
-  require(type == other, "its inputs are ", nameOf(type), " and ", nameOf(other));
-  return type;
-}
-
 template <Comparison Kind> Item buildComparison(Node &node) {
   using enum Comparison;
-  const DataType type = sharedType(node, 0);
+  const DataType type = node.sharedType(0, 1);
   Value a = node.numbers(0), b = node.numbers(1);
   if (Kind == Greater || Kind == GreaterOrEqual)
     std::swap(a, b);
@@ -79,7 +73,7 @@ Item buildIsInf(Node &node) {
 Item buildWhere(Node &node) {
   require(node.input(0).type() == kBool, "its condition must be bool, not ",
           nameOf(node.input(0).type()));
-  const DataType type = sharedType(node, 1);
+  const DataType type = node.sharedType(1, 2);
   const Value condition = node.numbers(0), a = node.numbers(1), b = node.numbers(2);
   return {node.step("select", {condition, a, b}, tensorType(a).getElementType()), type};
 }

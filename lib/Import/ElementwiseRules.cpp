@@ -9,11 +9,6 @@ namespace {
 
 using onnx::TensorProto;
 
-void requireTypeOfFirst(Node &node, unsigned index) {
-  const DataType first = node.input(0).type(), other = node.input(index).type();
-  require(first == other, "its inputs are ", nameOf(first), " and ", nameOf(other));
-}
-
 /// Of all the inputs, from the left.
 Item combineIntegers(Node &node, StringRef mnemonic) {
   const DataType type = node.input(0).type();
@@ -22,7 +17,7 @@ Item combineIntegers(Node &node, StringRef mnemonic) {
           " may pass 2^24; cast to int32 first");
   Item result(selects ? node.numbers(0) : exactOperand(node, 0), type);
   for (unsigned index = 1; index < node.inputCount(); ++index) {
-    requireTypeOfFirst(node, index);
+    node.sharedType(0, index);
     const Value exact = node.step(
         mnemonic, {result.tensor, selects ? node.numbers(index) : exactOperand(node, index)});
     result = selects
@@ -37,7 +32,7 @@ template <class Op> Item buildVariadic(Node &node) {
     return combineIntegers(node, Op::getOperationName().split('.').second);
   Value result = node.tensor(0);
   for (unsigned index = 1; index < node.inputCount(); ++index) {
-    requireTypeOfFirst(node, index);
+    node.sharedType(0, index);
     result = node.buildBinary<Op>(result, node.tensor(index));
   }
   return result;
@@ -50,7 +45,7 @@ template <class Op> Item buildBinary(Node &node) {
 }
 
 Item buildMod(Node &node) {
-  requireTypeOfFirst(node, 1);
+  node.sharedType(0, 1);
   const Value dividend = exactOperand(node, 0), divisor = exactOperand(node, 1);
   return {node.step(node.integer("fmod", 0) != 0 ? "fmod" : "mod", {dividend, divisor},
                     tensorType(dividend).getElementType()),

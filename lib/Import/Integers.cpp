@@ -154,8 +154,7 @@ Item moveElements(Node &node, Item (*build)(Node &), unsigned count) {
                    : Type();
   for (unsigned index = 0; index < count; ++index) {
     const Item &each = node.input(index);
-    require(each.type() == first.type(), "its inputs are ", nameOf(first.type()), " and ",
-            nameOf(each.type()));
+    node.sharedType(0, index);
     if (!each.holdsCodes() || tensorType(each.tensor).getElementType() != codes)
       codes = nullptr;
   }

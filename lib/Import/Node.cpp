@@ -38,6 +38,12 @@ bool Node::hasOnlyHostInputs() const {
 
 unsigned Node::outputCount() const { return proto.output_size() - llvm::count(proto.output(), ""); }
 
+DataType Node::sharedType(unsigned first, unsigned second) {
+  const DataType type = input(first).type(), other = input(second).type();
+  require(type == other, "its inputs are ", nameOf(type), " and ", nameOf(other));
+  return type;
+}
+
 Item &Node::input(unsigned index) {
   require(has(index), "input ", index, " is missing");
   inputsRead = std::max(inputsRead, index + 1);

@@ -66,6 +66,8 @@ public:
     return index < neededOutputs.size() && neededOutputs[index];
   }
   Item &input(unsigned index);
+  /// Refuses two inputs whose types differ.
+  DataType sharedType(unsigned first, unsigned second);
   /// Null if it is left out.
   Item *optionalInput(unsigned index) { return has(index) ? &input(index) : nullptr; }
   /// The item must outlive the rule.

@@ -41,8 +41,7 @@ Operand withWholeRows(Recipe &recipe, const Operand &operand, NormType rounding,
   const Operand linear =
       converted(recipe, converted(recipe, operand, {rounding, shape}), {type, shape});
   shape.back() = roundUp(std::max<int64_t>(shape.back(), 1), AttentionProblem::kRowMultiple);
-  return shape == linear.tensor.shape() ? linear
-                                        : zeroExtended(recipe, linear, Shape(shape.size()), shape);
+  return zeroExtended(recipe, linear, Shape(shape.size()), shape);
 }
 
 AttentionProblem describe(const std::vector<Operand> &inputs, float scale) {

@@ -92,9 +92,8 @@ void addSteps(Recipe &recipe, NormKernel kernel, InstanceNormProblem problem,
 } // namespace
 
 void requireCoefficients(const Tensor &coefficients, const Tensor &x) {
-  Tensor expected(NORM_F32, {x.sizes[0], x.channels(), kCoefficientsPerChannel});
-  require(coefficients.sameOffsets(expected) && coefficients.sameEncoding(expected),
-          "the coefficients of ", x, " must be ", expected, ", but are ", coefficients);
+  requireTable(coefficients, {x.sizes[0], x.channels(), kCoefficientsPerChannel},
+               "the coefficients");
 }
 
 InstanceNormProblem readStatistics(const NormStatisticsDesc &desc, const OpOperands &operands) {
