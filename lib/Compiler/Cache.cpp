@@ -57,8 +57,10 @@ std::string cacheKey(Identify identify, const CompileOptions &options, const std
 
 /// A crash or a full disk can leave a damaged entry. Loading refuses it, and it counts as absent.
 bool usedEntry(const std::string &path, UseLibrary use) try {
-  if (utime(path.c_str(), nullptr) != 0)
+  if (!fs::exists(path))
     return false;
+  // It keeps the entry from being pruned, and fails in a folder that is read-only.
+  utime(path.c_str(), nullptr);
   use(path);
   return true;
 } catch (const std::runtime_error &) {
@@ -75,8 +77,9 @@ bool stored(const std::string &path, const std::string &entry) try {
   return false;
 }
 
-/// Not llvm::pruneCache, which aborts if the folder is deleted under it.
-void prune(const std::string &folder) {
+/// Not llvm::pruneCache, which aborts if the folder is deleted under it. `now` is by the file
+/// system's clock, from which that of a machine that mounts it may differ.
+void prune(const std::string &folder, llvm::sys::TimePoint<> now) {
   using namespace std::chrono;
   constexpr uint64_t kMostBytes = uint64_t{4} << 30;
   constexpr minutes kEntryLifetime = weeks(1);
@@ -88,8 +91,7 @@ void prune(const std::string &folder) {
        file.increment(error))
     if (auto status = file->status();
         status && llvm::sys::path::filename(file->path()).starts_with(kPrefix))
-      files.emplace_back(system_clock::now() - status->getLastModificationTime(), status->getSize(),
-                         file->path());
+      files.emplace_back(now - status->getLastModificationTime(), status->getSize(), file->path());
   llvm::sort(files);
   uint64_t keptBytes = 0;
   for (const auto &[age, bytes, path] : files)
@@ -112,8 +114,9 @@ void withEntry(Identify identify, llvm::function_ref<void(TemporaryFile &)> comp
   compile(library);
   const std::string path = library.flushedPath();
   if (!entry.empty()) {
-    std::ignore = stored(path, entry);
-    prune(folder);
+    fs::file_status written;
+    const bool isDated = stored(path, entry) && !fs::status(entry, written);
+    prune(folder, isDated ? written.getLastModificationTime() : std::chrono::system_clock::now());
   }
   use(path);
 }

@@ -83,8 +83,9 @@ int createNameless(const std::string &description) {
 
 } // namespace
 
-std::unique_ptr<llvm::MemoryBuffer> readFile(const std::string &path) {
-  auto file = llvm::MemoryBuffer::getFile(path);
+std::unique_ptr<llvm::MemoryBuffer> readFile(const std::string &path, bool mayVanish) {
+  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/true,
+                                          /*IsVolatile=*/mayVanish);
   if (!file)
     throw std::runtime_error(path + ": " + file.getError().message());
   if ((*file)->getBufferSize() == 0)

@@ -7,8 +7,9 @@
 
 namespace normc {
 
-/// Refuses an empty file, and a Git LFS pointer. The content ends in a null.
-std::unique_ptr<llvm::MemoryBuffer> readFile(const std::string &path);
+/// Refuses an empty file, and a Git LFS pointer. The content ends in a null. A file that another
+/// machine may replace is copied, since a mapping of it would then end this process with SIGBUS.
+std::unique_ptr<llvm::MemoryBuffer> readFile(const std::string &path, bool mayVanish = false);
 
 /// Appears under its name on keep(), and not at all otherwise. It is written through a symbolic
 /// link, and a file that it replaces keeps its mode and, where that is allowed, its owner.

@@ -173,7 +173,7 @@ void compileCommand(const Arguments &arguments) {
   auto read = [&](const std::string &path) {
     // Loading finds a damaged entry.
     Model loaded(path);
-    content = readFile(path);
+    content = readFile(path, /*mayVanish=*/true);
   };
   if (arguments.cacheKey.empty()) {
     const std::unique_ptr<Program> program = open();

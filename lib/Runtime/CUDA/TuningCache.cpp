@@ -7,8 +7,7 @@
 #include <fstream>
 #include <map>
 #include <mutex>
-#include <thread>
-#include <unistd.h>
+#include <random>
 
 namespace normrt::cuda {
 namespace {
@@ -51,7 +50,9 @@ bool writeRecord(const char *folder, const std::string &key, const std::string &
   const auto [first, second] = filesFor(folder, key);
   const std::optional<Entry> resident = readEntry(first);
   const fs::path &path = resident && resident->key != key ? second : first;
-  const fs::path draft = join(path.string(), '.', getpid(), '.', std::this_thread::get_id());
+  // Machines and containers that share the folder have the same process numbers.
+  std::random_device random;
+  const fs::path draft = join(path.string(), '.', random(), '.', random());
   std::error_code fault;
   fs::create_directories(path.parent_path(), fault);
   bool isWritten = bool(std::ofstream(draft) << key << '\n'
