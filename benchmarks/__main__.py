@@ -49,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
         "groups", nargs="*", metavar="GROUP", help=f"{', '.join(GROUPS)}; default: all that can run"
     )
     add("--no-peers", action="store_true", help="time normc alone")
+    add("--no-autotune", action="store_true", help="leave out torch.compile's slow max-autotune")
     add("--profile", action="store_true", help="print the time in each kernel of a network")
     add("--variants", action="store_true", help="also time every other way to run a layer")
     add("--keep", metavar="DIR", type=Path, help="keep the networks' .onnx and .so files here")
@@ -72,6 +73,7 @@ def _measure(arguments: argparse.Namespace) -> harness.Report:
         harness.choose_device(arguments.device),
         quick=arguments.quick,
         peers=not arguments.no_peers,
+        autotune=not arguments.no_autotune,
         profile=arguments.profile,
         keep=arguments.keep,
         variants=arguments.variants,

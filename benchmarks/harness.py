@@ -44,6 +44,7 @@ class Bench:
     device: torch.device
     quick: bool = False
     peers: bool = True
+    autotune: bool = True
     profile: bool = False
     keep: Path | None = None
     variants: bool = False

@@ -245,7 +245,7 @@ def _time_peers(bench: Bench, module: nn.Module, x: Tensor, result: Result) -> N
     def compiled(tuned: bool) -> float:
         return _milliseconds(bench, _compiled(bench, module, x, tuned))
 
-    ways = {name: partial(compiled, tuned) for name, tuned in peers.MODES.items()}
+    ways = {name: partial(compiled, tuned) for name, tuned in peers.modes(bench).items()}
     peers.record_best(result, "compile_ms", ways)
 
 

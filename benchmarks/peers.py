@@ -15,11 +15,14 @@ from torch import Tensor
 from .harness import FORK, Bench, Result, describe
 
 MOST_WORKERS = 16
-# Whether each is tuned.
-MODES = {"default": False, "freezing with max-autotune": True}
 
 # Inherited through the fork, because closures cannot be pickled.
 _jobs: Sequence[Callable[[Bench], None]] = ()
+
+
+def modes(bench: Bench) -> dict[str, bool]:
+    """Of torch.compile, and whether each is tuned."""
+    return {"default": False} | ({"freezing with max-autotune": True} if bench.autotune else {})
 
 
 def compiled(

@@ -138,7 +138,7 @@ def _measure_speed(bench: Bench) -> Result:
 
     ways = {
         f"{name} at batch {batch}": partial(peer_seconds, batch, tuned)
-        for name, tuned in peers.MODES.items()
+        for name, tuned in peers.modes(bench).items()
         for batch in (1, BATCH)
     }
     peers.record_best(result, "compile_seconds", ways)
