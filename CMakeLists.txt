@@ -61,10 +61,7 @@ if(NORM_COMPILER)
   add_subdirectory(tools/plugin)
 endif()
 
-# A wheel has a layout of its own.
-if(NOT SKBUILD)
-  include(cmake/Install.cmake)
-endif()
+include(cmake/Install.cmake)
 
 if(NORM_PYTHON)
   add_subdirectory(python)

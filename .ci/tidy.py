@@ -15,18 +15,22 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
+TOOLCHAIN = (ROOT / ".toolchain").resolve()
 
 
 @functools.cache
 def gcc_headers() -> str:
     """The folder of omp.h, which clang-tidy comes without."""
-    return subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
+    return subprocess.check_output(
+        [TOOLCHAIN / "bin/g++", "-print-file-name=include"], text=True
+    ).strip()
 
 
 def clang_flags(command: str) -> list[str]:
     """The flags of g++ or nvcc that decide what the code means."""
     words = shlex.split(command)
-    flags = []
+    flags = [f"--sysroot={TOOLCHAIN}/x86_64-conda-linux-gnu/sysroot"]
+    flags.append(f"--gcc-install-dir={Path(gcc_headers()).parent}")
     for word, following in zip(words, [*words[1:], ""], strict=True):
         if word == "-isystem":
             flags += [word, following]
@@ -34,10 +38,9 @@ def clang_flags(command: str) -> list[str]:
             flags += word.split("=", 1)
         elif word.startswith(("-D", "-I", "-std=", "-fopenmp")):
             flags.append(word)
-    if nvcc := next((Path(word) for word in words if word.endswith("/nvcc")), None):
-        toolkit = nvcc.parents[1]
-        flags += ["-xcuda", "--cuda-host-only", f"--cuda-path={toolkit}"]
-        flags += [f"-isystem{toolkit}/include/cccl", f"-include{ROOT}/.ci/MissingIntrinsics.cuh"]
+    if any(word.endswith("/nvcc") for word in words):
+        flags += ["-xcuda", "--cuda-host-only", f"--cuda-path={TOOLCHAIN}/targets/x86_64-linux"]
+        flags.append(f"-include{ROOT}/.ci/MissingIntrinsics.cuh")
     if "-fopenmp" in flags:
         flags.append(f"-idirafter{gcc_headers()}")
     return flags
@@ -53,7 +56,8 @@ def findings(unit: dict[str, str]) -> list[str]:
     if unit["file"].endswith(".cu"):
         # Kernels count within a tile in 32 bits, which is faster.
         options.append("--checks=-bugprone-implicit-widening-of-multiplication-result")
-    command = ["clang-tidy-22", *options, unit["file"], "--", "-w", *clang_flags(unit["command"])]
+    command = [str(TOOLCHAIN / "bin/clang-tidy"), *options, unit["file"], "--", "-w"]
+    command += clang_flags(unit["command"])
     result = subprocess.run(command, cwd=unit["directory"], capture_output=True, text=True)
     if result.returncode == 0:
         return []
@@ -65,7 +69,6 @@ def main(patterns: list[str]) -> int:
         unit
         for unit in json.loads((BUILD / "compile_commands.json").read_text())
         if not unit["file"].endswith(".pb.cc")
-        and "/nanobind/src/" not in unit["file"]
         and any(pattern in sources(unit) for pattern in patterns or [""])
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

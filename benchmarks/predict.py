@@ -27,7 +27,7 @@ RUNS, FOLDER_SIZE = 3, 10
 MOST_COLD_SECONDS, MOST_HOST_BYTES, MOST_SLOWDOWN, CPU_SPEEDUP = 8, 3e9, 1.3, 2
 # With random weights, f16 decides many near ties either way.
 LEAST_AGREEMENT, LEAST_TRAINED_AGREEMENT = 0.99, 0.9995
-HEAD = Path("/usr/share/mricron/templates/ch2.nii.gz")
+HEAD = Path(__file__).parents[1] / "build/mricron/usr/share/mricron/templates/ch2.nii.gz"
 NNUNET = "from nnunetv2.inference.predict_from_raw_data import predict_entry_point as main; main()"
 MODEL = f"results/Dataset001_Benchmark/nnUNetTrainer__nnUNetPlans__{nnunet_folders.CONFIGURATION}"
 
@@ -174,6 +174,8 @@ def _measure_brain(bench: Bench) -> Result:
     model = Path(os.environ.get("NORM_TEST_MODELS", ".")).resolve() / "nnunet_brain"
     if not model.exists() or bench.quick:
         return {"notes": [f"skipped: it needs {model.name} in $NORM_TEST_MODELS, and a full run"]}
+    if not HEAD.exists():
+        return {"notes": ["skipped: it needs Debian's mricron-data, which ./dev bench fetches"]}
     everywhere = os.sched_getaffinity(0)
     with compiler.folder(None) as folder:
         shutil.copytree(model, folder / MODEL)

@@ -10,7 +10,7 @@ include(TableGen)
 include(AddLLVM)
 include(AddMLIR)
 
-# Debian's static archives name the shared libLLVM as their dependency.
+# The static archives name the shared libLLVM as their dependency.
 llvm_map_components_to_libnames(NORM_LLVM_LIBRARIES
   X86CodeGen X86AsmParser Passes IRReader BitWriter FrontendOpenMP InterfaceStub LTO DTLTO Option)
 foreach(target IN LISTS MLIR_EXPORTED_TARGETS ITEMS lldCommon lldELF)

@@ -1,10 +1,12 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
+# In a wheel's build it is on CMake's path already.
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind REQUIRED CONFIG)
 
 set(package ${PROJECT_BINARY_DIR}/python/normc)
-nanobind_add_module(NormPython NB_SUPPRESS_WARNINGS NB_DOMAIN normc
+# With nanobind's back end in a package of its own, one module serves every Python from 3.10 on.
+nanobind_add_module(NormPython BACKEND_MODULE nanobind_backend NB_SUPPRESS_WARNINGS NB_DOMAIN normc
   bindings/CtrlC.cpp
   bindings/Dlpack.cpp
   bindings/Handles.cpp
@@ -12,6 +14,7 @@ nanobind_add_module(NormPython NB_SUPPRESS_WARNINGS NB_DOMAIN normc
   bindings/Module.cpp
   bindings/Ops.cpp
   bindings/Scans.cpp
+  bindings/System.cpp
   bindings/Volumes.cpp)
 set_target_properties(NormPython PROPERTIES
   OUTPUT_NAME _runtime
@@ -43,4 +46,6 @@ file(CONFIGURE OUTPUT normc.dist-info/METADATA
   CONTENT "Metadata-Version: 2.1\nName: normc\nVersion: ${PROJECT_VERSION}\n")
 file(CONFIGURE OUTPUT normc.dist-info/entry_points.txt
   CONTENT "[torch_dynamo_backends]\nnormc = normc._torch.backend:backend\n")
-configure_file(normc-predict.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/normc-predict @ONLY)
+foreach(command predict doctor)
+  configure_file(launcher.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/normc-${command} @ONLY)
+endforeach()

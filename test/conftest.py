@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from command import BUILD, ROOT
+from command import BUILD, ROOT, TOOLCHAIN
 
 # One on PYTHONPATH comes first, such as a build for another version of Python.
 sys.path.append(str(BUILD / "python"))
+# The system may have no compiler, CMake or git.
+os.environ["PATH"] = f"{TOOLCHAIN}/bin{os.pathsep}{os.environ['PATH']}"
 # ONNX Runtime reports to Microsoft unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Tests run side by side, so a thread that spins takes a core from another. PyTorch's OpenMP reads
@@ -42,6 +44,14 @@ def trained():
     if not (folder / "style_mosaic.onnx").exists():
         pytest.skip(f"{folder} has no trained models; set NORM_TEST_MODELS to their folder")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def head():
+    path = BUILD / "mricron/usr/share/mricron/templates/ch2.nii.gz"
+    if not path.exists():
+        pytest.skip(f"there is no {path}, which ./dev test fetches on Debian and Ubuntu")
+    return path
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,10 @@ config.suffixes = [".mlir"]
 # v1 and v2 hold frozen fixtures.
 config.excludes = ["EndToEnd", "Runtime", "Unit", "v1", "v2", "v3"]
 config.test_source_root = os.path.dirname(__file__)
+# conda-forge keeps FileCheck, not and split-file there.
+test_tools = os.path.join(config.llvm_tools_dir, "..", "libexec", "llvm")
 config.environment["PATH"] = os.pathsep.join(
-    [config.norm_tools_dir, config.llvm_tools_dir, config.environment["PATH"]]
+    [config.norm_tools_dir, config.llvm_tools_dir, test_tools, config.environment["PATH"]]
 )
 config.environment["NORM_CACHE_DIR"] = os.path.join(config.test_exec_root, "cache")
 # A capture must not outlive the CHECK-LABEL block that made it.

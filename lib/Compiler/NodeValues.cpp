@@ -45,7 +45,7 @@ NodeGraph describeNodes(ModuleOp module) {
       origins[op] = std::move(sources);
       continue;
     }
-    origins[op] = {graph.nodes.size()};
+    origins[op].assign(1, graph.nodes.size());
     auto shape =
         llvm::filter_to_vector(norm::tensorType(op->getResult(0)).getShape(), ShapedType::isStatic);
     graph.nodes.push_back({norm::nodeName(op.getLoc()), op->getName().stripDialect().str(),

@@ -1,6 +1,6 @@
 find_program(PROTOC protoc REQUIRED)
 find_file(ONNX_SCHEMA onnx/onnx.proto REQUIRED)
-find_library(PROTOBUF_LITE_LIBRARY libprotobuf-lite.a REQUIRED)
+find_library(PROTOBUF_LITE_LIBRARY protobuf-lite REQUIRED)
 
 # Only ONNX's schema is used. Its checker and shape inference misread opsets newer than their own.
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -1,5 +1,5 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_library(HIGHWAY_LIBRARY hwy REQUIRED)
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 add_library(NormRuntime SHARED
@@ -20,6 +20,7 @@ add_library(NormRuntime SHARED
   Api/ModelApi.cpp
   Api/OpApi.cpp
   Api/ScanApi.cpp
+  Api/SystemApi.cpp
   Api/VolumeApi.cpp
   Ops/Attention.cpp
   Ops/Checks.cpp
@@ -68,8 +69,8 @@ set_target_properties(NormRuntime PROPERTIES
   CUDA_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(NormRuntime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
-target_include_directories(NormRuntime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(NormRuntime PRIVATE NormTarget OpenMP::OpenMP_CXX ${HIGHWAY_LIBRARY} ${CMAKE_DL_LIBS})
+target_include_directories(NormRuntime SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_link_libraries(NormRuntime PRIVATE NormTarget OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_link_options(NormRuntime PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL
   LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 # OpenMP's threads outlive a run, and would crash if a host's dlclose unmapped their code.
@@ -91,6 +92,7 @@ if(NORM_WITH_CUDA)
     CUDA/CompiledArch.cu
     CUDA/Copy.cu
     CUDA/CudaBackend.cpp
+    CUDA/Dependencies.cpp
     CUDA/DeviceScope.cpp
     CUDA/Digest.cu
     CUDA/Elementwise.cu
@@ -137,11 +139,6 @@ if(NORM_WITH_CUDA)
   set_property(SOURCE CUDA/Convolution/Contest.cpp
     PROPERTY COMPILE_DEFINITIONS NORM_VERSION="${PROJECT_VERSION}")
   target_include_directories(NormRuntime SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
-  # The loader does not know the folder of a cuDNN from pip.
-  cmake_path(GET CUDNN_INCLUDE_DIR PARENT_PATH cudnn_root)
-  if(EXISTS ${cudnn_root}/lib/libcudnn.so.9)
-    set_target_properties(NormRuntime PROPERTIES BUILD_RPATH ${cudnn_root}/lib)
-  endif()
   # wgmma exists on sm_90 alone.
   add_library(NormHopper OBJECT
     CUDA/Convolution/Fused/Warpgroup/General.cu

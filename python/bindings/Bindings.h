@@ -18,6 +18,7 @@ void bindModels(nb::module_ &module);
 void bindOps(nb::module_ &module);
 void bindDlpack(nb::module_ &module);
 void bindScans(nb::module_ &module);
+void bindSystem(nb::module_ &module);
 void bindVolumes(nb::module_ &module);
 
 } // namespace normc::python

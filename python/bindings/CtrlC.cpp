@@ -1,5 +1,6 @@
 #include "CtrlC.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace normc::python {
@@ -19,7 +20,7 @@ void noteAndPassOn(int signal, siginfo_t *details, void *context) {
 } // namespace
 
 CtrlC::CtrlC() {
-  if (gettid() != getpid() || sigaction(SIGINT, nullptr, &displaced) != 0 ||
+  if (syscall(SYS_gettid) != getpid() || sigaction(SIGINT, nullptr, &displaced) != 0 ||
       displaced.sa_handler == SIG_IGN || displaced.sa_handler == SIG_DFL)
     return;
   struct sigaction noting = displaced;

@@ -42,13 +42,30 @@ struct View {
   }
 };
 
+/// The start of what NumPy's `__array_struct__` points to. Python 3.10's stable ABI has no buffers.
+struct ArrayInterface {
+  int two, rank;
+  char kind;
+  int itemBytes, flags;
+  intptr_t *shape, *strides;
+  void *data;
+
+  /// NumPy clears the flags of an array of records.
+  bool isContiguous() const {
+    intptr_t stride = itemBytes;
+    for (int axis = rank - 1; axis >= 0; stride *= shape[axis--])
+      if (shape[axis] != 1 && strides[axis] != stride)
+        return std::find(shape, shape + rank, 0) != shape + rank;
+    return true;
+  }
+};
+
 Address addressOf(nb::handle array) {
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_SIMPLE) != 0)
-    throw nb::python_error();
-  auto address = reinterpret_cast<Address>(buffer.buf);
-  PyBuffer_Release(&buffer);
-  return address;
+  const auto capsule = nb::cast<nb::capsule>(array.attr("__array_struct__"));
+  const auto &fields = *static_cast<const ArrayInterface *>(capsule.data());
+  if (!fields.isContiguous())
+    throw nb::value_error("the array is not contiguous");
+  return reinterpret_cast<Address>(fields.data);
 }
 
 nb::ndarray<nb::array_api> share(const Memory &memory, const std::vector<size_t> &shape,

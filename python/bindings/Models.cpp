@@ -12,6 +12,7 @@ void bindContext(nb::module_ &module) {
           },
           "cuda"_a, "ordinal"_a, WithoutGil())
       .def_prop_ro("name", [](Context &self) { return self.use(normDeviceName); })
+      .def_prop_ro("summary", [](Context &self) { return self.use(normDeviceSummary); })
       .def_prop_ro("arch", [](Context &self) { return self.use(normDeviceArch); })
       .def(
           "set_option",

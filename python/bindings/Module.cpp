@@ -33,5 +33,6 @@ NB_MODULE(_runtime, module) {
   bindOps(module);
   bindDlpack(module);
   bindScans(module);
+  bindSystem(module);
   bindVolumes(module);
 }

@@ -7,6 +7,10 @@ import numpy.typing as npt
 
 VERSION: str
 ALIGNMENT: int
+CUDA_RUNTIME: int
+DRIVER: int
+CUDNN: int
+CUBLAS: int
 
 class Error(RuntimeError): ...
 
@@ -17,6 +21,8 @@ class Context:
     def __init__(self, cuda: bool, ordinal: int) -> None: ...
     @property
     def name(self) -> str: ...
+    @property
+    def summary(self) -> str: ...
     @property
     def arch(self) -> int: ...
     def set_option(self, name: str, value: str) -> None: ...
@@ -286,3 +292,7 @@ def vote_volume(
     result: int,
     result_sizes: Sequence[int],
 ) -> None: ...
+def find_dependency(dependency: int) -> tuple[int, int, bytes]:
+    """The fields of NormDependencyInfo."""
+
+def cache_directory() -> bytes: ...

@@ -1,5 +1,6 @@
 """The commands that pip puts on the PATH."""
 
+import importlib
 import os
 import signal
 import sys
@@ -14,10 +15,8 @@ def _become(name: str) -> None:
 
 
 def normc() -> None:
-    if sys.argv[1:2] == ["predict"]:
-        from normc._predict.command import main
-
-        sys.exit(main(sys.argv[2:]))
+    if sys.argv[1:2] in (["predict"], ["doctor"]):
+        sys.exit(importlib.import_module(f"normc._{sys.argv[1]}.command").main(sys.argv[2:]))
     _become("normc")
 
 

@@ -11,6 +11,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
+TOOLCHAIN = (ROOT / ".toolchain").resolve()
 
 # A target is where a model runs. "cuda-plan" is a library compiled for cuda, run on the CPU.
 CPU_TARGETS = ("cpu", "cuda-plan")

@@ -1,14 +1,12 @@
 """Compiles a mixed module as a host would, and calls its function @f."""
 
 import ctypes
-import re
 import subprocess
 from pathlib import Path
 
 import numpy as np
-from command import BUILD, ROOT
+from command import BUILD, ROOT, TOOLCHAIN
 
-LLVM = Path(re.search(r"NORM_LLVM_ROOT:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1])
 NORM_OPT = BUILD / "bin/norm-opt"
 TO_LLVM = (ROOT / "examples/to-llvm.pipeline").read_text()
 
@@ -32,11 +30,11 @@ def link(llvm_dialect, output, libraries, *options):
     """Makes native code that finds the runtime in `libraries`."""
     pipe(
         llvm_dialect,
-        [LLVM / "bin/mlir-translate", "--mlir-to-llvmir"],
-        [LLVM / "bin/llc", "--relocation-model=pic", "--filetype=obj", "-o", f"{output}.o"],
+        [TOOLCHAIN / "bin/mlir-translate", "--mlir-to-llvmir"],
+        [TOOLCHAIN / "bin/llc", "--relocation-model=pic", "--filetype=obj", "-o", f"{output}.o"],
     )
     options += ("-lnormrt", "-lmlir_runner_utils", "-lmlir_c_runner_utils", "-lm")
-    for folder in (libraries, LLVM / "lib"):
+    for folder in (libraries, TOOLCHAIN / "lib"):
         options += (f"-L{folder}", f"-Wl,-rpath,{folder}")
     subprocess.run(["cc", f"{output}.o", "-o", output, *options], check=True)
 

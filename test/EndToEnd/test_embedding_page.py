@@ -2,7 +2,6 @@
 
 import ctypes
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from command import BUILD, ROOT
+from command import BUILD, ROOT, TOOLCHAIN
 
 from examples.pytorch.export import network
 
@@ -25,6 +24,7 @@ def follow(heading, *changes):
         assert old in script
         script = script.replace(old, new)
     Path("build").symlink_to(BUILD)
+    Path(".toolchain").symlink_to(TOOLCHAIN)
     Path("examples").symlink_to(ROOT / "examples")
     result = subprocess.run(
         ["bash", "-eo", "pipefail", "-c", script], capture_output=True, text=True
@@ -40,9 +40,11 @@ def test_from_pytorch_to_a_program():
     assert re.findall("is not raised: (.*)", result.stderr)[0] == "normc has no math.log"
 
 
+def test_plugin():
+    assert "normHost" in follow("In `mlir-opt`").stdout
+
+
 def build_between(*changes):
-    if not (shutil.which("nvcc") or Path("/usr/local/cuda").exists()):
-        pytest.skip("there is no CUDA toolkit")
     follow("Your own buffers and stream", *changes)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import BUILD, ROOT, assert_close
-from host_module import LLVM, link, pipe
+from command import BUILD, ROOT, TOOLCHAIN, assert_close
+from host_module import link, pipe
 from small_model import SHAPE, block
 
 pytestmark = pytest.mark.usefixtures("normc")
@@ -73,7 +73,7 @@ def test_compiler_outside_the_tree():
     link(pipe(b"", ["out/tiny-compiler", model, "cpu"]), "mixed", prefix / "lib")
     # The values are checked where mlir-runner prints them.
     checks = ROOT / "test/Embedding/loop.mlir"
-    pipe(b"", ["./mixed"], [LLVM / "bin/FileCheck", checks])
+    pipe(b"", ["./mixed"], [TOOLCHAIN / "libexec/llvm/FileCheck", checks])
 
 
 @pytest.mark.long
@@ -102,12 +102,19 @@ def test_libraries_link_with_the_archives_of_mlir():
     run("out/host")
 
 
+@pytest.mark.parametrize("file", ["bin/normc", "bin/norm-opt", "lib/libnormrt.so"])
+def test_no_library_is_looked_for_in_the_current_folder(file):
+    [path] = re.findall(r"\(RUNPATH\).*\[(.*)\]", run("readelf", "--dynamic", BUILD / file))
+    assert all(folder.startswith("$ORIGIN/") for folder in path.split(":"))
+
+
 def test_installed_tools():
     prefix, model = install(), ROOT / "examples/int8_norm.mlir"
     assert re.search(f"libnormrt.* => {re.escape(str(prefix))}", run("ldd", prefix / "bin/normc"))
+    assert str(TOOLCHAIN) not in run("ldd", prefix / "bin/normc", prefix / "bin/norm-opt")
     assert "instance_norm" in run(prefix / "bin/normc", "explain", model, "--device=cpu")
     plugin = f"--load-dialect-plugin={prefix}/lib/NormPlugin.so"
-    assert run(LLVM / "bin/mlir-opt", plugin, model) == run(prefix / "bin/norm-opt", model)
+    assert run(TOOLCHAIN / "bin/mlir-opt", plugin, model) == run(prefix / "bin/norm-opt", model)
 
 
 def test_runtime_alone_says_that_the_compiler_is_missing():

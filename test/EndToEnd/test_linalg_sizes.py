@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import BUILD, ROOT, RefusedError
+from command import BUILD, ROOT, TOOLCHAIN, RefusedError
 
-[LLVM] = re.findall(r"^NORM_LLVM_ROOT:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)
 TO_LLVM = (ROOT / "examples" / "to-llvm.pipeline").read_text()
 FILTER = "tensor<2x2x3xf32>"
 
@@ -75,12 +74,12 @@ def run_lowered(op, result, shapes):
     text = model_text(op, result, shapes) + "func.func @main() {" + "\n".join(lines) + "return }"
     for command in (
         [BUILD / "bin" / "norm-opt", "--norm-to-linalg"],
-        [Path(LLVM, "bin/mlir-opt"), f"--pass-pipeline={TO_LLVM}"],
+        [TOOLCHAIN / "bin/mlir-opt", f"--pass-pipeline={TO_LLVM}"],
     ):
         text = subprocess.check_output(command, input=text, text=True)
     # A failed assertion prints its message, and aborts without flushing it.
-    runner = ["stdbuf", "-o0", Path(LLVM, "bin/mlir-runner"), "--entry-point-result=void"]
-    runner.append(f"--shared-libs={LLVM}/lib/libmlir_c_runner_utils.so")
+    runner = ["stdbuf", "-o0", TOOLCHAIN / "bin/mlir-runner", "--entry-point-result=void"]
+    runner.append(f"--shared-libs={TOOLCHAIN}/lib/libmlir_c_runner_utils.so")
     return subprocess.run(runner, input=text, capture_output=True, text=True)
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from command import BUILD, ROOT, RefusedError
+from command import BUILD, ROOT, TOOLCHAIN, RefusedError
 from graphs import run_onnxruntime
 from onnx import TensorProto, numpy_helper, version_converter
 
-DATA = Path("/usr/share/libonnx-testdata/data")
+DATA = TOOLCHAIN / "share/onnx/onnx/backend/test/data"
 TABLE = (ROOT / "docs" / "onnx-ops.md").read_text()
 # Whether each op can run on tensors.
 CLAIMED = {op: bool(runs) for op, runs in re.findall(r"^\| (\w+) \| (yes|) \|", TABLE, re.M)}

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, parser
 
-SUITE = Path("/usr/share/libonnx-testdata/data/node")
+SUITE = Path(__file__).parents[2] / ".toolchain/share/onnx/onnx/backend/test/data/node"
 LARGEST_SEED = 4096
 
 # What ONNX's own tests lack: arithmetic on dynamic sizes, quantisation, and newer or rarer ops.

@@ -31,7 +31,6 @@ from nnunet import (
 
 import normc
 
-HEAD = Path("/usr/share/mricron/templates/ch2.nii.gz")
 USUAL = ("-m", "model", "-i", "scans", "-o", "labels", "-device", "cpu")
 
 
@@ -50,9 +49,9 @@ def without(*packages):
 
 @pytest.mark.long
 @on_both_devices
-def test_a_trained_model_on_a_real_head_without_pytorch(trained, device):
+def test_a_trained_model_on_a_real_head_without_pytorch(trained, head, device):
     Path("scans").mkdir()
-    shutil.copy(HEAD, "scans/head_0000.nii.gz")
+    shutil.copy(head, "scans/head_0000.nii.gz")
     model, environment = (
         trained / "nnunet_brain",
         without("torch", "nnunetv2", "scipy", "SimpleITK"),
@@ -68,9 +67,9 @@ def test_a_trained_model_on_a_real_head_without_pytorch(trained, device):
 
 @pytest.mark.long
 @on_both_devices
-def test_int8_agrees_with_f32_on_a_real_head(trained, device):
+def test_int8_agrees_with_f32_on_a_real_head(trained, head, device):
     Path("scans").mkdir()
-    shutil.copy(HEAD, "scans/head_0000.nii.gz")
+    shutil.copy(head, "scans/head_0000.nii.gz")
     predictor = normc.Predictor(
         trained / "nnunet_brain", device=device, precision="int8", mirror=False
     )

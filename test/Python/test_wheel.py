@@ -12,7 +12,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
-from command import BUILD, ROOT, assert_close, save
+from command import BUILD, ROOT, TOOLCHAIN, assert_close, save
 from small_model import block
 
 pytestmark = pytest.mark.long
@@ -37,17 +37,26 @@ def call(*command, env=None):
 def pip_environment():
     """The build gets the settings of the build folder, whose objects it reuses."""
     cache = (BUILD / "CMakeCache.txt").read_text()
-    kept = r"^(NORM_(?:CUDA|LLVM_ROOT|ONEDNN|UNITY)|CUDNN_INCLUDE_DIR|CMAKE_CUDA_COMPILER):\w+=(.*)"
-    defines = [f"{name}={value}" for name, value in re.findall(kept, cache, re.MULTILINE)]
+    kept = re.findall(r"^(NORM_(?:CUDA|ONEDNN|UNITY)):\w+=(.*)", cache, re.MULTILINE)
     launcher = f"{sys.executable};-IS;{Path(__file__).with_name('reuse_objects.py')}"
     return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
-        "SKBUILD_CMAKE_DEFINE": ";".join(defines),
+        "SKBUILD_CMAKE_DEFINE": ";".join(map("=".join, kept)),
         "CMAKE_CXX_COMPILER_LAUNCHER": launcher,
         "CMAKE_CUDA_COMPILER_LAUNCHER": launcher,
         "NORM_REUSED_BUILD": str(BUILD),
         "PIP_CONSTRAINT": str(ROOT / "requirements.txt"),
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     }
+
+
+def copy_of_the_source():
+    """A repository of the files as they are now, since the objects are of those."""
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    call(*git, "init", "source")
+    call(*git, "-C", "source", f"--work-tree={ROOT}", "add", "--all")
+    call(*git, "-C", "source", "commit", "--no-gpg-sign", "--message=All")
+    call(*git, "-C", "source", "reset", "--hard")
+    return Path("source").resolve()
 
 
 def pip(*arguments):
@@ -61,9 +70,13 @@ def install(what):
     return packages
 
 
+def bare_environment():
+    """With no compiler, linker or MLIR tool on the PATH."""
+    return {"PATH": str(Path("fresh/bin").resolve()), "NORM_CACHE_DIR": "cache"}
+
+
 def assert_works():
-    """With nothing on the PATH but the environment, so no compiler, linker or MLIR tool."""
-    alone = {"PATH": str(Path("fresh/bin").resolve()), "NORM_CACHE_DIR": "cache"}
+    alone = bare_environment()
     graph = block()
     save(graph.model())
     np.save("x.npy", graph.inputs[0])
@@ -74,11 +87,14 @@ def assert_works():
     assert "norm.instance_norm" in call("norm-opt", "model.mlir", env=alone)
     refusal = subprocess.run(["normc", "explain", "absent.onnx"], env=alone, capture_output=True)
     assert refusal.returncode == 1
+    doctor = subprocess.run(["normc", "doctor"], env=alone, capture_output=True, text=True)
+    assert "ok       cpu" in doctor.stdout
+    assert f"{alone['PATH']}/python -m pip install 'normc[ray]'" in doctor.stdout
 
 
 def assert_predicts(packages):
     """The demo's phantom, through the entry point and through the executable, without PyTorch."""
-    alone = {"PATH": str(Path("fresh/bin").resolve()), "NORM_CACHE_DIR": "cache"}
+    alone = bare_environment()
     assert not (packages / "torch").exists()
     call("python", ROOT / "examples" / "phantom.py", ".", env=alone)
     options = ["predict", "-m", "model", "-i", "scans", "-o", "labels", "-step_size", "1"]
@@ -91,7 +107,8 @@ def assert_predicts(packages):
 
 
 def assert_self_contained(package):
-    for binary in [*package.glob("bin/*"), *package.glob("*.so"), *package.glob("lib/libnormrt*")]:
+    for binary in [*package.glob("bin/*"), *package.glob("*.so"), *package.glob("lib/*.so*")]:
+        assert str(TOOLCHAIN) not in call("readelf", "--dynamic", binary)
         needed = re.findall(r"(\S+) => (\S+)", call("/usr/bin/ldd", binary, env={}))
         assert needed
         for name, path in needed:
@@ -113,40 +130,41 @@ def assert_finds_nvidia_packages(packages):
             assert packages / library.parent.relative_to(ours) in searched
 
 
+def assert_builds_a_program(package):
+    assert (package / "lib/cmake/Norm/Norm-compiler.cmake").exists()
+    source = ROOT / "examples/programs"
+    call("cmake", "-S", source, "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={package}")
+    call("cmake", "--build", "out", "--target", "run-model")
+    call("normc", "compile", "model.onnx", "--device=cpu", "-o", "model.so", env=bare_environment())
+    np.load("x.npy").tofile("x.bin")
+    call("out/run-model", "model.so", "x.bin", "y.bin", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert_close([np.fromfile("y.bin", np.float32)], [np.load("normc.npy").ravel()])
+    plugin = f"--load-dialect-plugin={package}/lib/NormPlugin.so"
+    assert "norm.instance_norm" in call("mlir-opt", plugin, "model.mlir")
+
+
 def test_wheel():
-    pip("wheel", "--no-deps", "--wheel-dir=dist", ROOT)
-    [wheel] = Path("dist").glob("normc-*.whl")
+    source = copy_of_the_source()
+    (source / ".venv").symlink_to(sys.prefix)
+    call(source / "dev", "wheel", env=pip_environment())
+    [wheel] = source.glob("dist/normc-*-cp310-abi3-manylinux_2_28_x86_64.whl")
+    assert wheel.stat().st_size < 100e6
     with zipfile.ZipFile(wheel) as archive:
-        names = {Path(name).name for name in archive.namelist()}
-    assert {"py.typed", "_runtime.pyi", "NormRuntime.h", "LICENSE"} <= names
-    assert {"libdnnl2", "libgomp1", "libhwy1", "llvm-22-dev", "nanobind"} <= names, "licences"
-    assert {"libexif-dev", "libpng-dev", "libjpeg62-turbo-dev", "libxxhash-dev"} <= names
+        paths = [Path(name) for name in archive.namelist()]
+    assert {"py.typed", "_runtime.pyi", "NormRuntime.h", "LICENSE"} <= {path.name for path in paths}
+    assert not [path for path in paths if path.parts[0] == "normc.libs"], "auditwheel added these"
+    licensed = {path.parent.name for path in paths if "third-party" in path.parts}
+    assert {"gcc", "libexif", "libhwy", "libprotobuf", "mlir", "nanobind", "onednn"} <= licensed
     packages = install(f"{wheel}[predict]")
     assert_works()
     assert_predicts(packages)
     assert_self_contained(packages / "normc")
     assert_finds_nvidia_packages(packages)
+    assert_builds_a_program(packages / "normc")
 
 
 def test_git_url():
-    """From a repository of the files as they are now, since the objects are of those."""
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    call(*git, "init", "source")
-    call(*git, "-C", "source", f"--work-tree={ROOT}", "add", "--all")
-    call(*git, "-C", "source", "commit", "--no-gpg-sign", "--message=All")
-    install(f"git+{Path('source').resolve().as_uri()}")
-    shutil.rmtree("source")
+    source = copy_of_the_source()
+    install(f"git+{source.as_uri()}")
+    shutil.rmtree(source)
     assert_works()
-
-
-def test_missing_build_dependency_says_what_to_install():
-    hidden = "--config-settings=cmake.define.CMAKE_DISABLE_FIND_PACKAGE_MLIR=ON"
-    command = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", hidden]
-    environment = pip_environment() | {"SKBUILD_CMAKE_DEFINE": "NORM_CUDA=OFF"}
-    result = subprocess.run([*command, ROOT], env=environment, capture_output=True, text=True)
-    assert result.returncode != 0
-    advice = result.stderr.partition("apt-get install")[2].partition("For an LLVM")[0]
-    [packages] = re.findall(r"BUILD_PACKAGES=\((.*?)\)", (ROOT / "dev").read_text(), re.DOTALL)
-    # pip brings the first two, and only the tests need the others.
-    expected = set(packages.split()) - {"cmake", "ninja-build", "python3-venv", "libgtest-dev"}
-    assert set(advice.split()) - {"\\"} == expected

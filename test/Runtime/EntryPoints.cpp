@@ -1,6 +1,7 @@
 #include "EntryPoints.h"
 
 #include "NormRuntime/NormHost.h"
+#include "NormRuntime/NormSystem.h"
 
 #include <algorithm>
 #include <cstring>
@@ -71,6 +72,7 @@ void EntryPointTest::addContextCalls() {
   char *device = zeros<char>(64), *bytes = keep(std::array<char, 64>{})->data();
   add(NAMED(normLastError), Query);
   add(NAMED(normCacheDirectory), Query);
+  add(NAMED(normFindDependency), Action, NORM_DEPENDENCY_CUDA_RUNTIME, keep(NormDependencyInfo{}));
   add(NAMED(normTensorBytes), Action, keep(describe({2, 3})), keep(size_t{}));
   add(NAMED(normCreateContext), Action, GetParam(), 0, &created.context);
   add(NAMED(normDestroyContext), Destructor, context());

@@ -19,7 +19,8 @@ protected:
   Usage measure() const {
     constexpr double kMegabyte = 1 << 20;
     malloc_trim(0);
-    const struct mallinfo2 heap = mallinfo2();
+    // glibc 2.28 has no mallinfo2, and the heap stays far below the 2 GB that this one counts.
+    const struct mallinfo heap = mallinfo();
     double pages = 0, residentPages = 0;
     std::ifstream("/proc/self/statm") >> pages >> residentPages;
     size_t available = 0;

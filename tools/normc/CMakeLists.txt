@@ -1,8 +1,7 @@
 find_package(CLI11 REQUIRED CONFIG)
-find_package(ZLIB REQUIRED)
-find_library(EXIF_LIBRARY libexif.a REQUIRED)
-find_library(PNG_STATIC_LIBRARY libpng16.a REQUIRED)
-find_library(JPEG_STATIC_LIBRARY libjpeg.a REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_library(EXIF_LIBRARY exif REQUIRED)
 
 add_executable(normc
   Array.cpp
@@ -23,4 +22,4 @@ target_compile_definitions(normc PRIVATE NORM_VERSION="${PROJECT_VERSION}")
 # The cache knows the compiler by this.
 target_link_options(normc PRIVATE LINKER:--build-id=sha1)
 target_link_libraries(normc PRIVATE NormCompiler NormRuntime CLI11::CLI11
-  ${EXIF_LIBRARY} ${PNG_STATIC_LIBRARY} ${JPEG_STATIC_LIBRARY} ZLIB::ZLIB)
+  ${EXIF_LIBRARY} JPEG::JPEG PNG::PNG)

@@ -17,16 +17,20 @@ namespace {
 using namespace normc;
 
 constexpr int kStatusOutputsDiffer = 2;
-constexpr const char *kPredict = "predict";
 
-/// The Python package has that command. A build puts its launcher beside this program, and pip puts
-/// it on the PATH. `arguments` starts with the command's name.
-[[noreturn]] void becomePredict(char **arguments) {
-  constexpr const char *kLauncher = "normc-predict";
+/// The commands of the Python package, and their summaries.
+constexpr std::pair<const char *, const char *> kPythonCommands[] = {
+    {"predict", "Label a folder of scans with a trained nnU-Net"},
+    {"doctor", "Check this machine, and say how to fix what is missing"}};
+
+/// A build puts their launchers beside this program, and pip puts them on the PATH. `arguments`
+/// starts with the command's name.
+[[noreturn]] void becomePython(char **arguments) {
+  const std::string name = arguments[0], launcher = "normc-" + name;
   const std::string self = llvm::sys::fs::getMainExecutable(nullptr, nullptr);
-  execv((llvm::sys::path::parent_path(self) + "/" + kLauncher).str().c_str(), arguments);
-  execvp(kLauncher, arguments);
-  throw std::runtime_error("predict needs the Python package: pip install '.[predict]'");
+  execv((llvm::sys::path::parent_path(self) + "/" + launcher).str().c_str(), arguments);
+  execvp(launcher.c_str(), arguments);
+  throw std::runtime_error(name + " needs the Python package: pip install '.[predict]'");
 }
 
 void defineCheckOptions(CLI::App &check, Arguments &arguments) {
@@ -78,7 +82,8 @@ void defineCommands(CLI::App &app, Arguments &arguments, int &status) {
                               status = checkCommand(given) ? 0 : kStatusOutputsDiffer;
                             });
 
-  app.add_subcommand(kPredict, "Label a folder of scans with a trained nnU-Net");
+  for (auto [name, summary] : kPythonCommands)
+    app.add_subcommand(name, summary);
 
   for (CLI::App *each : {run, compile, explain, bench, check}) {
     each->add_option("--device", arguments.device, "auto takes a GPU if there is one")
@@ -150,8 +155,9 @@ void returnFreedBlocks() {
 }
 
 int dispatch(int argc, char **argv, Arguments &arguments) try {
-  if (argc > 1 && llvm::StringRef(argv[1]) == kPredict)
-    becomePredict(argv + 1);
+  if (argc > 1 &&
+      llvm::is_contained(llvm::make_first_range(kPythonCommands), llvm::StringRef(argv[1])))
+    becomePython(argv + 1);
   // A file that hits its size limit then fails as a full disk does.
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   blockIgnoredSignals();

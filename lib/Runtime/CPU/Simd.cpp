@@ -1,4 +1,5 @@
 #include "CPU/Simd.h"
+#include "CPU/Dispatch.h"
 
 #include "Core/Float16.h"
 
@@ -6,7 +7,6 @@
 #include <cmath>
 #include <cstring>
 
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "CPU/Simd.cpp"
 #include <hwy/foreach_target.h>
@@ -201,22 +201,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace normrt::cpu {
 
-HWY_EXPORT(decode);
-HWY_EXPORT(encode);
-HWY_EXPORT(accumulate);
-HWY_EXPORT(addRows);
-HWY_EXPORT(addSquares);
-HWY_EXPORT(maximize);
-HWY_EXPORT(affine);
-HWY_EXPORT(combineAll);
-HWY_EXPORT(activate);
-
 const float *readRun(const Encoding &encoding, const void *tensor, int64_t offset, int64_t count,
                      float *staging) {
   if (encoding.type == NORM_F32)
     return static_cast<const float *>(tensor) + offset;
   const char *from = static_cast<const char *>(tensor) + offset * elementBytes(encoding.type);
-  HWY_DYNAMIC_DISPATCH(decode)(encoding, from, staging, count);
+  NORM_DISPATCH(decode)(encoding, from, staging, count);
   return staging;
 }
 
@@ -226,38 +216,38 @@ void writeRun(const Encoding &encoding, void *tensor, int64_t offset, int64_t co
   if (encoding.type == NORM_F32)
     std::memmove(to, values, count * sizeof(float));
   else
-    HWY_DYNAMIC_DISPATCH(encode)(encoding, values, to, count);
+    NORM_DISPATCH(encode)(encoding, values, to, count);
 }
 
 void accumulateRun(const float *x, const float *pivots, float *sums, float *squares,
                    int64_t count) {
-  HWY_DYNAMIC_DISPATCH(accumulate)(x, pivots, sums, squares, count);
+  NORM_DISPATCH(accumulate)(x, pivots, sums, squares, count);
 }
 
 void addRuns(const float *x, int64_t rows, int64_t pitch, double *sums, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(addRows)(x, rows, pitch, sums, count);
+  NORM_DISPATCH(addRows)(x, rows, pitch, sums, count);
 }
 
 void addSquaresRun(const float *x, float *squares, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(addSquares)(x, squares, count);
+  NORM_DISPATCH(addSquares)(x, squares, count);
 }
 
 void affineRun(const float *x, const float *pivots, const float *gains, const float *offsets,
                float *y, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(affine)(x, pivots, gains, offsets, y, count);
+  NORM_DISPATCH(affine)(x, pivots, gains, offsets, y, count);
 }
 
 void combineRun(int32_t kind, const float *a, const float *b, float *y, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(combineAll)(kind, a, b, y, count);
+  NORM_DISPATCH(combineAll)(kind, a, b, y, count);
 }
 
 void activateRun(Activation activation, float *values, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(activate)(activation, values, count);
+  NORM_DISPATCH(activate)(activation, values, count);
 }
 
 void findMaxima(const MapWindow &window, float fallback, float *maxima, int32_t *pixels,
                 int64_t count) {
-  HWY_DYNAMIC_DISPATCH(maximize)(window, fallback, maxima, pixels, count);
+  NORM_DISPATCH(maximize)(window, fallback, maxima, pixels, count);
 }
 
 void clearPadding(const Geometry &geometry, NormType type, void *tensor, int64_t offset,

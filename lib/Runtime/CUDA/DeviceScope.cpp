@@ -9,7 +9,7 @@ namespace normrt::cuda {
 namespace {
 
 struct Driver {
-  LoadedLibrary library{"libcuda.so.1", "ops", "NVIDIA's driver"};
+  LoadedLibrary library{{"libcuda.so.1"}, "ops", "NVIDIA's driver"};
   NORM_LOAD(cuCtxGetCurrent);
   NORM_LOAD(cuCtxSetCurrent);
   NORM_LOAD(cuStreamGetCtx);

@@ -4,17 +4,25 @@
 #include "Core/Error.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 namespace normrt::cuda {
 
 class LoadedLibrary {
 public:
-  /// `users` and `name` are for messages, such as "convolutions" and "cuDNN 9".
-  LoadedLibrary(const std::string &file, const char *users, const std::string &name)
-      : name(name), handle(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-    if (!handle)
-      fail(NORM_UNAVAILABLE, users, " on the GPU need ", name,
-           "; install it, or add its folder to LD_LIBRARY_PATH (", dlerror(), ")");
+  /// Takes the first of the files that loads. `users` and `name` are for messages, such as
+  /// "convolutions" and "cuDNN 9".
+  LoadedLibrary(std::initializer_list<const char *> files, const char *users, const char *name)
+      : name(name) {
+    std::string causes;
+    for (const char *file : files) {
+      handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+      if (handle)
+        return;
+      causes += join(causes.empty() ? "" : "; ", dlerror());
+    }
+    fail(NORM_UNAVAILABLE, users, " on the GPU need ", name,
+         "; 'normc doctor' says how to install it (", causes, ")");
   }
 
   template <class Function> Function *find(const char *symbol) const {
@@ -24,9 +32,15 @@ public:
     return reinterpret_cast<Function *>(address);
   }
 
+  const char *path() const {
+    const link_map *loaded = nullptr;
+    dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void *>(&loaded));
+    return loaded->l_name;
+  }
+
 private:
-  std::string name;
-  void *handle;
+  const char *name;
+  void *handle = nullptr;
 };
 
 /// Declares a pointer to the function of that name, after a member `library`.

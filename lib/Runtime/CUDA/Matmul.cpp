@@ -1,5 +1,6 @@
 // Matrix products through cuBLASLt. The algorithm is chosen once, so every run gives the same bits.
 #include "CUDA/CudaBackend.h"
+#include "CUDA/Dependencies.h"
 #include "CUDA/DeviceScope.h"
 #include "CUDA/LoadedLibrary.h"
 
@@ -11,8 +12,10 @@ namespace normrt::cuda {
 namespace {
 
 struct Functions {
-  LoadedLibrary library{join("libcublasLt.so.", CUBLAS_VER_MAJOR), "matmuls",
-                        join("cuBLAS ", CUBLAS_VER_MAJOR)};
+  /// The two agree in all that is used here, and a PyTorch beside us may bring either.
+  LoadedLibrary library{{"libcublasLt.so.12", "libcublasLt.so.13"}, "matmuls", "cuBLAS 12 or 13"};
+  NORM_LOAD(cublasLtGetVersion);
+  NORM_LOAD(cublasLtGetCudartVersion);
   NORM_LOAD(cublasLtGetStatusString);
   NORM_LOAD(cublasLtCreate);
   NORM_LOAD(cublasLtDestroy);
@@ -154,6 +157,11 @@ private:
 };
 
 } // namespace
+
+NormDependencyInfo findCublas() {
+  return {int32_t(api().cublasLtGetVersion()), int32_t(api().cublasLtGetCudartVersion()),
+          api().library.path()};
+}
 
 Kernel CudaBackend::matmul(const MatmulProblem &problem) {
   if (const int64_t longest = std::max({problem.rows, problem.columns, problem.depth});

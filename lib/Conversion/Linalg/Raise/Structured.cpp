@@ -78,7 +78,7 @@ private:
     SmallVector<std::vector<int64_t>> positions(body.loops().size());
     auto add = [&](Table::Index index) {
       for (auto [loop, at] : llvm::zip_equal(reduced, index))
-        positions[loop] = {at};
+        positions[loop].assign(1, at);
       const Table next = lanes.select(term, positions).constant;
       total = Table::ofScalarOp(accumulation.combiner,
                                 {isTermFirst ? next : total, isTermFirst ? total : next});

@@ -1,11 +1,11 @@
 #include "CPU/Convolution/Products.h"
+#include "CPU/Dispatch.h"
 
 #include "Core/Formulas.h"
 
 #include <algorithm>
 #include <cmath>
 
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "CPU/Convolution/Products.cpp"
 #include <hwy/foreach_target.h>
@@ -168,14 +168,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace normrt::cpu {
 
-HWY_EXPORT(multiply);
-HWY_EXPORT(registers);
-
-Registers describeRegisters() { return HWY_DYNAMIC_DISPATCH(registers)(); }
+Registers describeRegisters() { return NORM_DISPATCH(registers)(); }
 
 void multiplyTile(Lanes lanes, const Tile &tile, std::span<const ChannelBlock> blocks,
                   const Factors &factors) {
-  HWY_DYNAMIC_DISPATCH(multiply)(lanes, tile, blocks, factors);
+  NORM_DISPATCH(multiply)(lanes, tile, blocks, factors);
 }
 
 } // namespace normrt::cpu

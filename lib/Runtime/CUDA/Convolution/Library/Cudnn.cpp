@@ -1,5 +1,6 @@
 #include "CUDA/Convolution/Library/Cudnn.h"
 
+#include "CUDA/Dependencies.h"
 #include "CUDA/DeviceScope.h"
 #include "CUDA/LoadedLibrary.h"
 
@@ -10,7 +11,7 @@ namespace normrt::cuda {
 namespace {
 
 struct Functions {
-  LoadedLibrary library{"libcudnn.so.9", "convolutions", "cuDNN 9"};
+  LoadedLibrary library{{"libcudnn.so.9"}, "convolutions", "cuDNN 9"};
   NORM_LOAD(cudnnGetVersion);
   NORM_LOAD(cudnnGetCudartVersion);
   NORM_LOAD(cudnnGetErrorString);
@@ -47,6 +48,11 @@ void check(cudnnStatus_t status, const char *action) {
 }
 
 } // namespace
+
+NormDependencyInfo findCudnn() {
+  return {int32_t(api().cudnnGetVersion()), int32_t(api().cudnnGetCudartVersion()),
+          api().library.path()};
+}
 
 CudnnDescriptor::CudnnDescriptor(cudnnBackendDescriptorType_t type) {
   cudnnBackendDescriptor_t created = nullptr;

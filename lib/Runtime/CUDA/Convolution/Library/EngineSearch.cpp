@@ -4,6 +4,7 @@
 #include "CUDA/Convolution/Library/EngineErrata.h"
 #include "CUDA/Convolution/Library/EngineTrial.h"
 #include "CUDA/CudaBackend.h"
+#include "CUDA/Dependencies.h"
 #include "CUDA/TuningCache.h"
 #include "Ops/Ops.h"
 #include "Target/Times.h"
@@ -162,9 +163,13 @@ private:
   }
 
   std::string cacheKey() const {
+    // One version of cuDNN may list other engines for each CUDA, and machines may share the
+    // records.
+    const NormDependencyInfo library = findCudnn();
     std::string key =
-        join(backend.deviceName(), " cuDNN ", CudnnHandle::version(), ": ", x, ", ", w, ", ", y,
-             problem.transposed ? " transposed" : "", problem.allowTf32 ? " tf32" : "");
+        join(backend.deviceName(), " cuDNN ", library.version, " for ", library.cudaVersion, ": ",
+             x, ", ", w, ", ", y, problem.transposed ? " transposed" : "",
+             problem.allowTf32 ? " tf32" : "");
     for (const WindowAxis &axis : cudnnAxes(problem))
       key += join(' ', axis.stride, '/', axis.dilation, '/', axis.before);
     return key;

@@ -1,0 +1,56 @@
+"""How toolchain/install gets micromamba, and what it does after a failure. Nothing is downloaded."""
+
+import hashlib
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from command import ROOT
+
+UTILITIES = "bash cat chmod dirname flock grep head mkdir mv realpath rm sha256sum uname"
+FAILING_MICROMAMBA = '#!/bin/sh\necho 2.9.0\necho "micromamba $1" >&2\nexit 3\n'
+
+
+@pytest.fixture
+def install():
+    """A copy of the script that trusts the stand-in, on a system without micromamba."""
+    shutil.copytree(ROOT / "toolchain", "toolchain")
+    script, digest = Path("toolchain/install"), hashlib.sha256(FAILING_MICROMAMBA.encode())
+    script.write_text(re.sub(r"(?<=SHA256=)\w+", digest.hexdigest(), script.read_text()))
+    Path("bin").mkdir()
+    for name in [*UTILITIES.split(), "curl"]:
+        Path("bin", name).symlink_to(shutil.which(name) or pytest.skip(f"there is no {name}"))
+    environment = {
+        "PATH": str(Path("bin").resolve()),
+        "NORM_TOOLCHAIN_DIR": "tools",
+        "NORM_MICROMAMBA_URL": Path("mirror").resolve().as_uri(),
+    }
+
+    def run():
+        result = subprocess.run([script], env=environment, capture_output=True, text=True)
+        assert result.returncode != 0
+        assert result.stdout == ""
+        return result.stderr
+
+    return run
+
+
+def test_says_what_to_do_without_micromamba(install):
+    assert "cannot download micromamba 2.9.0; put it on the PATH" in install()
+
+
+def test_does_not_run_a_download_with_another_checksum(install):
+    Path("mirror").write_text(FAILING_MICROMAMBA + "\n")
+    printed = install()
+    assert "checksum differs" in printed
+    assert "micromamba create" not in printed
+    assert not Path("tools/micromamba").exists()
+
+
+def test_keeps_micromamba_and_tries_a_failed_installation_again(install):
+    Path("mirror").write_text(FAILING_MICROMAMBA)
+    assert "micromamba create" in install()
+    Path("mirror").unlink()
+    assert "micromamba create" in install()
