@@ -36,11 +36,14 @@ def clang_flags(command: str) -> list[str]:
             flags += [word, following]
         elif word.startswith("-isystem="):
             flags += word.split("=", 1)
+        # A package's name, which would be taken for a subtraction.
+        elif word.startswith("-DNB_BACKEND_PYPI="):
+            continue
         elif word.startswith(("-D", "-I", "-std=", "-fopenmp")):
             flags.append(word)
     if any(word.endswith("/nvcc") for word in words):
         flags += ["-xcuda", "--cuda-host-only", f"--cuda-path={TOOLCHAIN}/targets/x86_64-linux"]
-        flags.append(f"-include{ROOT}/.ci/MissingIntrinsics.cuh")
+        flags += [f"-idirafter{ROOT}/.ci", f"-include{ROOT}/.ci/MissingIntrinsics.cuh"]
     if "-fopenmp" in flags:
         flags.append(f"-idirafter{gcc_headers()}")
     return flags

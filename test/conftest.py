@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from command import BUILD, ROOT, TOOLCHAIN
 
-# One on PYTHONPATH comes first, such as a build for another version of Python.
+# An installed one comes first.
 sys.path.append(str(BUILD / "python"))
 # The system may have no compiler, CMake or git.
 os.environ["PATH"] = f"{TOOLCHAIN}/bin{os.pathsep}{os.environ['PATH']}"

@@ -3,6 +3,11 @@
 execute_process(COMMAND ${CMAKE_CURRENT_LIST_DIR}/install
   OUTPUT_VARIABLE NORM_TOOLCHAIN OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
+# Modules and conda set these, and would tie a wheel to this machine. Use CMAKE_CXX_FLAGS instead.
+foreach(variable CFLAGS CXXFLAGS CUDAFLAGS CUDAHOSTCXX LDFLAGS)
+  unset(ENV{${variable}})
+endforeach()
+
 set(CMAKE_C_COMPILER ${NORM_TOOLCHAIN}/bin/gcc CACHE FILEPATH "")
 set(CMAKE_CXX_COMPILER ${NORM_TOOLCHAIN}/bin/g++ CACHE FILEPATH "")
 set(CMAKE_CUDA_COMPILER ${NORM_TOOLCHAIN}/bin/nvcc CACHE FILEPATH "")

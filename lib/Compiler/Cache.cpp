@@ -77,14 +77,18 @@ bool stored(const std::string &path, const std::string &entry) try {
   return false;
 }
 
-/// Not llvm::pruneCache, which aborts if the folder is deleted under it. `now` is by the file
-/// system's clock, from which that of a machine that mounts it may differ.
-void prune(const std::string &folder, llvm::sys::TimePoint<> now) {
+/// Not llvm::pruneCache, which aborts if the folder is deleted under it.
+void prune(const std::string &folder) {
   using namespace std::chrono;
   constexpr uint64_t kMostBytes = uint64_t{4} << 30;
   constexpr minutes kEntryLifetime = weeks(1);
   // A live writer only copies a file, so one that has been still this long was killed.
   constexpr minutes kPartLifetime(10);
+  // The folder has just been written. This machine's clock may differ from the file system's.
+  fs::file_status written;
+  if (fs::status(folder, written))
+    return;
+  const auto now = written.getLastModificationTime();
   std::vector<std::tuple<system_clock::duration, uint64_t, std::string>> files;
   std::error_code error;
   for (fs::directory_iterator file(folder, error), end; file != end && !error;
@@ -114,9 +118,8 @@ void withEntry(Identify identify, llvm::function_ref<void(TemporaryFile &)> comp
   compile(library);
   const std::string path = library.flushedPath();
   if (!entry.empty()) {
-    fs::file_status written;
-    const bool isDated = stored(path, entry) && !fs::status(entry, written);
-    prune(folder, isDated ? written.getLastModificationTime() : std::chrono::system_clock::now());
+    std::ignore = stored(path, entry);
+    prune(folder);
   }
   use(path);
 }

@@ -33,7 +33,8 @@ def link(llvm_dialect, output, libraries, *options):
         [TOOLCHAIN / "bin/mlir-translate", "--mlir-to-llvmir"],
         [TOOLCHAIN / "bin/llc", "--relocation-model=pic", "--filetype=obj", "-o", f"{output}.o"],
     )
-    options += ("-lnormrt", "-lmlir_runner_utils", "-lmlir_c_runner_utils", "-lm")
+    # MLIR's come first, so that they get the toolchain's libstdc++ and not the system's older one.
+    options += ("-lmlir_runner_utils", "-lmlir_c_runner_utils", "-lnormrt", "-lm")
     for folder in (libraries, TOOLCHAIN / "lib"):
         options += (f"-L{folder}", f"-Wl,-rpath,{folder}")
     subprocess.run(["cc", f"{output}.o", "-o", output, *options], check=True)

@@ -3,7 +3,6 @@
 import re
 import signal
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest

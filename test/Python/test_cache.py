@@ -114,7 +114,8 @@ def test_each_option_is_part_of_the_key():
 def test_a_copy_of_the_compiler_shares_entries_and_another_build_does_not(graph):
     def compile_with_copy():
         command = ["./normc", "compile", "model.onnx", "--device=cpu", "-o", "model.so"]
-        subprocess.run(command, env=os.environ | {"LD_LIBRARY_PATH": BUILD / "lib"}, check=True)
+        libraries = f"{BUILD}/lib:{BUILD}/lib/normc"
+        subprocess.run(command, env=os.environ | {"LD_LIBRARY_PATH": libraries}, check=True)
 
     assert_compiles(graph)
     first = entries()

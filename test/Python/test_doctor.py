@@ -3,13 +3,14 @@
 import dataclasses
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from command import BUILD
+from command import BUILD, ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -43,7 +44,8 @@ def test_reports_this_machine():
 
 
 @pytest.mark.gpu
-def test_runs_its_network_on_the_gpu():
+def test_runs_its_network_on_the_gpu(monkeypatch):
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
     found = checks()
     assert {found[name]["status"] for name in ("driver", "cuDNN", "cuBLAS", "cuda:0")} == {"ok"}
     assert set(found["cuda:0"]["details"]["errors"]) == {"f32", "f16"}
@@ -76,10 +78,9 @@ def test_a_wrong_result_is_a_problem(monkeypatch):
 
 def stand_in(file, source="", **results):
     """A library with the functions that the runtime asks for, whose results are 0 unless given."""
-    runtime = (BUILD / "lib/libnormrt.so").read_bytes()
-    prefix = file.partition(".")[0].removeprefix("lib").encode()
-    names = {name.decode() for name in runtime.split(b"\0") if name.startswith(prefix)}
-    for name in filter(str.isidentifier, () if source else names):
+    code = "".join(path.read_text() for path in (ROOT / "lib/Runtime/CUDA").rglob("*.cpp"))
+    prefix = file.partition(".")[0].removeprefix("lib")
+    for name in () if source else re.findall(rf"NORM_LOAD\(({prefix}\w+)", code):
         source += f"long {name}(void) {{ return {results.get(name, 0)}; }}\n"
     Path("lib").mkdir(exist_ok=True)
     command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", f"lib/{file}"]
@@ -110,6 +111,7 @@ def test_reads_versions_from_the_libraries_that_the_runtime_loads():
     assert found["cuDNN"]["summary"] == (
         f"9.19.1 for CUDA 13, at {Path.cwd()}/lib/libcudnn.so.9, needs a driver of 580 or newer"
     )
+    assert found["cuDNN"]["fix"].startswith("unset LD_LIBRARY_PATH")
     assert found["cuBLAS"]["summary"].startswith("12.8.4 for CUDA 12")
     assert found["cuBLAS"]["status"] == found["cpu"]["status"] == "ok"
 
@@ -175,7 +177,36 @@ FAULTS = {
         *("GPU", "note", "none is visible", "unset CUDA_VISIBLE_DEVICES"),
     ),
     "no cudnn": ({"cudnn": ABSENT}, "cuDNN", "problem", "not found", EXTRA),
-    "no cublas": ({"cublas": ABSENT}, "cuBLAS", "problem", "not found", EXTRA),
+    "no cublas": (
+        {"cublas": ABSENT},
+        "cuBLAS",
+        "problem",
+        "not found",
+        f"{PIP} install 'normc[cuda12]'",
+    ),
+    "slurm": (
+        {"driver": driver([12, 4], 100), "gpus": [], "visible_devices": "", "is_slurm_job": True},
+        *("GPU", "note", "none is visible", "srun --gres"),
+    ),
+    "silent driver": (
+        {"driver": {"error": "there was no answer"}, "gpus": []},
+        *("driver", "problem", "no answer", "nvidia-smi"),
+    ),
+    "silent card": (
+        {"gpus": [{"error": "no answer"}]},
+        "cuda:0",
+        "problem",
+        "no answer",
+        "nvidia-smi",
+    ),
+    "half a cudnn": ({"gpus": [{"error": "no libcudnn_ops"}]}, "cuda:0", "problem", "ops", EXTRA),
+    "full disk": (
+        {"cpu": {"error": "cannot write into /tmp"}},
+        "cpu",
+        "problem",
+        "/tmp",
+        "export TMPDIR",
+    ),
     "build tree": (
         {"cudnn": ABSENT, "is_build_tree": True},
         *("cuDNN", "problem", "not found", "toolchain/install --gpu"),
@@ -236,7 +267,5 @@ def test_whatever_the_faults_a_problem_comes_with_a_fix(names):
     changes = {key: value for name in names for key, value in FAULTS[name][0].items()}
     findings = diagnose(dataclasses.replace(HEALTHY, **changes))
     assert len({finding.name for finding in findings}) == len(findings)
-    assert all(finding.fix for finding in findings if finding.status == "problem") or any(
-        finding.fix and finding.name == "driver" for finding in findings
-    )
+    assert all(finding.fix for finding in findings if finding.status == "problem")
     assert not any(finding.fix for finding in findings if finding.status == "ok")

@@ -5,7 +5,6 @@ import copy
 import gc
 import multiprocessing
 import pickle
-import re
 import subprocess
 import sys
 import threading
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tomllib
 from command import NETWORK_ERROR, ROOT, Normc, assert_close, error, on_both_devices, save
 from graphs import Graph, noise, run_onnxruntime, single
 from small_model import SHAPE, block
@@ -282,10 +282,11 @@ for way in normc.compile, lambda module: torch.compile(module, backend="normc"):
     assert printed.count("needs PyTorch 2.8 or later, not 2.7.1+cu126") == 2
 
 
-def test_no_extra_brings_a_cudnn_that_could_overwrite_pytorchs():
-    project = (ROOT / "pyproject.toml").read_text().partition("[project.scripts]")[0]
-    requirements = re.findall(r'"(nvidia[^"]*)"', project)
-    assert requirements and not any("cudnn" in each for each in requirements)
+def test_only_the_extra_cuda_brings_a_cudnn_and_it_accepts_pytorchs_pin():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"] | {"": project["dependencies"]}
+    found = [(name, each) for name in extras for each in extras[name] if "cudnn" in each]
+    assert found == [("cuda", "nvidia-cudnn-cu12>=9,<10")]
 
 
 def test_stub_names_what_the_extension_has():

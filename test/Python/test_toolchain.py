@@ -1,4 +1,4 @@
-"""How toolchain/install gets micromamba, and what it does after a failure. Nothing is downloaded."""
+"""How toolchain/install gets micromamba, from a file here, and what it does after a failure."""
 
 import hashlib
 import re
@@ -28,8 +28,8 @@ def install():
         "NORM_MICROMAMBA_URL": Path("mirror").resolve().as_uri(),
     }
 
-    def run():
-        result = subprocess.run([script], env=environment, capture_output=True, text=True)
+    def run(**changes):
+        result = subprocess.run([script], env=environment | changes, capture_output=True, text=True)
         assert result.returncode != 0
         assert result.stdout == ""
         return result.stderr
@@ -54,3 +54,10 @@ def test_keeps_micromamba_and_tries_a_failed_installation_again(install):
     assert "micromamba create" in install()
     Path("mirror").unlink()
     assert "micromamba create" in install()
+
+
+def test_refuses_a_folder_with_a_space_before_it_downloads(install):
+    assert "set NORM_TOOLCHAIN_DIR to a path without spaces" in install(
+        NORM_TOOLCHAIN_DIR="my tools"
+    )
+    assert not Path("my tools").exists()

@@ -43,6 +43,9 @@ def pip_environment():
         "SKBUILD_CMAKE_DEFINE": ";".join(map("=".join, kept)),
         "CMAKE_CXX_COMPILER_LAUNCHER": launcher,
         "CMAKE_CUDA_COMPILER_LAUNCHER": launcher,
+        # As a cluster's modules may set them.
+        "LDFLAGS": f"-Wl,-rpath,{TOOLCHAIN}/lib",
+        "CXXFLAGS": "-no-such-option",
         "NORM_REUSED_BUILD": str(BUILD),
         "PIP_CONSTRAINT": str(ROOT / "requirements.txt"),
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",

@@ -22,5 +22,5 @@ Function *chooseVersion(Function *baseline, std::type_identity_t<Function *> avx
 
 } // namespace normrt::cpu
 
-#define NORM_DISPATCH(name)                                                                        \
+#define NORM_BEST_VERSION(name)                                                                    \
   chooseVersion(&HWY_STATIC_DISPATCH(name), HWY_CHOOSE_AVX2(name), HWY_CHOOSE_AVX3(name))

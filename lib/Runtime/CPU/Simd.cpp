@@ -206,7 +206,7 @@ const float *readRun(const Encoding &encoding, const void *tensor, int64_t offse
   if (encoding.type == NORM_F32)
     return static_cast<const float *>(tensor) + offset;
   const char *from = static_cast<const char *>(tensor) + offset * elementBytes(encoding.type);
-  NORM_DISPATCH(decode)(encoding, from, staging, count);
+  NORM_BEST_VERSION(decode)(encoding, from, staging, count);
   return staging;
 }
 
@@ -216,38 +216,38 @@ void writeRun(const Encoding &encoding, void *tensor, int64_t offset, int64_t co
   if (encoding.type == NORM_F32)
     std::memmove(to, values, count * sizeof(float));
   else
-    NORM_DISPATCH(encode)(encoding, values, to, count);
+    NORM_BEST_VERSION(encode)(encoding, values, to, count);
 }
 
 void accumulateRun(const float *x, const float *pivots, float *sums, float *squares,
                    int64_t count) {
-  NORM_DISPATCH(accumulate)(x, pivots, sums, squares, count);
+  NORM_BEST_VERSION(accumulate)(x, pivots, sums, squares, count);
 }
 
 void addRuns(const float *x, int64_t rows, int64_t pitch, double *sums, int64_t count) {
-  NORM_DISPATCH(addRows)(x, rows, pitch, sums, count);
+  NORM_BEST_VERSION(addRows)(x, rows, pitch, sums, count);
 }
 
 void addSquaresRun(const float *x, float *squares, int64_t count) {
-  NORM_DISPATCH(addSquares)(x, squares, count);
+  NORM_BEST_VERSION(addSquares)(x, squares, count);
 }
 
 void affineRun(const float *x, const float *pivots, const float *gains, const float *offsets,
                float *y, int64_t count) {
-  NORM_DISPATCH(affine)(x, pivots, gains, offsets, y, count);
+  NORM_BEST_VERSION(affine)(x, pivots, gains, offsets, y, count);
 }
 
 void combineRun(int32_t kind, const float *a, const float *b, float *y, int64_t count) {
-  NORM_DISPATCH(combineAll)(kind, a, b, y, count);
+  NORM_BEST_VERSION(combineAll)(kind, a, b, y, count);
 }
 
 void activateRun(Activation activation, float *values, int64_t count) {
-  NORM_DISPATCH(activate)(activation, values, count);
+  NORM_BEST_VERSION(activate)(activation, values, count);
 }
 
 void findMaxima(const MapWindow &window, float fallback, float *maxima, int32_t *pixels,
                 int64_t count) {
-  NORM_DISPATCH(maximize)(window, fallback, maxima, pixels, count);
+  NORM_BEST_VERSION(maximize)(window, fallback, maxima, pixels, count);
 }
 
 void clearPadding(const Geometry &geometry, NormType type, void *tensor, int64_t offset,

@@ -1,5 +1,5 @@
 // Vectorised loops over short runs of f32, from which the CPU kernels are composed. A run should
-// fit the first-level cache. Highway picks the instruction set when the program starts.
+// fit the first-level cache. Dispatch.h picks the instruction set.
 #pragma once
 
 #include "Core/Formulas.h"

@@ -22,7 +22,8 @@ public:
       causes += join(causes.empty() ? "" : "; ", dlerror());
     }
     fail(NORM_UNAVAILABLE, users, " on the GPU need ", name,
-         "; 'normc doctor' says how to install it (", causes, ")");
+         "; install it as 'normc doctor' says, or add its folder to LD_LIBRARY_PATH (", causes,
+         ")");
   }
 
   template <class Function> Function *find(const char *symbol) const {

@@ -13,18 +13,28 @@ from normc._doctor.machine import Machine, Probed
 Status = Literal["ok", "note", "problem"]
 
 PIP = f"{shlex.quote(sys.executable)} -m pip"
-REINSTALL = f"{PIP} install --force-reinstall normc-*.whl  # from './dev wheel'"
+REINSTALL = f"{PIP} install --force-reinstall --no-deps normc-*.whl  # from './dev wheel'"
 # The oldest for each major version of CUDA.
 DRIVERS = {12: 525, 13: 580}
 INSTALL_DRIVER = {
     "wsl": "wsl.exe --update  # after installing NVIDIA's driver in Windows, and none in Linux",
     "ubuntu": "sudo ubuntu-drivers install && sudo reboot",
     "debian": "sudo apt-get install nvidia-driver && sudo reboot  # from non-free",
-    "rhel": "sudo dnf module install nvidia-driver:latest-dkms && sudo reboot  # from NVIDIA's repo",
+    "rhel": "sudo dnf module install nvidia-driver:latest-dkms && sudo reboot  # from NVIDIA",
 }
 INSTALL_DRIVER_ELSEWHERE = "sudo sh NVIDIA-Linux-x86_64-*.run  # from www.nvidia.com/drivers"
 PASS_INTO_CONTAINER = "docker run --gpus all ...  # or apptainer exec --nv ..."
+ASK_DRIVER = "nvidia-smi  # says more"
+ASK_SLURM = "srun --gres=gpu:1 ...  # this job was given no GPU"
+DROP_LIBRARY_PATH = "unset LD_LIBRARY_PATH  # or take that library's folder out of it"
 NO_DEVICE = 100
+NOT_FOUND = "not found"
+# By words in the error of a device's run.
+RUN_FAULTS = {
+    "cannot write": 'export TMPDIR="$HOME"  # or another folder with room',
+    "is older than": "normc ... --device cpu",
+    "memory": "nvidia-smi  # shows what holds it",
+}
 # By the CUresult of cuInit.
 DRIVER_FAULTS = {
     802: ("NVLink's fabric manager is not running", "sudo systemctl start nvidia-fabricmanager"),
@@ -62,9 +72,7 @@ def _needed_for_gpu(machine: Machine) -> Status:
 def _why_absent(found: Probed) -> str:
     """The loader's words, without the runtime's advice to run this command."""
     cause = re.sub(r".*normc doctor.*?\((.*)\)", r"\1", found["error"])
-    return (
-        "not found" if re.fullmatch(r"(lib\w+\.so\.\d+: [^;]*No such[^;]*;? ?)+", cause) else cause
-    )
+    return NOT_FOUND if re.fullmatch(r"(lib\w+\.so\.\d+: [^;]*No such[^;]*;? ?)+", cause) else cause
 
 
 def _cpu(machine: Machine) -> Finding:
@@ -92,7 +100,9 @@ def _driver(machine: Machine) -> Finding:
     if "error" in found:
         fix = None
         if "stub" in found["error"]:
-            fix = "unset LD_LIBRARY_PATH  # or take the folder of stubs out of it"
+            fix = DROP_LIBRARY_PATH
+        elif _why_absent(found) != NOT_FOUND:
+            fix = ASK_DRIVER
         elif is_contained:
             fix = PASS_INTO_CONTAINER
         # WSL shows no card until Windows has its driver.
@@ -106,7 +116,7 @@ def _driver(machine: Machine) -> Finding:
         if is_contained:
             summary += " on the container's host"
     elif found["status"] not in (0, NO_DEVICE):
-        unknown = (f"it fails with error {found['status']}", _install_driver(machine))
+        unknown = (f"it fails with error {found['status']}", ASK_DRIVER)
         cause, fix = DRIVER_FAULTS.get(found["status"], unknown)
         summary = f"{summary}, but {cause}"
     else:
@@ -118,15 +128,15 @@ def _fits_driver(machine: Machine, major: int) -> bool:
     return bool("error" in machine.driver or major <= machine.driver["cuda"][0])
 
 
-def _install_libraries(machine: Machine) -> str:
-    return "toolchain/install --gpu" if machine.is_build_tree else f"{PIP} install 'normc[cuda]'"
+def _install_extra(machine: Machine, extra: str) -> str:
+    return "toolchain/install --gpu" if machine.is_build_tree else f"{PIP} install 'normc[{extra}]'"
 
 
 def _install_cudnn(machine: Machine) -> str:
     """Its packages own the same files, so all go before one comes. PyTorch keeps its own."""
+    install = _install_extra(machine, "cuda")
     if machine.is_build_tree or not machine.cudnn_packages:
-        return _install_libraries(machine)
-    install = _install_libraries(machine)
+        return install
     if pinned := re.match(r"nvidia-cudnn-cu(\d+)\D*(\d+)\.(\d+)", machine.cudnn_of_torch or ""):
         major, *version = map(int, pinned.groups())
         if version < OLDEST_FULL_CUDNN:
@@ -137,6 +147,9 @@ def _install_cudnn(machine: Machine) -> str:
 
 
 def _library(machine: Machine, name: str, found: Probed, fix: str) -> Finding:
+    # A wheel looks in pip's packages before that path, and a build folder in its toolchain after.
+    if machine.is_build_tree and found.get("is_on_library_path"):
+        fix = DROP_LIBRARY_PATH
     if "error" in found:
         return Finding(name, _needed_for_gpu(machine), _why_absent(found), fix, found)
     major = found["cuda"][0]
@@ -164,22 +177,23 @@ def _cudnn(machine: Machine) -> Finding:
 def _device(name: str, found: Probed, fix: str | None) -> Finding:
     described = f"{found['summary']}: " if "summary" in found else ""
     if "error" in found:
-        return Finding(name, "problem", described + found["error"], fix, found)
+        known = (remedy for words, remedy in RUN_FAULTS.items() if words in found["error"])
+        return Finding(name, "problem", described + found["error"], next(known, fix), found)
     errors = " and ".join(f"{error:.0e} in {kind}" for kind, error in found["errors"].items())
     return Finding(name, "ok", f"{described}runs a network, with an error of {errors}", None, found)
 
 
 def _no_gpu(machine: Machine) -> Finding:
+    # The cards that a job cannot see are those of other jobs.
+    if machine.is_slurm_job and machine.driver.get("status") == NO_DEVICE:
+        return Finding("GPU", "note", "none is visible", ASK_SLURM)
     if machine.visible_devices is not None and machine.driver.get("status") == NO_DEVICE:
         summary = f"none is visible with CUDA_VISIBLE_DEVICES={machine.visible_devices!r}"
         return Finding("GPU", "note", summary, "unset CUDA_VISIBLE_DEVICES")
     if not machine.has_card:
         return Finding("GPU", "note", "this machine shows none of NVIDIA's, so the CPU is used")
     summary = "this machine has one of NVIDIA's, but CUDA cannot reach it"
-    if machine.driver.get("status") != NO_DEVICE:
-        return Finding("GPU", "problem", f"{summary} until the driver works")
-    fix = "nvidia-smi  # says why; in a Slurm job, ask for it with --gres=gpu:1"
-    return Finding("GPU", "problem", summary, fix)
+    return Finding("GPU", "problem", summary, _driver(machine).fix or ASK_DRIVER)
 
 
 def _cuda(machine: Machine) -> Iterator[Finding]:
@@ -190,18 +204,16 @@ def _cuda(machine: Machine) -> Iterator[Finding]:
     parts = [
         _driver(machine),
         _cudnn(machine),
-        _library(machine, "cuBLAS", machine.cublas, _install_libraries(machine)),
+        _library(machine, "cuBLAS", machine.cublas, _install_extra(machine, "cuda12")),
     ]
     yield from parts
-    # What is wrong above is the likeliest cause. Otherwise it is a cuDNN that lacks a part.
-    fix = next((part.fix for part in parts if part.status == "problem"), _install_cudnn(machine))
     for ordinal, found in enumerate(machine.gpus):
-        cause, remedy = found.get("error", ""), fix
-        if "is older than" in cause:
-            remedy = "normc ... --device cpu"
-        elif "memory" in cause or "busy" in cause:
-            remedy = "nvidia-smi  # shows what holds it"
-        yield _device(f"cuda:{ordinal}", found, remedy)
+        # What is wrong above is the likeliest cause.
+        fixes = [part.fix for part in parts if part.status == "problem"]
+        fixes.append(
+            _install_cudnn(machine) if "cudnn" in found.get("error", "").lower() else ASK_DRIVER
+        )
+        yield _device(f"cuda:{ordinal}", found, fixes[0])
     if not machine.gpus:
         yield _no_gpu(machine)
 

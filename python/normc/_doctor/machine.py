@@ -56,6 +56,7 @@ class Machine:
     gpus: list[Probed]
     has_card: bool
     visible_devices: str | None = None
+    is_slurm_job: bool = False
     is_build_tree: bool = False
     cudnn_packages: tuple[str, ...] = ()
     # Such as "nvidia-cudnn-cu13==9.19.0.56".
@@ -166,6 +167,7 @@ def examine() -> Machine:
         gpus=gpus,
         has_card=bool(gpus) or _has_card(),
         visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
+        is_slurm_job="SLURM_JOB_ID" in os.environ,
         is_build_tree=(PACKAGE / "bin").is_symlink(),
         cudnn_packages=tuple(name for name in flavours if _requirements(name) is not None),
         cudnn_of_torch=_cudnn_of_torch(),

@@ -49,7 +49,9 @@ Floats = npt.NDArray[np.floating[Any]]
 
 def library(dependency: int) -> dict[str, Any]:
     version, cuda, path = _runtime.find_dependency(dependency)
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     return {
+        "is_on_library_path": Path(os.fsdecode(path)).parent in map(Path, filter(None, folders)),
         "version": [version // 10000, version // 100 % 100, version % 100],
         "cuda": [cuda // 1000, cuda % 1000 // 10],
         "path": os.path.realpath(os.fsdecode(path)) if path else None,

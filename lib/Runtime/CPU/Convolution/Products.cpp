@@ -168,11 +168,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace normrt::cpu {
 
-Registers describeRegisters() { return NORM_DISPATCH(registers)(); }
+Registers describeRegisters() { return NORM_BEST_VERSION(registers)(); }
 
 void multiplyTile(Lanes lanes, const Tile &tile, std::span<const ChannelBlock> blocks,
                   const Factors &factors) {
-  NORM_DISPATCH(multiply)(lanes, tile, blocks, factors);
+  NORM_BEST_VERSION(multiply)(lanes, tile, blocks, factors);
 }
 
 } // namespace normrt::cpu

@@ -1,4 +1,4 @@
-// The inner loops of the CPU's own convolution. Highway picks the instruction set.
+// The inner loops of the CPU's own convolution. Dispatch.h picks the instruction set.
 #pragma once
 
 #include "CPU/Convolution/Tile.h"

@@ -1,0 +1,1 @@
+// clang's CUDA headers include this one of cuRAND's, which the toolchain leaves out.
