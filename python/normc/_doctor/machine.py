@@ -119,8 +119,9 @@ def _cache() -> Cache:
         with contextlib.suppress(OSError):
             sizes.append(entry.stat().st_size)
     try:
+        models.mkdir(0o770, parents=True, exist_ok=True)
         # Only writing finds a full disk or a spent quota.
-        with tempfile.TemporaryFile(dir=models if os.access(models, os.F_OK) else folder) as file:
+        with tempfile.TemporaryFile(dir=models) as file:
             file.write(bytes(1 << 16))
             file.flush()
             os.fsync(file.fileno())
@@ -157,7 +158,6 @@ def examine() -> Machine:
         families=families,
         processor=processor.get("model name", platform.machine()),
         flags=frozenset(processor.get("flags", "").split()),
-        # After the networks, which make its folder if they can.
         cache=_cache(),
         cpu=cpu.result(),
         cuda_runtime=cuda_runtime,
