@@ -50,7 +50,7 @@ def trained():
 def head():
     path = BUILD / "mricron/usr/share/mricron/templates/ch2.nii.gz"
     if not path.exists():
-        pytest.skip(f"there is no {path}, which ./dev test fetches on Debian and Ubuntu")
+        pytest.skip(f"there is no {path}, which ./dev test fetches on Debian 12")
     return path
 
 

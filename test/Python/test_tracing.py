@@ -2,11 +2,13 @@
 
 import gc
 import pickle
+import runpy
 import warnings
 import weakref
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -322,6 +324,14 @@ class Box:
 def test_refuses_by_name(function, message):
     with pytest.raises(normc.Error, match=message):
         normc.compile(layers(function), image())
+
+
+def test_names_the_place_in_a_project_whose_folder_is_called_torch():
+    Path("torch").mkdir()
+    source = Path("torch/net.py").resolve()
+    source.write_text("def forward(self, x):\n    return x if x.sum() > 0 else -x\n")
+    with pytest.raises(normc.Error, match=r"cannot be traced at .*/torch/net.py:2"):
+        normc.compile(layers(runpy.run_path(str(source))["forward"]), image())
 
 
 def _renamed(method):

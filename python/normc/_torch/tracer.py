@@ -9,6 +9,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -200,7 +201,8 @@ def _explain(problem: Exception, module: nn.Module) -> str:
     cause, _, place = str(problem).partition("from user code:")
     cause = re.split(r"\n\s*(?:Hint:|Developer debug|For more|Set TORCH)", cause)[0].strip()
     lines = re.findall(r'File "(.*)", line (\d+)', place)
-    own = [f"{file}:{line}" for file, line in lines if not re.search("/(torch|normc)/", file)]
+    libraries = tuple(f"{folder}/" for folder in (*torch.__path__, Path(__file__).parents[1]))
+    own = [f"{file}:{line}" for file, line in lines if not file.startswith(libraries)]
     where = f" at {own[-1]}" if own else ""
     advice = ROUTE if has_script(module) else ADVICE
     return f"the module cannot be traced{where}: {cause}\n{advice}"
