@@ -46,7 +46,7 @@ def test_does_not_run_a_download_with_another_checksum(install):
     printed = install()
     assert "checksum differs" in printed
     assert "micromamba create" not in printed
-    assert not Path("tools/micromamba").exists()
+    assert not list(Path("tools").glob("*/micromamba"))
 
 
 def test_keeps_micromamba_and_tries_a_failed_installation_again(install):
@@ -54,6 +54,16 @@ def test_keeps_micromamba_and_tries_a_failed_installation_again(install):
     assert "micromamba create" in install()
     Path("mirror").unlink()
     assert "micromamba create" in install()
+
+
+def test_leaves_the_users_own_files_in_its_folder_alone(install):
+    Path("mirror").write_text(FAILING_MICROMAMBA)
+    Path("tools").mkdir()
+    Path("tools/micromamba").write_text("the user's")
+    assert "micromamba create" in install()
+    assert Path("tools/micromamba").read_text() == "the user's"
+    made = {path.name for path in Path("tools").iterdir()} - {"micromamba"}
+    assert all(re.match("[0-9a-f]{12}", name) for name in made)
 
 
 def test_refuses_a_folder_with_a_space_before_it_downloads(install):
