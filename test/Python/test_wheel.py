@@ -158,6 +158,7 @@ def test_wheel():
     assert not [path for path in paths if path.parts[0] == "normc.libs"], "auditwheel added these"
     licensed = {path.parent.name for path in paths if "third-party" in path.parts}
     assert {"gcc", "libexif", "libhwy", "libprotobuf", "mlir", "nanobind", "onednn"} <= licensed
+    assert {"libjpeg-turbo", "libpng", "llvmdev", "xxhash"} <= licensed
     packages = install(f"{wheel}[predict]")
     assert_works()
     assert_predicts(packages)
