@@ -43,6 +43,13 @@ def shape_option(name, sizes):
     return "--shape", f"{name}={'x'.join(map(str, sizes))}"
 
 
+def shared_library(source, path="shim.so"):
+    """Compiles C, and gives the library's absolute path."""
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", path]
+    subprocess.run(command, input=source.encode(), check=True)
+    return str(Path(path).resolve())
+
+
 def ops(steps):
     return [step["op"] for step in steps]
 

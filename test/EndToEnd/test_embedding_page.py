@@ -44,19 +44,15 @@ def test_plugin():
     assert "normHost" in follow("In `mlir-opt`").stdout
 
 
-def build_between(*changes):
-    follow("Your own buffers and stream", *changes)
-
-
 def test_gpu_example_links():
-    build_between()
+    follow("Your own buffers and stream")
     symbols = subprocess.check_output(["nm", "--undefined-only", "between"], text=True)
     assert set(re.findall(r"normHost\w+", symbols)) == {"normHostLaunch"}
 
 
 @pytest.mark.gpu
 def test_gpu_example_copies_nothing_between_its_kernels(capfd):
-    build_between(("-o between\n", "-shared -fPIC -o between.so\n"))
+    follow("Your own buffers and stream", ("-o between\n", "-shared -fPIC -o between.so\n"))
     program = ctypes.CDLL(Path("between.so").resolve())
     # The first call uploads the weights.
     assert program.main() == 0

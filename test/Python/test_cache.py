@@ -10,7 +10,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from command import BUILD, assert_close, save
+from command import BUILD, assert_close, save, shared_library
 from graphs import noise
 from small_model import block
 
@@ -53,11 +53,7 @@ def graph(_empty_folder, monkeypatch):
 
 @pytest.fixture
 def interrupted_write():
-    source = INTERRUPTED_WRITE.encode()
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "shim.so"], input=source, check=True
-    )
-    return str(Path("shim.so").resolve())
+    return shared_library(INTERRUPTED_WRITE)
 
 
 def entries():

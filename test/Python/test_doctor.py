@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from command import BUILD, ROOT
+from command import BUILD, ROOT, shared_library
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -83,8 +83,7 @@ def stand_in(file, source="", **results):
     for name in () if source else re.findall(rf"NORM_LOAD\(({prefix}\w+)", code):
         source += f"long {name}(void) {{ return {results.get(name, 0)}; }}\n"
     Path("lib").mkdir(exist_ok=True)
-    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", f"lib/{file}"]
-    subprocess.run(command, input=source.encode(), check=True)
+    shared_library(source, f"lib/{file}")
 
 
 DRIVER = """

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from command import BUILD, assert_close, save
+from command import BUILD, assert_close, save, shared_library
 from graphs import single
 from small_model import block
 
@@ -65,9 +65,7 @@ def compile_as(key, machine=None):
     """With a key, a model that the cache has need not exist. `machine` is C that changes libc."""
     environment = os.environ | {"NORM_CACHE_DIR": "cache"}
     if machine:
-        shim = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "shim.so"]
-        subprocess.run(shim, input=machine.encode(), check=True)
-        environment["LD_PRELOAD"] = str(Path("shim.so").resolve())
+        environment["LD_PRELOAD"] = shared_library(machine)
     command = [BUILD / "bin/normc", "compile", "model.onnx", "--device=cpu", "-o", "model.so"]
     Path("model.so").unlink(missing_ok=True)
     subprocess.run([*command, f"--cache-key={key}"], env=environment, check=True)

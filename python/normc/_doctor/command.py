@@ -1,23 +1,17 @@
 """The command line of `normc doctor`."""
 
-import argparse
 import dataclasses
 import json
 import platform
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 from normc._doctor.diagnosis import Finding, diagnose
 from normc._doctor.machine import PACKAGE, examine
+from normc._parser import Parser
 from normc._predict.problems import printable
-from normc._runtime import VERSION
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        sys.exit(f"normc: error: {printable(message)}; see normc doctor --help")
+from normc._runtime import VERSION, Error
 
 
 def _lines(finding: Finding) -> list[str]:
@@ -26,15 +20,18 @@ def _lines(finding: Finding) -> list[str]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(
+    parser = Parser(
         prog="normc doctor",
         description="Checks this machine, runs a tiny network on each device, and says how to fix "
         "what is missing. The exit status is 1 if a device that is there does not work.",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
-    options = parser.parse_args(arguments)
     try:
+        options = parser.parse_args(arguments)
         machine = examine()
+    except Error as error:
+        print(f"normc: error: {printable(error)}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     findings = diagnose(machine)

@@ -183,7 +183,7 @@ def _device(name: str, found: Probed, fix: str | None) -> Finding:
     return Finding(name, "ok", f"{described}runs a network, with an error of {errors}", None, found)
 
 
-def _no_gpu(machine: Machine) -> Finding:
+def _no_gpu(machine: Machine, driver: Finding) -> Finding:
     # The cards that a job cannot see are those of other jobs.
     if machine.is_slurm_job and machine.driver.get("status") == NO_DEVICE:
         return Finding("GPU", "note", "none is visible", ASK_SLURM)
@@ -193,7 +193,7 @@ def _no_gpu(machine: Machine) -> Finding:
     if not machine.has_card:
         return Finding("GPU", "note", "this machine shows none of NVIDIA's, so the CPU is used")
     summary = "this machine has one of NVIDIA's, but CUDA cannot reach it"
-    return Finding("GPU", "problem", summary, _driver(machine).fix or ASK_DRIVER)
+    return Finding("GPU", "problem", summary, driver.fix or ASK_DRIVER)
 
 
 def _cuda(machine: Machine) -> Iterator[Finding]:
@@ -201,8 +201,9 @@ def _cuda(machine: Machine) -> Iterator[Finding]:
         cause = machine.cuda_runtime.get("error", "this normc was built without CUDA")
         yield Finding("GPU", _needed_for_gpu(machine), cause, REINSTALL)
         return
+    driver = _driver(machine)
     parts = [
-        _driver(machine),
+        driver,
         _cudnn(machine),
         _library(machine, "cuBLAS", machine.cublas, _install_extra(machine, "cuda12")),
     ]
@@ -215,7 +216,7 @@ def _cuda(machine: Machine) -> Iterator[Finding]:
         )
         yield _device(f"cuda:{ordinal}", found, fixes[0])
     if not machine.gpus:
-        yield _no_gpu(machine)
+        yield _no_gpu(machine, driver)
 
 
 def _cache(machine: Machine) -> Finding:

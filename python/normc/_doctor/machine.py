@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from normc import _runtime
+from normc._commands import BIN
 
-PACKAGE = Path(_runtime.__file__).parent
+PACKAGE = BIN.parent
 PROBE_SECONDS = 180
 NVIDIA = "0x10de"
 # What each extra lets Python import.
@@ -168,7 +169,7 @@ def examine() -> Machine:
         has_card=bool(gpus) or _has_card(),
         visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
         is_slurm_job="SLURM_JOB_ID" in os.environ,
-        is_build_tree=(PACKAGE / "bin").is_symlink(),
+        is_build_tree=BIN.is_symlink(),
         cudnn_packages=tuple(name for name in flavours if _requirements(name) is not None),
         cudnn_of_torch=_cudnn_of_torch(),
         missing_modules={

@@ -6,9 +6,9 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
 from normc._compiler import PRECISIONS
+from normc._parser import Parser
 from normc._predict.folder_job import FolderJob
 from normc._predict.model.folder import find_in_results
 from normc._predict.predictor import THREADS, Predictor
@@ -17,17 +17,12 @@ from normc._predict.report import Display
 from normc._runtime import Error
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise Error(f"{message}; see normc predict --help")
-
-
 def _absolute(text: str) -> Path:
     return Path(text).absolute()
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = Parser(
         prog="normc predict",
         description="Labels a folder of scans with a trained nnU-Net v2. "
         "It takes the options of nnUNetv2_predict, and writes the same files.",
