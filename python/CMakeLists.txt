@@ -42,6 +42,8 @@ list(TRANSFORM modules REPLACE "(/python/normc/[^/]+)/__init__.py$" "\\1")
 foreach(target IN LISTS modules CMAKE_RUNTIME_OUTPUT_DIRECTORY)
   link_into_package(${target})
 endforeach()
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/_normc_commands.py
+  ${CMAKE_CURRENT_BINARY_DIR}/_normc_commands.py SYMBOLIC)
 file(CONFIGURE OUTPUT normc.dist-info/METADATA
   CONTENT "Metadata-Version: 2.1\nName: normc\nVersion: ${PROJECT_VERSION}\n")
 file(CONFIGURE OUTPUT normc.dist-info/entry_points.txt

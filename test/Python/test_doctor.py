@@ -70,6 +70,36 @@ def test_refuses_an_unknown_option():
     assert "normc: error: unrecognized arguments: --jsno" in result.stderr
 
 
+@pytest.mark.parametrize("command", ["doctor", "predict"])
+@pytest.mark.parametrize("module", ["numpy", "tqdm", "nanobind_backend"])
+def test_names_a_dependency_of_another_python(command, module):
+    Path("site").mkdir()
+    Path(f"site/{module}.py").write_text("raise ImportError('advice') from ValueError('a\\nb')")
+    result = subprocess.run(
+        [BUILD / "bin/normc", command],
+        env=os.environ | {"PYTHONPATH": f"empty{os.pathsep}site/"},
+        capture_output=True,
+        text=True,
+    )
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.splitlines() == [
+        f"normc: error: {module} cannot be imported (ValueError: a b)",
+        "to fix: unset PYTHONPATH  # or take site out of it",
+    ]
+
+
+def test_names_a_library_path_that_stops_the_runtime():
+    Path("lib").mkdir()
+    Path("lib/libnormrt.so.1").write_text("not a library")
+    environment = os.environ | {"LD_LIBRARY_PATH": f"{Path.cwd()}/lib"}
+    result = subprocess.run(
+        [BUILD / "bin/normc-doctor"], env=environment, capture_output=True, text=True
+    )
+    fault, fix = result.stderr.splitlines()
+    assert fault.startswith(f"normc: error: normc cannot be imported (ImportError: {Path.cwd()}/")
+    assert fix == f"to fix: unset LD_LIBRARY_PATH  # or take {Path.cwd()}/lib out of it"
+
+
 def test_a_wrong_result_is_a_problem(monkeypatch):
     right = probe.reference
     monkeypatch.setattr(probe, "reference", lambda *inputs: right(*inputs) * 1.001)

@@ -146,6 +146,27 @@ def assert_builds_a_program(package):
     assert "norm.instance_norm" in call("mlir-opt", plugin, "model.mlir")
 
 
+def assert_names_what_is_broken(packages):
+    def complaint():
+        command = ["normc", "doctor"]
+        result = subprocess.run(command, env=bare_environment(), capture_output=True, text=True)
+        assert result.returncode == 1
+        fault, fix = result.stderr.splitlines()
+        return fault, fix.partition(" -m pip install --force-reinstall --no-deps ")[2]
+
+    (packages / "normc/lib/libnormrt.so.1").rename("runtime")
+    fault, fix = complaint()
+    assert "libnormrt.so.1: cannot open" in fault
+    assert fix.startswith("normc-*.whl")
+    Path("runtime").rename(packages / "normc/lib/libnormrt.so.1")
+    [module] = packages.glob("numpy/_core/_multiarray_umath.*.so")
+    module.unlink()
+    fault, fix = complaint()
+    assert fault.startswith("normc: error: numpy cannot be imported (ModuleNotFoundError")
+    assert fix == "numpy"
+    assert "norm.instance_norm" in call("norm-opt", "model.mlir", env=bare_environment())
+
+
 def test_wheel():
     source = copy_of_the_source()
     (source / ".venv").symlink_to(sys.prefix)
@@ -165,6 +186,7 @@ def test_wheel():
     assert_self_contained(packages / "normc")
     assert_finds_nvidia_packages(packages)
     assert_builds_a_program(packages / "normc")
+    assert_names_what_is_broken(packages)
 
 
 def test_git_url():
