@@ -24,8 +24,8 @@ def _become(name: str) -> None:
 
 def _cause(problem: BaseException) -> str:
     """NumPy wraps the loader's one line in a page of advice."""
-    while problem.__cause__:
-        problem = problem.__cause__
+    while earlier := problem.__cause__ if problem.__suppress_context__ else problem.__context__:
+        problem = earlier
     return " ".join(f"{type(problem).__name__}: {problem}".split())
 
 

@@ -70,11 +70,20 @@ def test_refuses_an_unknown_option():
     assert "normc: error: unrecognized arguments: --jsno" in result.stderr
 
 
-@pytest.mark.parametrize("command", ["doctor", "predict"])
+WRAPS_ITS_FAULT = """
+try:
+    raise ValueError("a\\nb")
+except ValueError as fault:
+    raise ImportError("advice") %s
+"""
+
+
+# NumPy 2.4 names the cause, and 2.2 leaves it implicit.
+@pytest.mark.parametrize(("command", "chain"), [("doctor", "from fault"), ("predict", "")])
 @pytest.mark.parametrize("module", ["numpy", "tqdm", "nanobind_backend"])
-def test_names_a_dependency_of_another_python(command, module):
+def test_names_a_dependency_of_another_python(command, chain, module):
     Path("site").mkdir()
-    Path(f"site/{module}.py").write_text("raise ImportError('advice') from ValueError('a\\nb')")
+    Path(f"site/{module}.py").write_text(WRAPS_ITS_FAULT % chain)
     result = subprocess.run(
         [BUILD / "bin/normc", command],
         env=os.environ | {"PYTHONPATH": f"empty{os.pathsep}site/"},
