@@ -30,20 +30,19 @@ if(SKBUILD)
 endif()
 
 # Links make build/python hold the package as a wheel would, and show each edit at once.
-function(link_into_package target)
+function(link_into folder target)
   cmake_path(GET target FILENAME name)
-  file(RELATIVE_PATH relative ${package} ${target})
-  file(CREATE_LINK ${relative} ${package}/${name} SYMBOLIC)
+  file(RELATIVE_PATH relative ${folder} ${target})
+  file(CREATE_LINK ${relative} ${folder}/${name} SYMBOLIC)
 endfunction()
 
 file(MAKE_DIRECTORY ${package})
 file(GLOB modules CONFIGURE_DEPENDS normc/*.py normc/*.pyi normc/py.typed normc/*/__init__.py)
 list(TRANSFORM modules REPLACE "(/python/normc/[^/]+)/__init__.py$" "\\1")
 foreach(target IN LISTS modules CMAKE_RUNTIME_OUTPUT_DIRECTORY)
-  link_into_package(${target})
+  link_into(${package} ${target})
 endforeach()
-file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/_normc_commands.py
-  ${CMAKE_CURRENT_BINARY_DIR}/_normc_commands.py SYMBOLIC)
+link_into(${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/_normc_commands.py)
 file(CONFIGURE OUTPUT normc.dist-info/METADATA
   CONTENT "Metadata-Version: 2.1\nName: normc\nVersion: ${PROJECT_VERSION}\n")
 file(CONFIGURE OUTPUT normc.dist-info/entry_points.txt

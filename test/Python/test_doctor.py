@@ -21,9 +21,13 @@ from normc._doctor.machine import Cache, Machine
 PIP = f"{shlex.quote(sys.executable)} -m pip"
 
 
-def doctor(*options, **environment):
-    command = [BUILD / "bin/normc", "doctor", *options]
+def run(program, *arguments, **environment):
+    command = [BUILD / "bin" / program, *arguments]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def doctor(*options, **environment):
+    return run("normc", "doctor", *options, **environment)
 
 
 def checks(**environment):
@@ -84,12 +88,7 @@ except ValueError as fault:
 def test_names_a_dependency_of_another_python(command, chain, module):
     Path("site").mkdir()
     Path(f"site/{module}.py").write_text(WRAPS_ITS_FAULT % chain)
-    result = subprocess.run(
-        [BUILD / "bin/normc", command],
-        env=os.environ | {"PYTHONPATH": f"empty{os.pathsep}site/"},
-        capture_output=True,
-        text=True,
-    )
+    result = run("normc", command, PYTHONPATH=f"empty{os.pathsep}site/")
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.splitlines() == [
         f"normc: error: {module} cannot be imported (ValueError: a b)",
@@ -100,10 +99,7 @@ def test_names_a_dependency_of_another_python(command, chain, module):
 def test_names_a_library_path_that_stops_the_runtime():
     Path("lib").mkdir()
     Path("lib/libnormrt.so.1").write_text("not a library")
-    environment = os.environ | {"LD_LIBRARY_PATH": f"{Path.cwd()}/lib"}
-    result = subprocess.run(
-        [BUILD / "bin/normc-doctor"], env=environment, capture_output=True, text=True
-    )
+    result = run("normc-doctor", LD_LIBRARY_PATH=f"{Path.cwd()}/lib")
     fault, fix = result.stderr.splitlines()
     assert fault.startswith(f"normc: error: normc cannot be imported (ImportError: {Path.cwd()}/")
     assert fix == f"to fix: unset LD_LIBRARY_PATH  # or take {Path.cwd()}/lib out of it"

@@ -19,7 +19,7 @@ def _lines(finding: Finding) -> list[str]:
     return [*lines, f"{'':8} {'to fix:':10} {finding.fix}"] if finding.fix else lines
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str]) -> int:
     parser = Parser(
         prog="normc doctor",
         description="Checks this machine, runs a tiny network on each device, and says how to fix "

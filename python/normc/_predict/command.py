@@ -104,7 +104,7 @@ def _predict(options: argparse.Namespace, start: float) -> int:
     return 1 if display.report.failed else 0
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str]) -> int:
     start = time.perf_counter()
     # A scheduler ends a job so, and the drafts must go. Under nohup a hangup stays ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):
