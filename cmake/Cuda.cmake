@@ -3,6 +3,10 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(choose_architectures ON)
 endif()
 enable_language(CUDA)
+# FindCUDAToolkit would prefer one in CMAKE_PREFIX_PATH. Another version's links without complaint,
+# and then fills cudaDeviceProp at other offsets than nvcc's headers read.
+find_library(CUDA_cudart_static_LIBRARY cudart_static
+  PATHS ${CMAKE_CUDA_HOST_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH)
 # The grid's barrier_arrive is new in 12.2.
 find_package(CUDAToolkit 12.2 REQUIRED)
 

@@ -1,4 +1,4 @@
-"""How toolchain/install gets micromamba, from a file here, and what it does after a failure."""
+"""How toolchain/install gets micromamba, from a file here, and which CUDA CMake then links."""
 
 import hashlib
 import re
@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from command import ROOT
+from command import ROOT, TOOLCHAIN
 
 UTILITIES = "bash cat chmod dirname flock grep head mkdir mv realpath rm sha256sum uname"
 FAILING_MICROMAMBA = '#!/bin/sh\necho 2.9.0\necho "micromamba $1" >&2\nexit 3\n'
@@ -71,3 +71,20 @@ def test_refuses_a_folder_with_a_space_before_it_downloads(install):
         NORM_TOOLCHAIN_DIR="my tools"
     )
     assert not Path("my tools").exists()
+
+
+def test_links_the_cuda_runtime_of_its_nvcc_and_not_of_an_earlier_prefix():
+    Path("conda/lib").mkdir(parents=True)
+    Path("conda/lib/libcudart_static.a").touch()
+    Path("CMakeLists.txt").write_text(f"""
+cmake_minimum_required(VERSION 3.25)
+project(Probe LANGUAGES CXX)
+include("{ROOT}/cmake/Cuda.cmake")
+file(GENERATE OUTPUT linked CONTENT "$<TARGET_FILE:CUDA::cudart_static>")
+""")
+    command = ["cmake", "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={Path.cwd()}/conda"]
+    compilers = [f"-DCMAKE_{name}_COMPILER={TOOLCHAIN}/bin/g++" for name in ("CXX", "CUDA_HOST")]
+    subprocess.run(
+        [*command, *compilers, f"-DCMAKE_CUDA_COMPILER={TOOLCHAIN}/bin/nvcc"], check=True
+    )
+    assert Path(Path("out/linked").read_text()).samefile(TOOLCHAIN / "lib/libcudart_static.a")
