@@ -1,22 +1,16 @@
 """Builds the examples against an installed copy that has been moved."""
 
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+from cmake_project import configure, run
 from command import BUILD, ROOT, TOOLCHAIN, assert_close
 from host_module import link, pipe
 from small_model import SHAPE, block
 
 pytestmark = pytest.mark.usefixtures("normc")
-
-
-def run(*command, status=0):
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == status, result.stdout + result.stderr
-    return result.stdout + result.stderr
 
 
 def install(*options):
@@ -25,11 +19,6 @@ def install(*options):
     for file in prefix.rglob("*.cmake"):
         assert str(ROOT) not in file.read_text()
     return prefix
-
-
-def configure(source, prefix, *options, status=0):
-    options += (f"-DCMAKE_PREFIX_PATH={prefix}",)
-    return run("cmake", "-S", source, "-B", "out", "-G", "Ninja", *options, status=status)
 
 
 def build_program(name):

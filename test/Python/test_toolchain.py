@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cmake_project import configure
 from command import ROOT, TOOLCHAIN
 
 UTILITIES = "bash cat chmod dirname flock grep head mkdir mv realpath rm sha256sum uname"
@@ -82,9 +83,8 @@ project(Probe LANGUAGES CXX)
 include("{ROOT}/cmake/Cuda.cmake")
 file(GENERATE OUTPUT linked CONTENT "$<TARGET_FILE:CUDA::cudart_static>")
 """)
-    command = ["cmake", "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={Path.cwd()}/conda"]
     compilers = [f"-DCMAKE_{name}_COMPILER={TOOLCHAIN}/bin/g++" for name in ("CXX", "CUDA_HOST")]
-    subprocess.run(
-        [*command, *compilers, f"-DCMAKE_CUDA_COMPILER={TOOLCHAIN}/bin/nvcc"], check=True
+    configure(
+        ".", Path("conda").resolve(), *compilers, f"-DCMAKE_CUDA_COMPILER={TOOLCHAIN}/bin/nvcc"
     )
     assert Path(Path("out/linked").read_text()).samefile(TOOLCHAIN / "lib/libcudart_static.a")

@@ -12,6 +12,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
+from cmake_project import configure
 from command import BUILD, ROOT, TOOLCHAIN, assert_close, save
 from small_model import block
 
@@ -135,8 +136,7 @@ def assert_finds_nvidia_packages(packages):
 
 def assert_builds_a_program(package):
     assert (package / "lib/cmake/Norm/Norm-compiler.cmake").exists()
-    source = ROOT / "examples/programs"
-    call("cmake", "-S", source, "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={package}")
+    configure(ROOT / "examples/programs", package)
     call("cmake", "--build", "out", "--target", "run-model")
     call("normc", "compile", "model.onnx", "--device=cpu", "-o", "model.so", env=bare_environment())
     np.load("x.npy").tofile("x.bin")
